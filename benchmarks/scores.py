@@ -1,0 +1,232 @@
+"""The score table: trains each run spec with each seed, and scores its final policy.
+
+Finished runs are stored and skipped until their spec's flags change, so the command can be stopped
+and started again. Times include start-up and exclude evaluation, on one core. A wall time well above
+the CPU time means that the core was shared.
+"""
+
+import dataclasses
+import hashlib
+import json
+import shutil
+import sys
+import time
+from collections.abc import Callable, Sequence
+from statistics import fmean
+
+from benchmarks import common, zoo
+from benchmarks.common import Result
+
+EPISODES = 100
+EVAL_SEED = 1000
+# Eval imports no code that a run's files name, so it needs these flags again.
+REPEATED_FLAGS = ("--env", "--env_kwargs", "--env_wrappers", "--network")
+TWO_CAR_TIME_LIMIT = 200
+
+# Evaluates the trained policy with extra flags, and returns what `tfagents-eval --json` prints.
+Evaluate = Callable[..., Result]
+
+
+def mean_return(evaluate: Evaluate) -> float:
+    return evaluate()["mean_return"]
+
+
+def gain_over_random(evaluate: Evaluate) -> float:
+    return evaluate()["mean_return"] - evaluate("--random")["mean_return"]
+
+
+def share_at_flag(evaluate: Evaluate) -> float:
+    return fmean(length < TWO_CAR_TIME_LIMIT for length in evaluate()["lengths"])
+
+
+def returns_by_seat(evaluate: Evaluate, *flags: str) -> list[list[float]]:
+    return [evaluate("--opponent=random", f"--seat={seat}", *flags)["returns"] for seat in (0, 1)]
+
+
+def share_lost_in_worse_seat(evaluate: Evaluate) -> float:
+    seats = returns_by_seat(evaluate, "--episodes=1000")
+    return max(fmean(outcome < 0 for outcome in games) for games in seats)
+
+
+def share_won(evaluate: Evaluate) -> float:
+    return fmean(outcome > 0 for games in returns_by_seat(evaluate) for outcome in games)
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    """How `specs/<name>.flags` is scored. The mean over seeds must be `relation` the target."""
+
+    target: float
+    measure: Callable[[Evaluate], float] = mean_return
+    relation: str = "≥"
+    seeds: tuple[int, ...] = (0, 1, 2)
+
+    def holds(self, score: float) -> bool:
+        target = self.target
+        return {"≥": score >= target, ">": score > target, "≤": score <= target}[self.relation]
+
+
+ROWS = {
+    "ppo_cartpole": Row(495),
+    "ppo_cartpole_defaults": Row(475),
+    "dqn_cartpole": Row(475),
+    "dqn_acrobot": Row(-85),
+    "dqn_mountaincar": Row(-115),
+    "sac_pendulum": Row(-170),
+    "ppo_lunarlander": Row(245),
+    "dqn_lunarlander": Row(200),
+    "ppo_halfcheetah": Row(4000),
+    "sac_halfcheetah": Row(4000, seeds=(0,)),
+    "dqn_taxi": Row(7),
+    "ppo_taxi": Row(7),
+    "ppo_hybrid": Row(0.9),
+    "sac_hybrid": Row(0.9),
+    "dqn_catch": Row(0.9),
+    "ppo_catch": Row(0.9),
+    "ppo_lstm_cartpole": Row(475),
+    "ppo_lstm_repeat_previous": Row(0.8),
+    "two_car_shared": Row(0.9, share_at_flag),
+    "two_car_separate": Row(0.9, share_at_flag),
+    "two_pendulum_shared": Row(-250),
+    "two_pendulum_separate": Row(-250),
+    "ppo_simple_spread": Row(-17),
+    "selfplay_tictactoe": Row(0.02, share_lost_in_worse_seat, "≤"),
+    "selfplay_connect_four": Row(0.9, share_won, seeds=(0,)),
+    "graph_colouring": Row(0, gain_over_random, ">", seeds=(0,)),
+}
+
+
+def spec_flags(name: str) -> list[str]:
+    """Returns a run spec's lines without comments; none if there is no such spec."""
+    path = common.REPO / "specs" / f"{name}.flags"
+    lines = map(str.strip, path.read_text().splitlines()) if path.exists() else ()
+    return [line for line in lines if line and not line.startswith(("#", "//"))]
+
+
+def fingerprint(name: str, peer: bool) -> str:
+    settings = zoo.SETTINGS.get(name) if peer else spec_flags(name)
+    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def result_name(name: str, seed: int, peer: bool) -> str:
+    return f"scores/{'sb3' if peer else 'tfl'}/{name}-{seed}"
+
+
+def stored(name: str, seed: int, peer: bool) -> Result:
+    """Returns the stored result, or an empty one if it came from other settings."""
+    result = common.load(result_name(name, seed, peer))
+    return result if result.get("settings") == fingerprint(name, peer) else {}
+
+
+def run_ours(name: str, seed: int, core: int) -> Result:
+    key = result_name(name, seed, peer=False)
+    root = common.RESULTS / key
+    flags = spec_flags(name)
+    result = stored(name, seed, peer=False)
+    if not result or not root.exists():
+        # A resumed run would report only part of its wall time.
+        shutil.rmtree(root, ignore_errors=True)
+        steps = [int(flag.partition("=")[2]) for flag in flags if flag.startswith("--steps=")]
+        result = {"settings": fingerprint(name, peer=False), "steps": steps[-1] if steps else None}
+        run_flags = [f"--flagfile=specs/{name}.flags", f"--seed={seed}", f"--root_dir={root}"]
+        training = common.run([*common.TRAIN, *run_flags], core)
+        result.update(seconds=training.seconds, cpu_seconds=training.cpu_seconds)
+        common.save(key, result)  # A failed evaluation must not cost the training.
+
+    command = [*common.EVAL, f"--root_dir={root}", f"--episodes={EPISODES}", f"--seed={EVAL_SEED}"]
+    command += [flag for flag in flags if flag.partition("=")[0] in REPEATED_FLAGS]
+    evaluations = {}
+
+    def evaluate(*extra: str) -> Result:
+        evaluation = json.loads(common.run([*command, *extra, "--json"], core).stdout)
+        evaluations[" ".join(extra)] = evaluation
+        return evaluation
+
+    return {**result, "score": ROWS[name].measure(evaluate), "evaluations": evaluations}
+
+
+def run_peer(name: str, seed: int, core: int, python: str) -> Result:
+    start = time.monotonic()
+    result = common.call(
+        zoo.train_and_evaluate, name, seed, EPISODES, EVAL_SEED, python=python, core=core
+    )
+    result["seconds"] = result.pop("trained_at") - start
+    return {**result, "settings": fingerprint(name, peer=True), "score": fmean(result["returns"])}
+
+
+def run_missing(names: Sequence[str], cores: Sequence[int], peer: bool, peer_python: str) -> bool:
+    """Runs what has no stored score, one job per core. Returns whether every job succeeded."""
+
+    def job(run: tuple[str, int], core: int) -> bool:
+        name, seed = run
+        if "score" in stored(name, seed, peer):
+            return True
+        try:
+            result = run_peer(name, seed, core, peer_python) if peer else run_ours(name, seed, core)
+        except common.ChildError as error:
+            common.log(error)
+            return False
+        common.save(result_name(name, seed, peer), result)
+        common.log(f"{name}, seed {seed}: {result['score']:.4g} in {result['seconds']:.0f} s")
+        return True
+
+    runs = [(name, seed) for name in names for seed in ROWS[name].seeds]
+    return all(common.map_on_cores(job, runs, cores))
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.{1 if abs(value) >= 10 else 3}f}"
+
+
+def mean_time(results: Sequence[Result], key: str) -> str:
+    times = [result[key] for result in results if key in result]
+    return f"{fmean(times):,.0f} s" if times else ""
+
+
+def table_row(name: str, peer: bool) -> list[str] | None:
+    row = ROWS[name]
+    results = [result for seed in row.seeds if "score" in (result := stored(name, seed, peer))]
+    if peer and not results:
+        return None
+    label = [name, "Stable-Baselines3" if peer else "tfagents_lite"]
+    measure = row.measure.__name__.replace("_", " ")
+    target = "" if peer else f"{row.relation} {row.target:g}"
+    if not results:
+        return [*label, "", measure, "not run", "", "", "", target, ""]
+    scores = [result["score"] for result in results]
+    steps = results[0]["steps"]
+    if len(results) < len(row.seeds):
+        status = f"{len(results)} of {len(row.seeds)} seeds"
+    else:
+        status = "" if peer else common.verdict(row.holds(fmean(scores)))
+    return [
+        *label,
+        f"{steps:,}" if steps else "default",
+        measure,
+        number(fmean(scores)),
+        " / ".join(map(number, scores)),
+        mean_time(results, "seconds"),
+        mean_time(results, "cpu_seconds"),
+        target,
+        status,
+    ]
+
+
+def main() -> None:
+    parser = common.make_parser(__doc__, peers=True)
+    common.add_subset(parser, "--rows", ROWS)
+    common.add_cores(parser)
+    parser.add_argument("--peer", action="store_true", help="run Stable-Baselines3's side")
+    parser.add_argument("--table", action="store_true", help="only print the stored results")
+    args = parser.parse_args()
+
+    names = [name for name in args.rows if not args.peer or name in zoo.SETTINGS]
+    succeeded = args.table or run_missing(names, args.cores, args.peer, args.peer_python)
+    rows = (table_row(name, peer) for name in names for peer in (False, True))
+    header = ["Spec", "Toolkit", "Steps", "Measure", "Score", "Seeds", "Wall time", "CPU time"]
+    common.print_table([*header, "Target", "Holds"], filter(None, rows))
+    sys.exit(not succeeded)
+
+
+if __name__ == "__main__":
+    main()

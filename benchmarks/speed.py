@@ -1,0 +1,124 @@
+"""Training speed beside Stable-Baselines3 (sb3-contrib for the LSTM) and SBX.
+
+Each measurement has its own process on one core. Rates are environment steps per second over whole
+cycles of collecting and updating, after warm-up. Start-up runs from the start of the process to the
+end of the first update. Sides that are left out are shown from their last stored measurement.
+"""
+
+import time
+from typing import Any
+
+from benchmarks import common, workloads
+from benchmarks.common import Result
+from benchmarks.workloads import WORKLOADS
+
+SIDES = {"tfl": "tfagents_lite", "sb3": "Stable-Baselines3", "sbx": "SBX"}
+# Our rate must be this many times the faster peer's.
+TARGETS = {"ppo-1": 10, "ppo-16": 2.5, "dqn-small": 3, "dqn-burst": 1.5, "sac": 1.2, "ppo-lstm": 8}
+# Measured on our side only: a step may take this many times as long as in another workload.
+VARIANTS = {"dqn-small-prioritized": ("dqn-small", 1.5)}
+MEMORY_LIMIT_MB = 1500
+
+
+def sides_of(name: str) -> list[str]:
+    if name in VARIANTS:
+        return ["tfl"]
+    return ["tfl", "sb3"] if "memory" in WORKLOADS[name].config else list(SIDES)
+
+
+def measure(name: str, side: str, seconds: float) -> Result:
+    workload = WORKLOADS[name]
+    stopwatch = common.Stopwatch(seconds, idle_steps=workload.config.get("warmup_steps", 0))
+    if side == "tfl":
+        import tfagents_lite as tfl
+
+        def tick(run: Any) -> None:
+            if stopwatch.tick(run.steps):
+                run.stop()
+
+        tfl.train(
+            workloads.our_agent(workload),
+            workload.make_env,
+            steps=workloads.ENDLESS,
+            num_envs=workload.num_envs,
+            callbacks=[tick],
+            progress=False,
+        )
+    else:
+        from stable_baselines3.common.env_util import make_vec_env
+
+        env = make_vec_env(workload.make_env, workload.num_envs)
+        workloads.time_peer(workloads.peer_model(workload, side, env), stopwatch)
+    return {
+        "steps_per_second": stopwatch.steps_per_second,
+        "ready_at": stopwatch.ready_at,
+        "peak_rss_mb": common.peak_rss_mb(),
+    }
+
+
+def stored(name: str, side: str, key: str) -> float | None:
+    return common.load(f"speed/{name}-{side}").get(key)
+
+
+def cells(name: str, key: str, form: str) -> list[str]:
+    values = (stored(name, side, key) for side in SIDES)
+    return ["" if value is None else form.format(value) for value in values]
+
+
+def comparison(name: str) -> list[str]:
+    """Returns the ratio, the target and whether it holds, if all the rates for them are stored."""
+    ours = stored(name, "tfl", "steps_per_second")
+    if name in VARIANTS:
+        base, limit = VARIANTS[name]
+        target = f"≤ {limit}x the time of {base}"
+        if ours and (plain := stored(base, "tfl", "steps_per_second")):
+            return [f"{plain / ours:.2f}x", target, common.verdict(plain / ours <= limit)]
+    else:
+        peers = [stored(name, side, "steps_per_second") for side in sides_of(name)[1:]]
+        target = f"≥ {TARGETS[name]}x the faster peer"
+        if ours and all(peers):
+            ratio = ours / max(filter(None, peers))
+            return [f"{ratio:.2f}x", target, common.verdict(ratio >= TARGETS[name])]
+    return ["", target, ""]
+
+
+def footprint(name: str) -> list[str]:
+    peak = stored(name, "tfl", "peak_rss_mb")
+    return [
+        *cells(name, "startup_seconds", "{:.1f} s"),
+        *cells(name, "peak_rss_mb", "{:,.0f} MB"),
+        "" if peak is None else common.verdict(peak < MEMORY_LIMIT_MB),
+    ]
+
+
+def main() -> None:
+    parser = common.make_parser(__doc__, peers=True)
+    common.add_subset(parser, "--workloads", WORKLOADS)
+    common.add_subset(parser, "--sides", SIDES)
+    common.add_core(parser)
+    parser.add_argument("--seconds", type=float, default=5, help="length of each timed part")
+    parser.add_argument("--table", action="store_true", help="only print the stored results")
+    args = parser.parse_args()
+
+    for name in () if args.table else args.workloads:
+        for side in (side for side in sides_of(name) if side in args.sides):
+            python = None if side == "tfl" else args.peer_python
+            start = time.monotonic()
+            result = common.call(measure, name, side, args.seconds, python=python, core=args.core)
+            result["startup_seconds"] = result.pop("ready_at") - start
+            common.save(f"speed/{name}-{side}", result)
+            common.log(f"{name}, {SIDES[side]}: {result['steps_per_second']:,.0f} steps/s")
+
+    common.print_table(
+        ["Steps per second", *SIDES.values(), "Ratio", "Target", "Holds"],
+        ([n, *cells(n, "steps_per_second", "{:,.0f}"), *comparison(n)] for n in args.workloads),
+    )
+    columns = [f"{what}, {side}" for what in ("Start-up", "Peak memory") for side in SIDES.values()]
+    common.print_table(
+        ["Workload", *columns, f"Ours under {MEMORY_LIMIT_MB:,} MB"],
+        ([name, *footprint(name)] for name in args.workloads),
+    )
+
+
+if __name__ == "__main__":
+    common.run_main(main)

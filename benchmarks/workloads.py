@@ -1,0 +1,146 @@
+"""The speed workloads, and each toolkit's agent for them, built from one set of settings."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+
+from benchmarks import envs
+from benchmarks.common import Stopwatch
+
+ENDLESS = 10**9
+
+
+@dataclasses.dataclass(frozen=True)
+class Workload:
+    agent: str
+    make_env: Callable[[], gym.Env]
+    config: dict[str, Any]  # In our names; `peer_model` translates them.
+    num_envs: int = 1
+
+
+_ALL = dict(learning_rate=3e-4, discount=0.99, normalize_observations=False)
+_PPO = dict(
+    _ALL,
+    hidden=(64, 64),
+    activation="tanh",
+    gae_lambda=0.95,
+    clip=0.2,
+    entropy_cost=0.0,
+    max_gradient_norm=0.5,
+    normalize_rewards=False,
+)
+_REPLAY = dict(
+    _ALL, activation="relu", replay_size=100_000, warmup_steps=256, n_step=1, prioritized=False
+)
+_DQN = dict(
+    _REPLAY,
+    batch_size=64,
+    double=False,
+    dueling=False,
+    # Constant, because a random action costs the peers less than a greedy one.
+    epsilon_start=0.05,
+    epsilon_end=0.05,
+    target_update_interval=128,
+    max_gradient_norm=10.0,
+)
+_DQN_SMALL = dict(_DQN, hidden=(64, 64), train_every=4, gradient_steps=1)
+_SAC = dict(_REPLAY, hidden=(256, 256), batch_size=256, tau=0.005, max_gradient_norm=None)
+_LSTM = dict(_PPO, hidden=(64,), memory="lstm", memory_size=64, sequence_length=32)
+
+WORKLOADS = {
+    "ppo-1": Workload(
+        "PPO", envs.cartpole, dict(_PPO, rollout_steps=2048, batch_size=64, epochs=10)
+    ),
+    "ppo-16": Workload(
+        "PPO", envs.cartpole, dict(_PPO, rollout_steps=128, batch_size=512, epochs=4), num_envs=16
+    ),
+    "dqn-small": Workload("DQN", envs.cartpole, _DQN_SMALL),
+    "dqn-small-prioritized": Workload("DQN", envs.cartpole, dict(_DQN_SMALL, prioritized=True)),
+    "dqn-burst": Workload(
+        "DQN", envs.cartpole, dict(_DQN, hidden=(256, 256), train_every=256, gradient_steps=128)
+    ),
+    "sac": Workload("SAC", envs.pendulum, dict(_SAC, train_every=1, gradient_steps=1)),
+    "ppo-lstm": Workload(
+        "PPO",
+        envs.cartpole_without_velocities,
+        dict(_LSTM, rollout_steps=32, batch_size=256, epochs=20),
+        num_envs=8,
+    ),
+}
+
+_PEER_NAMES = {
+    "learning_rate": "learning_rate",
+    "discount": "gamma",
+    "batch_size": "batch_size",
+    "rollout_steps": "n_steps",
+    "epochs": "n_epochs",
+    "gae_lambda": "gae_lambda",
+    "clip": "clip_range",
+    "entropy_cost": "ent_coef",
+    "replay_size": "buffer_size",
+    "warmup_steps": "learning_starts",
+    "train_every": "train_freq",
+    "gradient_steps": "gradient_steps",
+    "epsilon_start": "exploration_initial_eps",
+    "epsilon_end": "exploration_final_eps",
+    "tau": "tau",
+}
+
+
+def our_agent(workload: Workload) -> Any:
+    import tfagents_lite as tfl
+
+    config = getattr(tfl, f"{workload.agent}Config")(**workload.config)
+    with workload.make_env() as env:
+        return getattr(tfl, workload.agent)(env.observation_space, env.action_space, config, seed=0)
+
+
+def peer_model(workload: Workload, side: str, env: Any) -> Any:
+    """Returns the model of "sb3" or "sbx" for a vector environment.
+
+    The activations and gradient clipping above are the peers' defaults, except that SBX's DQN
+    cannot clip.
+    """
+    import stable_baselines3
+    import torch
+
+    torch.set_num_threads(1)
+    config = workload.config
+    settings = {theirs: config[ours] for ours, theirs in _PEER_NAMES.items() if ours in config}
+    settings.update(seed=0, device="cpu", policy_kwargs={"net_arch": list(config["hidden"])})
+    if "target_update_interval" in config:  # The peers count it in environment steps.
+        settings["target_update_interval"] = (
+            config["target_update_interval"] * config["train_every"] // config["gradient_steps"]
+        )
+    if side == "sbx":
+        import sbx
+
+        return getattr(sbx, workload.agent)("MlpPolicy", env, **settings)
+    if "memory" in config:
+        import sb3_contrib
+
+        settings["policy_kwargs"]["lstm_hidden_size"] = config["memory_size"]
+        return sb3_contrib.RecurrentPPO("MlpLstmPolicy", env, **settings)
+    return getattr(stable_baselines3, workload.agent)("MlpPolicy", env, **settings)
+
+
+def time_peer(model: Any, stopwatch: Stopwatch) -> None:
+    """Trains a peer's model until the stopwatch is done."""
+    from stable_baselines3.common.callbacks import BaseCallback
+
+    class Done(Exception):
+        pass
+
+    class Timer(BaseCallback):
+        def _on_rollout_start(self) -> None:  # The first hook after an update.
+            if stopwatch.tick(model.num_timesteps):
+                raise Done
+
+        def _on_step(self) -> bool:
+            return True
+
+    with contextlib.suppress(Done):
+        model.learn(ENDLESS, callback=Timer())
