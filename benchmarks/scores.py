@@ -1,8 +1,8 @@
 """The score table: trains each run spec with each seed, and scores its final policy.
 
 Finished runs are stored and skipped until their spec's flags change, so the command can be stopped
-and started again. Times include start-up and exclude evaluation, on one core. A wall time well above
-the CPU time means that the core was shared.
+and started again. Times include start-up and exclude evaluation, on one core. A wall time well
+above the CPU time means that the core was shared.
 """
 
 import dataclasses
