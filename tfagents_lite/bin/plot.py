@@ -1,0 +1,39 @@
+"""Draws the learning curves of runs.
+
+    tfagents-plot runs/a runs/b --output=curves.png [--metric=eval/return]
+
+Each argument is a run's root_dir, or a folder with runs below it. Runs that differ only in their
+seed are drawn as their mean, with a band from the lowest to the highest.
+"""
+
+from absl import flags as absl_flags
+
+from tfagents_lite.bin import cli
+from tfagents_lite.training.plot import DEFAULT_METRIC, DEFAULT_SMOOTH, plot
+
+flags = absl_flags.FlagValues()
+absl_flags.DEFINE_string(
+    "output", "curves.png", "The picture to write: .png, .svg or .pdf.", flag_values=flags
+)
+absl_flags.DEFINE_string(
+    "metric", DEFAULT_METRIC, "The metric to draw, as named in metrics.jsonl.", flag_values=flags
+)
+absl_flags.DEFINE_float(
+    "smooth",
+    DEFAULT_SMOOTH,
+    "The width of a moving average, as a share of each run's steps. 0 turns it off.",
+    flag_values=flags,
+)
+
+
+def _plot(arguments: list[str]) -> None:
+    plot(arguments, flags.output, metric=flags.metric, smooth=flags.smooth)
+    print(flags.output)
+
+
+def main() -> None:
+    cli.run(_plot, flags)
+
+
+if __name__ == "__main__":
+    main()
