@@ -1,0 +1,1 @@
+"""The algorithms. `configs` imports no TensorFlow, so that `--help` is instant."""

@@ -1,0 +1,108 @@
+"""Evaluates a trained agent.
+
+tfagents-eval --root_dir=runs/cartpole --episodes=20 --json
+tfagents-eval --root_dir=runs/cartpole --video=cartpole.gif
+"""
+
+import contextlib
+import dataclasses
+import json
+import shlex
+import statistics
+from typing import Any
+
+from absl import flags as absl_flags
+
+import tfagents_lite as tfl
+from tfagents_lite.bin import cli, code_flags, stored_run
+from tfagents_lite.environments.making import EnvRecipe, open_environment
+from tfagents_lite.errors import UserError
+
+FLAGS = absl_flags.FlagValues()
+stored_run.define(FLAGS)
+absl_flags.DEFINE_integer("episodes", 10, "Episodes to play.", 1, flag_values=FLAGS)
+absl_flags.DEFINE_integer("seed", 0, "Seeds the episodes.", 0, flag_values=FLAGS)
+absl_flags.DEFINE_bool(
+    "greedy", True, "Take the best action, without exploring.", flag_values=FLAGS
+)
+absl_flags.DEFINE_bool("json", False, "Print the results as JSON.", flag_values=FLAGS)
+absl_flags.DEFINE_bool("random", False, "Score random legal play instead.", flag_values=FLAGS)
+absl_flags.DEFINE_string("video", None, "Film the first episode: .gif or .mp4.", flag_values=FLAGS)
+absl_flags.DEFINE_string(
+    "opponent",
+    None,
+    "'random' or another run, to play all other seats. For a self-play run: random.",
+    flag_values=FLAGS,
+)
+absl_flags.DEFINE_integer(
+    "seat", None, "The agent's seat against the opponent. Unset: each in turn.", flag_values=FLAGS
+)
+code_flags.define_env(FLAGS)
+code_flags.define_factories(FLAGS)
+
+
+def _recipe(stored: dict[str, Any] | None) -> EnvRecipe:
+    if FLAGS.env:
+        return code_flags.recipe(FLAGS)
+    if FLAGS.env_kwargs or FLAGS.env_wrappers:
+        raise UserError("--env_kwargs and --env_wrappers need --env.")
+    if not stored:
+        raise UserError(f"{FLAGS.root_dir} does not name its environment. Add --env.")
+    recipe = EnvRecipe(**stored)
+    if recipe.imports_code:
+        flags = [f"--env={recipe.name}", *(f"--env_wrappers={w}" for w in recipe.wrappers)]
+        flags += [f"--env_kwargs={json.dumps(recipe.kwargs)}"] if recipe.kwargs else []
+        raise UserError(
+            "This run's environment imports code, which is never done unasked. "
+            f"If you trust it, add {shlex.join(flags)}"
+        )
+    return recipe
+
+
+def _players(tree: dict[str, Any], recipe: EnvRecipe) -> dict[str, Any]:
+    """The arguments of `evaluate` that say who plays."""
+    opponent = FLAGS.opponent or ("random" if tree.get("pool") else None)
+    if opponent not in (None, "random"):
+        opponent = stored_run.revive(stored_run.read(opponent, False), FLAGS)
+    options = {"opponent": opponent, "seat": FLAGS.seat}
+    policy = stored_run.revive(tree, FLAGS)
+    if isinstance(policy, dict):
+        if scripts := [name for name, kind in tree["frozen"].items() if kind == "scripted"]:
+            raise UserError(f"The policy {scripts[0]!r} is a script, so evaluate from Python.")
+        policy = dict.fromkeys(tree["names"], "random") | ({} if FLAGS.random else policy)
+        with contextlib.closing((probe := open_environment(recipe)).env):
+            options["policy_for"] = dict(zip(probe.info.players, tree["lineup"]))
+    elif FLAGS.random:
+        policy = "random"
+    return options | {"policy": policy}
+
+
+def _evaluate(arguments: list[str]) -> None:
+    cli.require_flags(FLAGS, arguments, "root_dir")
+    tree = stored_run.read(FLAGS.root_dir, FLAGS.best)
+    recipe = _recipe(tree.get("identity", {}).get("env"))
+    options = _players(tree, recipe) | {"env": recipe, "seed": FLAGS.seed, "greedy": FLAGS.greedy}
+    if FLAGS.video:
+        tfl.record_video(path=FLAGS.video, **options)
+    result = tfl.evaluate(episodes=FLAGS.episodes, **options)
+    players = {str(player): returns for player, returns in result.player_returns.items()}
+    if FLAGS.json:
+        summary = {"mean_return": result.mean_return, **dataclasses.asdict(result)}
+        print(json.dumps(summary | {"player_returns": players, "win_rate": result.win_rate}))
+        return
+    spread = statistics.pstdev(result.returns)
+    print(
+        f"mean return {result.mean_return:.4g} (deviation {spread:.3g}, {FLAGS.episodes} episodes)"
+    )
+    for player, returns in players.items() if len(players) > 1 else ():
+        print(f"  {player}: {statistics.fmean(returns):.4g}")
+    if result.win_rate is not None:
+        print(f"win rate {result.win_rate:.3f} (a draw counts half)")
+
+
+def main() -> None:
+    cli.run(_evaluate, FLAGS)
+
+
+if __name__ == "__main__":
+    main()

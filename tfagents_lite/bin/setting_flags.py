@@ -1,0 +1,77 @@
+"""Every field of a settings class is a flag of the same name."""
+
+import dataclasses
+import types
+import typing
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from absl import flags as absl_flags
+
+from tfagents_lite.errors import UserError
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, tuple):
+        return (";" if value and isinstance(value[0], tuple) else ",").join(map(as_text, value))
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+def parse(text: str, kind: Any) -> Any:
+    origin, options = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (types.UnionType, typing.Union):
+        return None if text.lower() in ("", "none") else parse(text, options[0])
+    if origin is tuple:
+        separator = ";" if typing.get_origin(options[0]) is tuple else ","
+        return tuple(parse(part.strip(), options[0]) for part in text.split(separator) if text)
+    if kind is bool:
+        return absl_flags.BooleanParser().parse(text)
+    if kind is int and not text.isdigit() and float(text).is_integer():
+        return int(float(text))  # As in --steps=1e6.
+    return text if origin is Literal else kind(text)
+
+
+def describe(classes: Mapping[str, type]) -> dict[str, tuple[list[str], Any, str, str]]:
+    """Maps each field to the classes that have it, its type, its meaning and its defaults."""
+    fields: dict[str, dict[str, dataclasses.Field[Any]]] = {}
+    for owner, settings in classes.items():
+        for field in dataclasses.fields(settings):
+            fields.setdefault(field.name, {})[owner] = field
+    described = {}
+    for name, by_owner in fields.items():
+        first = next(iter(by_owner.values()))
+        defaults = {owner: as_text(field.default) or "empty" for owner, field in by_owner.items()}
+        shown = "; ".join(f"{owner} {default}" for owner, default in defaults.items())
+        if len(set(defaults.values())) == 1:
+            shown = next(iter(defaults.values()))
+        literals = [
+            t for t in (first.type, *typing.get_args(first.type)) if typing.get_origin(t) is Literal
+        ]
+        choices = f" One of {', '.join(typing.get_args(literals[0]))}." if literals else ""
+        described[name] = (list(by_owner), first.type, first.metadata["help"] + choices, shown)
+    return described
+
+
+def define(flags: absl_flags.FlagValues, classes: Mapping[str, type]) -> None:
+    """The help has a section for each set of classes that share a field."""
+    for name, (owners, kind, meaning, default) in describe(classes).items():
+        definer: Any = absl_flags.DEFINE_bool if kind is bool else absl_flags.DEFINE_string
+        text = f"{meaning} Default: {default}."
+        definer(name, None, text, flag_values=flags, module_name=", ".join(owners))
+
+
+def given(flags: absl_flags.FlagValues, settings: type) -> dict[str, str]:
+    """The flags of a class that were set, as text."""
+    names = [field.name for field in dataclasses.fields(settings)]
+    return {name: as_text(flags[name].value) for name in names if flags[name].present}
+
+
+def build(settings: type, texts: Mapping[str, str]) -> Any:
+    kinds, values = {field.name: field.type for field in dataclasses.fields(settings)}, {}
+    for name, text in texts.items():
+        try:
+            values[name] = parse(text, kinds[name])
+        except ValueError:
+            kind = kinds[name].__name__ if isinstance(kinds[name], type) else kinds[name]
+            raise UserError(f"--{name} takes {kind}, but is {text!r}.") from None
+    return settings(**values)

@@ -1,0 +1,1 @@
+"""Gathering steps in this process, in worker processes or on Ray. No TensorFlow."""

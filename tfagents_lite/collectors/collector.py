@@ -1,0 +1,60 @@
+"""Collection for users who write their own loop."""
+
+from typing import Any, Self
+
+from tfagents_lite.collectors.fleet import MAX_RESTARTS, WORKER_TIMEOUT, Fleet
+from tfagents_lite.collectors.lineup import SOLE, PolicyFor, by_name, cast, make_lineup
+from tfagents_lite.errors import check_count
+
+
+class Collector:
+    """Explores with a policy, or a dict of them. Episodes go on from one `collect` to the next."""
+
+    def __init__(
+        self,
+        env: Any,
+        policy: Any,
+        *,
+        num_envs: int = 1,
+        seed: int = 0,
+        policy_for: PolicyFor = None,
+        num_workers: int = 0,
+        ray_address: str | None = None,
+        worker_timeout: float = WORKER_TIMEOUT,
+        max_restarts: int = MAX_RESTARTS,
+    ) -> None:
+        given = by_name(policy)
+        self._fleet = fleet = Fleet(
+            env, num_envs, seed, num_workers, ray_address, worker_timeout, max_restarts
+        )
+        self.returns: list[float] = []  # Of the episodes that ended in the last `collect`.
+        try:
+            fleet.seating = [[make_lineup(fleet.info, list(given), policy_for)]]
+            for name, own in cast(given, fleet.info, fleet.seating[0]).items():
+                own.refresh()
+                fleet.seat(name, own, records=True)
+        except BaseException:
+            self.close()
+            raise
+
+    def collect(self, steps: int) -> Any:
+        """Takes `steps` steps in all, rounded up to a multiple of `num_envs`.
+
+        Returns a `SequenceBatch`, or a dict of them for a dict of policies.
+        """
+        self._fleet.start(-(-check_count("steps", steps) // self._fleet.num_envs))
+        batches, episodes, taken = self._fleet.finish()
+        for policy in set(self._fleet.policies.values()):
+            policy.count(taken)
+        self.returns = [result.total for episode in episodes for result in episode]
+        return batches.get(SOLE, batches)
+
+    def close(self) -> None:
+        """Closes the workers, and the environments that it made."""
+        self._fleet.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

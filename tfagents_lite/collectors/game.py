@@ -1,0 +1,234 @@
+"""One environment, played episode after episode."""
+
+import collections
+import hashlib
+import zlib
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfagents_lite.collectors.seat import Seat, Stream
+from tfagents_lite.data.batch import RUNNING, TRUNCATED, Piece
+from tfagents_lite.environments.base import Environment, Event
+from tfagents_lite.errors import EnvError, UserError
+from tfagents_lite.policies.policy import check_pointed
+
+LONGEST_PLAYBACK = 30_000
+LARGEST_FLOAT32 = 3e38
+
+# Episodes take the outer entries in turn, and draw one of its lineups: a policy for each player.
+Seating = list[list[list[str]]]
+
+
+class Result(NamedTuple):
+    """How an episode went for one player."""
+
+    player: int
+    policy: str
+    total: float
+    length: int
+
+
+def _as_reward(reward: Any) -> float:
+    try:
+        value = float(reward.item() if isinstance(reward, np.ndarray) else reward)
+    except (TypeError, ValueError):
+        raise UserError(f"reward is {reward!r:.60}, not one number.") from None
+    if not -LARGEST_FLOAT32 < value < LARGEST_FLOAT32:
+        raise UserError(f"reward is {'NaN' if value != value else 'infinite'} ({value}).")
+    return value
+
+
+class Game:
+    """Keeps the running episode's actions, so that the episode can be rebuilt from its seed."""
+
+    def __init__(self, env: Environment, index: int, seed: int, seats: dict[str, Seat]) -> None:
+        self.env, self.index, self._seed, self._seats = env, index, seed, seats
+        self.episode = -1
+        self.started = False
+        self.pieces: list[tuple[Seat, Piece]] = []
+        self.results: list[list[Result]] = []  # One list for each finished episode.
+
+    def begin(self, seating: Seating) -> None:
+        self.episode += 1
+        key = f"{self._seed}/{self.index}/{self.episode}".encode()
+        self._key = int.from_bytes(hashlib.blake2b(key, digest_size=7).digest(), "little")
+        lineups = seating[(self.episode + self.index) % len(seating)]
+        self._lineup = lineups[(self._key >> 31) % len(lineups)]
+        self._streams: dict[int, Stream] = {}
+        self._waiting: list[Stream] = []
+        self._finished: list[Result] = []
+        self._log: dict[int, list[np.ndarray]] = collections.defaultdict(list)
+        self._steps = self._digest = self._joined = 0
+        self.started = True
+        try:
+            self._observe(self.env.reset(self._key % 2**31))
+            if not self._waiting:
+                raise UserError("reset left no player to act.")
+        except Exception as error:
+            raise self._fault(error, "at the reset") from error
+
+    def step(self, tick: int, seating: Seating) -> None:
+        """Plays the decisions that the waiting streams were given."""
+        self._steps += 1
+        try:
+            actions = {}
+            for stream in self._waiting:
+                interface, action = stream.seat.interface, stream.decision
+                if interface.points:
+                    check_pointed(interface, action)
+                if interface.state_size:
+                    size = interface.action.size
+                    action, stream.state = action[:size].copy(), action[size:]
+                stream.actions.append(action)
+                actions[stream.player] = interface.action.decode(action)
+                if self._steps <= LONGEST_PLAYBACK:
+                    self._log[stream.player].append(action)
+            self._waiting = []
+            self._observe(self.env.step(actions))
+        except Exception as error:
+            where = f"at its step {tick + 1} (step {self._steps} of an episode)"
+            raise self._fault(error, where) from error
+        if not self._waiting and not self.env.info.is_vector:
+            self.end(seating)
+
+    def end(self, seating: Seating) -> None:
+        """Closes the episode, even if players are still in it, and starts the next."""
+        self._withdraw()
+        for stream in list(self._streams.values()):
+            self._close(stream, TRUNCATED)
+        if self._finished:
+            self.results.append(self._finished)
+        self.begin(seating)
+
+    def _withdraw(self) -> None:
+        for stream in self._waiting:
+            if stream in stream.seat.waiting.get(stream.block, ()):
+                stream.seat.waiting[stream.block].remove(stream)
+
+    def _fault(self, error: Exception, where: str) -> EnvError:
+        what = str(error) if isinstance(error, UserError) else f"it raised {error!r}."
+        return EnvError(f"{self.env.info.name} (environment {self.index}) {where}: {what}")
+
+    def _observe(self, events: list[Event]) -> None:
+        central = None
+        for player, observation, mask, reward, end in events:
+            stream = self._streams.get(player) or self._join(player)
+            seat = stream.seat
+            interface = seat.interface
+            try:
+                if reward.__class__ is not float or not -LARGEST_FLOAT32 < reward < LARGEST_FLOAT32:
+                    reward = _as_reward(reward)
+                if end and observation is None:
+                    frame = stream.frames[-1] if stream.frames else []
+                else:
+                    frame = interface.frame(observation, mask, stream.state, end != RUNNING)
+                    if interface.central and seat.records:
+                        central = central or interface.central.store(self.env.env.state())
+                        frame += central
+            except UserError as error:
+                players = self.env.info.players
+                raise (
+                    UserError(f"for {players[player]!r}, {error}") if players[1:] else error
+                ) from None
+            for array in frame[: interface.state_at]:
+                self._digest = zlib.crc32(array, self._digest)
+            stream.total += reward
+            if stream.frames:  # What a player earns before its first move follows no action.
+                stream.rewards.append(reward)
+                if interface.feeds_reward:
+                    stream.state[-1] = reward
+            stream.frames.append(frame)
+            if end:
+                self._close(stream, end)
+            else:
+                stream.seen = observation
+                self._waiting.append(stream)
+                seat.waiting.setdefault(stream.block, []).append(stream)
+
+    def _join(self, player: int) -> Stream:
+        self._joined += 1
+        seat = self._seats[self._lineup[player]]
+        self._streams[player] = Stream(seat, self.index, player, self._key + self._joined)
+        return self._streams[player]
+
+    def _close(self, stream: Stream, end: int) -> None:
+        del self._streams[stream.player]
+        self._hand_over(stream, end)
+        result = Result(stream.player, stream.seat.name, stream.total, stream.offset)
+        if self.env.info.is_vector:
+            self.results.append([result])
+        else:
+            self._finished.append(result)
+
+    def _hand_over(self, stream: Stream, end: int) -> None:
+        if stream.rewards:
+            piece = stream.cut(end)
+            if stream.seat.records:
+                self.pieces.append((stream.seat, piece))
+
+    def cut(self) -> None:
+        """Moves the running episode's complete steps to `pieces`."""
+        for stream in self._streams.values():
+            self._hand_over(stream, RUNNING)
+
+    @property
+    def episode_steps(self) -> int:
+        return self._steps
+
+    def state(self) -> dict[str, Any]:
+        """Call between collections."""
+        if not self.started or self._steps > LONGEST_PLAYBACK:
+            return {"episode": self.episode, "steps": self._steps if self.started else None}
+        return {
+            "episode": self.episode,
+            "steps": self._steps,
+            "lineup": self._lineup,
+            "digest": self._digest,
+            "totals": [stream.total for stream in self._streams.values()],
+            "actions": [[player, np.array(actions)] for player, actions in self._log.items()],
+            "memories": [
+                np.array([stream.frames[0][stream.seat.interface.state_at], stream.state])
+                for stream in self._streams.values()
+            ],
+        }
+
+    def restore(self, state: dict[str, Any], can_rebuild: bool) -> str | None:
+        """Plays the stored episode back. If that fails, says why; a new episode then follows."""
+        problem = None
+        if state["steps"] is None:
+            pass
+        elif not can_rebuild or self.env.info.is_vector:
+            problem = "a ready-made or vector environment cannot be rebuilt"
+        elif state["steps"] > LONGEST_PLAYBACK:
+            problem = f"an episode is longer than {LONGEST_PLAYBACK:,} steps"
+        elif not self._play_back(state):
+            self._withdraw()
+            self.started = False
+            problem = "an environment gave other observations for the same seed and actions"
+        self.episode, self.pieces, self.results = state["episode"], [], []
+        return problem
+
+    def _play_back(self, state: dict[str, Any]) -> bool:
+        self.episode, seating = state["episode"] - 1, [[state["lineup"]]]
+        self.begin(seating)
+        actions = {player: collections.deque(rows) for player, rows in state["actions"]}
+        for tick in range(state["steps"]):
+            self._withdraw()
+            for stream in self._waiting:
+                if self.episode != state["episode"] or not actions.get(stream.player):
+                    return False
+                stream.decision = np.concatenate([actions[stream.player].popleft(), stream.state])
+            try:
+                self.step(tick, seating)
+            except EnvError:  # The old actions may be illegal in an episode that went otherwise.
+                return False
+            self.cut()
+            self.pieces = []
+        streams = self._streams.values()
+        if self._digest != state["digest"] or [s.total for s in streams] != state["totals"]:
+            return False
+        for stream, (before, after) in zip(streams, state["memories"]):
+            stream.frames[0][stream.seat.interface.state_at] = before.copy()
+            stream.state = after.copy()
+        return True

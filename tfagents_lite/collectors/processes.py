@@ -1,0 +1,84 @@
+"""Workers as processes on this machine, reached through a socket pair and so without a port.
+
+They start as `python -m`: a fork would hang in TensorFlow, and `multiprocessing`'s spawn would
+import the user's script again.
+"""
+
+import contextlib
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import threading
+from multiprocessing.connection import Connection
+
+from tfagents_lite.collectors.host import Host
+from tfagents_lite.collectors.transport import WorkerLost
+
+
+class ProcessWorker:
+    def __init__(self) -> None:
+        self._start()
+
+    def _start(self) -> None:
+        self._connection, theirs = multiprocessing.Pipe()
+        path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+                stdin=subprocess.PIPE,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | {"PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"},
+                start_new_session=True,  # Ctrl-C is for the parent, which still has to checkpoint.
+            )
+
+    def send(self, message: bytes) -> None:
+        with contextlib.suppress(OSError):
+            self._connection.send_bytes(message)
+
+    def receive(self, timeout: float) -> bytes:
+        try:
+            if self._connection.poll(timeout):
+                return self._connection.recv_bytes()
+        except (EOFError, OSError):
+            self.close()
+            raise WorkerLost(f"it exited with code {self._process.returncode}") from None
+        raise WorkerLost(f"it gave no answer within {timeout:g} s")
+
+    def restart(self) -> None:
+        self.close()
+        self._start()
+
+    def close(self) -> None:
+        self._connection.close()
+        if self._process.returncode is None:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)  # With any simulator that it started.
+            self._process.communicate()
+
+
+class ProcessCluster:
+    def start_worker(self) -> ProcessWorker:
+        return ProcessWorker()
+
+    def close(self) -> None:
+        """Each worker closes itself; nothing else runs."""
+
+
+def _die_with_parent() -> None:
+    os.read(0, 1)  # Only the parent holds the other end, and it never writes.
+    os.killpg(0, signal.SIGKILL)
+
+
+def _serve(connection: Connection) -> None:
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    host = Host()
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            connection.send_bytes(host.handle(connection.recv_bytes()))
+    os.killpg(0, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    _serve(Connection(int(sys.argv[1])))

@@ -1,0 +1,107 @@
+"""A policy at work on the acting side."""
+
+import zlib
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfagents_lite.data.batch import Piece
+from tfagents_lite.policies.actors import Actor
+from tfagents_lite.policies.noise import draw_noise, noise_size
+from tfagents_lite.specs.interface import Frame, Interface
+
+MOST_ROWS = 32
+NOISE_STEPS = 256
+
+
+class Shape(NamedTuple):
+    """Players act in blocks of `envs * rows_per_env` rows, each always in the same row.
+
+    That follows from the whole run and not from a worker's share, since rounding differs by shape.
+    """
+
+    envs: int
+    rows_per_env: int
+
+    @classmethod
+    def of(cls, interface: Interface, num_envs: int, rows_per_env: int) -> "Shape":
+        # Sets are padded to the largest in their block, so those blocks hold one environment.
+        envs = 1 if interface.variable else min(num_envs, max(MOST_ROWS // rows_per_env, 1))
+        return cls(envs, rows_per_env)
+
+    @property
+    def rows(self) -> int:
+        return self.envs * self.rows_per_env
+
+
+class SeatPlan(NamedTuple):
+    interface: Interface
+    actor: Actor
+    shape: Shape
+    records: bool
+
+
+class Stream:
+    """One player's episode, with the steps that have not been handed over yet."""
+
+    def __init__(self, seat: "Seat", env: int, player: int, episode: int) -> None:
+        self.seat, self.player, self.episode = seat, player, episode
+        self.block, place = divmod(env, seat.shape.envs)
+        self.row = place * seat.shape.rows_per_env + player % seat.shape.rows_per_env
+        self.state = seat.interface.initial_state()
+        self.seen: Any = None
+        self.decision = self.state
+        self.frames: list[Frame] = []
+        self.actions: list[np.ndarray] = []
+        self.rewards: list[float] = []
+        self.offset = 0
+        self.total = 0.0
+
+    def cut(self, end: int) -> Piece:
+        """Hands over the complete steps. A move that still awaits its outcome stays."""
+        count = len(self.rewards)
+        piece = Piece(
+            self.frames, self.actions[:count], self.rewards, self.episode, self.offset, end
+        )
+        self.frames, self.actions, self.rewards = self.frames[-1:], self.actions[count:], []
+        self.offset += count
+        return piece
+
+
+class Seat:
+    def __init__(self, name: str, plan: SeatPlan, seed: int, envs: range) -> None:
+        self.name = name
+        self.interface, self.actor, self.shape, self.records = plan
+        self.waiting: dict[int, list[Stream]] = {}  # By block.
+        self._key, self._envs = [seed, zlib.crc32(name.encode())], envs
+        self._idle = [column.zeros() for column in self.interface.columns]
+        self._rows = self.shape.rows
+        self._noise_size = noise_size(self.interface.action)
+        per_step = self.shape.rows_per_env * self._noise_size
+        self._noise_steps = min(max(2**16 // per_step, 1), NOISE_STEPS)
+        self._noise: dict[int, tuple[int, np.ndarray]] = {}
+
+    def decide(self, tick: int) -> None:
+        """Gives every waiting stream its decision, in one call per block."""
+        period, step = divmod(tick, self._noise_steps)
+        for block, streams in self.waiting.items():
+            frames, seen = [self._idle] * self._rows, [None] * self._rows
+            for stream in streams:
+                frames[stream.row], seen[stream.row] = stream.frames[-1], stream.seen
+            noise = self._noise.get(block)
+            if noise is None or noise[0] != period:
+                noise = self._noise[block] = period, self._draw(block, period)
+            decisions = self.actor.decide(frames, noise[1][step], seen)
+            for stream in streams:
+                stream.decision = decisions[stream.row]
+        self.waiting = {}
+
+    def _draw(self, block: int, period: int) -> np.ndarray:
+        """Noise depends on the environment and its step alone, so there is no state to store."""
+        envs, rows = self.shape
+        noise = np.zeros((self._noise_steps, envs, rows, self._noise_size), np.float32)
+        for place, env in enumerate(range(block * envs, (block + 1) * envs)):
+            if env in self._envs:
+                rng = np.random.default_rng([*self._key, env, period])
+                noise[:, place] = draw_noise(rng, self.interface.action, (self._noise_steps, rows))
+        return noise.reshape(self._noise_steps, envs * rows, -1)

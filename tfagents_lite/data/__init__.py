@@ -1,0 +1,1 @@
+"""Steps at rest: batches, replay and padding."""

@@ -1,0 +1,95 @@
+"""An append-only table whose oldest rows can be dropped."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import psutil
+
+from tfagents_lite.errors import UserError
+from tfagents_lite.specs.interface import widen
+from tfagents_lite.storage.archive import Chunk
+
+CHUNK_BYTES = 2**20
+SLACK = 1.05
+
+
+def check_memory(nbytes: float, what: str) -> None:
+    total = psutil.virtual_memory().total
+    if nbytes > total:
+        raise UserError(
+            f"{what} needs {nbytes / 1e9:,.1f} GB, but this machine has {total / 1e9:,.1f} GB of "
+            "memory. Lower replay_size."
+        )
+
+
+class Ring:
+    """Rows keep the id that they were given, from `start` up to `end`."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.columns: list[np.ndarray] = []
+        self.start = self.end = 0
+
+    @property
+    def row_bytes(self) -> int:
+        return sum(column[0].nbytes for column in self.columns)
+
+    def append(self, arrays: Sequence[np.ndarray]) -> None:
+        """Adds rows, overwriting the oldest if there is no room."""
+        if not self.columns:
+            check_memory(self.size * sum(a[:1].nbytes for a in arrays), "The replay")
+            self.columns = [np.zeros((self.size, *a.shape[1:]), a.dtype) for a in arrays]
+        count = len(arrays[0])
+        first = self.end % self.size
+        rows: Any = slice(first, first + count)
+        if first + count > self.size:
+            rows = np.arange(self.end, self.end + count)[-self.size :] % self.size
+        for i, array in enumerate(arrays):
+            if array.shape[1:] != self.columns[i].shape[1:]:
+                shape = max(array.shape[1:], self.columns[i].shape[1:])
+                self.columns[i], array = widen(self.columns[i], shape), widen(array, shape)
+            self.columns[i][rows] = array[-self.size :]
+        self.end += count
+        self.start = max(self.start, self.end - self.size)
+
+    def make_room(self, count: int, oldest_needed: Callable[[], int]) -> None:
+        """Ensures that appending `count` rows overwrites none from `oldest_needed()` on."""
+        if self.end + count - self.start <= self.size:
+            return
+        self.start = min(oldest_needed(), self.end)
+        needed = self.end + count - self.start
+        if needed * (1 + SLACK) / 2 > self.size:  # The slack keeps searches for the oldest rare.
+            old_size, self.size = self.size, int(needed * 1.25) + 1
+            check_memory(self.size * self.row_bytes, "The replay")
+            ids = np.arange(self.start, self.end)
+            for i, old in enumerate(self.columns):
+                self.columns[i] = np.zeros((self.size, *old.shape[1:]), old.dtype)
+                for part in np.array_split(ids, 1 + old.nbytes // CHUNK_BYTES):
+                    self.columns[i][part % self.size] = old[part % old_size]
+
+    def take(self, ids: np.ndarray) -> list[np.ndarray]:
+        rows = ids % self.size
+        return [column.take(rows, axis=0) for column in self.columns]
+
+    def state(self) -> dict[str, Any]:
+        # At most a few hundred chunks, on a fixed grid so that full ones recur.
+        rows = max(CHUNK_BYTES // max(self.row_bytes, 1), 1)
+        rows *= 1 << (self.size // rows // 256).bit_length()
+        cuts = [self.start, *range(self.start // rows * rows + rows, self.end, rows), self.end]
+        chunks = [
+            Chunk(f"{first}-{last}", functools.partial(self._between, first, last))
+            for first, last in zip(cuts, cuts[1:])
+            if first < last
+        ]
+        return {"size": self.size, "start": self.start, "chunks": chunks}
+
+    def _between(self, first: int, last: int) -> list[np.ndarray]:
+        return self.take(np.arange(first, last))
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.size, self.columns = state["size"], []
+        self.start = self.end = state["start"]
+        for chunk in state["chunks"]:
+            self.append(chunk.read())

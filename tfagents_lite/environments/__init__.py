@@ -1,0 +1,1 @@
+"""Environments of every kind as streams of steps, and small example tasks."""

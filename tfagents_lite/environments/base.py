@@ -1,0 +1,44 @@
+"""The one form that the collector knows. A single player is its simplest case."""
+
+import abc
+from typing import Any, NamedTuple
+
+from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED
+
+# A player must act, or has finished: (its index, observation, mask, reward since its last
+# action, RUNNING or how it ended). A last observation may be None if the environment gives none.
+Event = tuple[int, Any, Any, Any, int]
+
+
+def ending(terminated: Any, truncated: Any) -> int:
+    return TERMINATED if terminated else TRUNCATED if truncated else RUNNING
+
+
+class EnvInfo(NamedTuple):
+    name: str
+    players: list[Any]
+    spaces: list[tuple[Any, Any]]  # Each player's observation space and action space.
+    state_space: Any = None
+    simultaneous: bool = True
+    is_vector: bool = False  # If so, its "players" are independent environments.
+
+
+class Environment(abc.ABC):
+    """An episode is over when no event asks anyone to act."""
+
+    info: EnvInfo
+
+    def __init__(self, env: Any) -> None:
+        self.env = env
+
+    @abc.abstractmethod
+    def reset(self, seed: int) -> list[Event]: ...
+
+    @abc.abstractmethod
+    def step(self, actions: dict[int, Any]) -> list[Event]: ...
+
+
+def name_of(env: Any) -> str:
+    registered = getattr(getattr(env, "spec", None), "id", None)
+    metadata = getattr(env, "metadata", None) or {}
+    return registered or metadata.get("name") or type(getattr(env, "unwrapped", env)).__name__

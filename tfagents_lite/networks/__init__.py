@@ -1,0 +1,1 @@
+"""Networks: observation -> encoder -> memory -> hidden layers -> outputs."""

@@ -1,0 +1,143 @@
+"""The default encoder, built from the specs. Sets and graphs are read without regard to order."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tf_keras import layers
+
+from tfagents_lite import specs
+from tfagents_lite.networks.inputs import is_image, reshape_rows
+from tfagents_lite.networks.tracking import Part
+from tfagents_lite.specs.layout import Layout
+
+ELEMENT_WIDTH = 64
+MESSAGE_ROUNDS = 2
+LARGE_IMAGE = 36  # The smallest side that the three convolutions of Mnih et al. 2015 can take.
+
+
+def flatten(values: tf.Tensor, axes: int = 1) -> tf.Tensor:
+    return reshape_rows(values, axes, [values.shape[axes:].num_elements()])
+
+
+def join(parts: list[tf.Tensor]) -> tf.Tensor:
+    return tf.concat(parts, axis=-1) if len(parts) > 1 else parts[0]
+
+
+def _element_vectors(nest: Any) -> tf.Tensor:
+    return join([flatten(leaf, axes=2) for leaf in tf.nest.flatten(nest)])
+
+
+def _dense(width: int = ELEMENT_WIDTH) -> layers.Layer:
+    return layers.Dense(width, "relu", kernel_initializer="he_uniform")
+
+
+def _pool(elements: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+    """Returns the mean, maximum and log-count of features that are not negative."""
+    real, count = elements * mask[..., None], tf.reduce_sum(mask, axis=1, keepdims=True)
+    mean = tf.reduce_sum(real, axis=1) / tf.maximum(count, 1.0)
+    return join([mean, tf.reduce_max(real, axis=1), tf.math.log(1 + count)])
+
+
+class ImageEncoder(Part):
+    def __init__(self, spec: specs.BoxSpec) -> None:
+        shape = spec.shape
+        # Height and width are the two neighbouring axes that are largest; the rest are channels.
+        at = int(np.argmax([min(pair) for pair in zip(shape, shape[1:])]))
+        self.order = [
+            0,
+            at + 1,
+            at + 2,
+            *(i + 1 for i in range(len(shape)) if i - at not in (0, 1)),
+        ]
+        self.size = shape[at : at + 2]
+        large = min(self.size) >= LARGE_IMAGE
+        plan = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if large else [(16, 3, 1)]
+        self.convolutions = [
+            layers.Conv2D(*shape, activation="relu", kernel_initializer="he_uniform")
+            for shape in plan
+        ]
+        self.top = _dense(512 if large else ELEMENT_WIDTH)
+
+    def __call__(self, image: tf.Tensor) -> tuple[tf.Tensor, None]:
+        if self.order != sorted(self.order):
+            image = tf.transpose(image, self.order)
+        values = flatten(image, axes=3)
+        for convolution in self.convolutions:
+            values = convolution(values)
+        return self.top(flatten(values)), None
+
+
+class SetEncoder(Part):
+    def __init__(self) -> None:
+        self.first, self.second = _dense(), _dense()
+
+    def __call__(self, sequence: dict[str, Any]) -> tuple[tf.Tensor, tf.Tensor]:
+        elements = self.second(self.first(_element_vectors(sequence["values"])))
+        return _pool(elements, sequence["mask"]), elements
+
+
+class GraphEncoder(Part):
+    """Each node adds up messages from the nodes that link to it, and from those it links to."""
+
+    def __init__(self) -> None:
+        self.embed = _dense()
+        self.rounds = [(_dense(), _dense()) for _ in range(MESSAGE_ROUNDS)]
+
+    def __call__(self, graph: dict[str, Any]) -> tuple[tf.Tensor, tf.Tensor]:
+        nodes = self.embed(_element_vectors(graph["nodes"]))
+        edges = [_element_vectors(graph["edges"])] if "edges" in graph else []
+        # Products with one-hot rows stand in for gather and scatter, which LiteRT lacks.
+        ends = tf.one_hot(graph["edge_links"], tf.shape(nodes)[1])
+        source, target = tf.unstack(ends * graph["edge_mask"][..., None, None], axis=2)
+        for message, update in self.rounds:
+            messages = message(join([source @ nodes, target @ nodes, *edges]))
+            sums = [tf.matmul(end, messages, transpose_a=True) for end in (target, source)]
+            nodes = update(join([nodes, *(tf.math.log(1 + total) for total in sums)]))
+        return _pool(nodes, graph["node_mask"]), nodes
+
+
+class TextEncoder(Part):
+    def __init__(self) -> None:
+        self.embed = layers.Dense(16, use_bias=False)
+
+    def __call__(self, text: dict[str, Any]) -> tuple[tf.Tensor, None]:
+        return flatten(self.embed(text["characters"])), None
+
+
+class OneOfEncoder(Part):
+    def __init__(self, spec: specs.OneOfSpec) -> None:
+        self.options = [Encoder(option, {}) for option in spec.options]
+
+    def __call__(self, value: dict[str, Any]) -> tuple[tf.Tensor, None]:
+        parts = [encoder(option)[0] for encoder, option in zip(self.options, value["options"])]
+        return join([value["index"], *parts]), None
+
+
+def _leaf_encoder(spec: Any) -> Any:
+    match spec:
+        case specs.SequenceSpec():
+            return SetEncoder()
+        case specs.GraphSpec():
+            return GraphEncoder()
+        case specs.TextSpec():
+            return TextEncoder()
+        case specs.OneOfSpec():
+            return OneOfEncoder(spec)
+    return ImageEncoder(spec) if is_image(spec) else lambda values: (flatten(values), None)
+
+
+class Encoder(Part):
+    """Joins the features of all leaves. `point_at` maps action leaves to observation leaves."""
+
+    def __init__(self, layout: Layout, point_at: dict[str, str]) -> None:
+        self.layout, self.point_at = layout, point_at
+        self.leaves = [_leaf_encoder(spec) for spec in layout.leaves]
+
+    def __call__(
+        self, observation: Any, training: bool = False
+    ) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+        encoded = [leaf(self.layout.pick(observation, i)) for i, leaf in enumerate(self.leaves)]
+        elements = {name: per_element for name, (_, per_element) in zip(self.layout.names, encoded)}
+        pointed = {action: elements[target] for action, target in self.point_at.items()}
+        return join([features for features, _ in encoded]), pointed

@@ -1,0 +1,1 @@
+"""Acting. Only `convert`, `graph` and `export` import TensorFlow."""

@@ -1,0 +1,127 @@
+"""Actors map a fixed number of frames to decisions: rows of an action and the next state.
+
+They can be sent to workers, and these need no TensorFlow.
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfagents_lite import quiet
+from tfagents_lite.policies.noise import split_noise
+from tfagents_lite.specs.interface import Frame, Interface, stack
+
+
+class Parameters(NamedTuple):
+    weights: np.ndarray  # One flat vector.
+    exploration: float  # The chance of a random legal action.
+    greedy: bool = False
+
+
+class Actor:
+    def load(self, parameters: Parameters) -> None:
+        """Takes new weights, if it has any."""
+
+    def decide(self, frames: Sequence[Frame], noise: np.ndarray, seen: Sequence[Any]) -> np.ndarray:
+        """`seen` holds each row's observation as the environment gave it, or None if idle."""
+        raise NotImplementedError
+
+
+class RandomActor(Actor):
+    def __init__(self, interface: Interface) -> None:
+        self.interface = interface
+
+    def decide(self, frames: Sequence[Frame], noise: np.ndarray, seen: Sequence[Any]) -> np.ndarray:
+        action = self.interface.action
+        parts, offsets = split_noise(noise, action), action.offsets
+        illegal = np.array([frame[self.interface.illegal_at] for frame in frames])
+        scores = np.where(illegal, -np.inf, parts.gumbel)
+        choices = [scores[:, a:b].argmax(axis=1) for a, b in zip(offsets, offsets[1:])]
+        return np.column_stack([*choices, parts.uniform]).astype(np.float32)
+
+
+class ScriptedActor(Actor):
+    def __init__(self, interface: Interface, script: Callable[..., Any]) -> None:
+        self.interface, self.script = interface, script
+        self._takes_mask = "mask" in inspect.signature(script).parameters
+
+    def decide(self, frames: Sequence[Frame], noise: np.ndarray, seen: Sequence[Any]) -> np.ndarray:
+        decisions = np.zeros((len(frames), self.interface.action.size), np.float32)
+        for row, (frame, observation) in enumerate(zip(frames, seen)):
+            if observation is not None:
+                legal = frame[self.interface.illegal_at] == 0
+                options = {"mask": legal.astype(np.int8)} if self._takes_mask else {}
+                decisions[row] = self.interface.action.encode(self.script(observation, **options))
+        return decisions
+
+
+class LiteModel(NamedTuple):
+    """A converted policy. Its inputs are `noise`, `exploration`, `c<column>` and `w<offset>`."""
+
+    content: bytes
+    columns: list[tuple[int, bool]]  # The columns that it reads, and whether each varies in size.
+
+
+class _Runtime:
+    """An interpreter for one set of shapes."""
+
+    def __init__(self, model: LiteModel, shapes: dict[int, tuple[int, ...]]) -> None:
+        with quiet.silenced():
+            from ai_edge_litert.interpreter import Interpreter
+
+            self.interpreter = Interpreter(model_content=model.content, num_threads=1)
+            inputs = {d["name"]: d for d in self.interpreter.get_input_details()}
+            for column, shape in shapes.items():
+                self.interpreter.resize_tensor_input(inputs[f"c{column}"]["index"], shape)
+            self.interpreter.allocate_tensors()
+        self.columns = [inputs[f"c{column}"]["index"] for column, _ in model.columns]
+        self.noise, self.exploration = inputs["noise"]["index"], inputs["exploration"]["index"]
+        self.weights = [
+            (d["index"], slice(int(name[1:]), int(name[1:]) + d["shape"].prod()), tuple(d["shape"]))
+            for name, d in inputs.items()
+            if name.startswith("w")
+        ]
+        self.output = self.interpreter.get_output_details()[0]["index"]
+        self.loaded: Parameters | None = None
+
+    def load(self, parameters: Parameters) -> None:
+        set_tensor = self.interpreter.set_tensor
+        if self.loaded is None or self.loaded.weights is not parameters.weights:
+            for index, span, shape in self.weights:
+                set_tensor(index, parameters.weights[span].reshape(shape))
+        set_tensor(self.exploration, np.array([parameters.exploration], np.float32))
+        self.loaded = parameters
+
+
+class LiteActor(Actor):
+    """Acts through LiteRT. The weights are inputs, so one conversion serves a whole run."""
+
+    def __init__(self, model: LiteModel) -> None:
+        self.model = model
+        self._varying = [i for i, (_, variable) in enumerate(model.columns) if variable]
+        self._runtimes: dict[tuple[Any, ...], _Runtime] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LiteActor, (self.model,)
+
+    def load(self, parameters: Parameters) -> None:
+        self._parameters = parameters
+
+    def decide(self, frames: Sequence[Frame], noise: np.ndarray, seen: Sequence[Any]) -> np.ndarray:
+        columns = self.model.columns
+        arrays = [stack([frame[column] for frame in frames], varies) for column, varies in columns]
+        shapes = tuple([arrays[i].shape for i in self._varying]) if self._varying else ()
+        runtime = self._runtimes.get(shapes)
+        if runtime is None:
+            resized = {columns[i][0]: shape for i, shape in zip(self._varying, shapes)}
+            runtime = self._runtimes[shapes] = _Runtime(self.model, resized)
+        if runtime.loaded is not self._parameters:
+            runtime.load(self._parameters)
+        interpreter = runtime.interpreter
+        for index, array in zip(runtime.columns, arrays):
+            interpreter.set_tensor(index, array)
+        interpreter.set_tensor(runtime.noise, noise * 0 if self._parameters.greedy else noise)
+        interpreter.invoke()
+        return interpreter.get_tensor(runtime.output)

@@ -1,0 +1,36 @@
+"""All randomness of acting is an input, so that every way of acting gives the same actions."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfagents_lite.specs.actions import ActionLayout
+
+
+class Noise(NamedTuple):
+    gumbel: Any  # Per discrete option.
+    normal: Any  # Per number.
+    uniform: Any  # Per number, from -1 to 1.
+    coin: Any  # From 0 to 1: whether to act at random.
+
+
+def noise_size(action: ActionLayout) -> int:
+    return action.choices + 2 * action.numbers + 1
+
+
+def draw_noise(
+    rng: np.random.Generator, action: ActionLayout, shape: tuple[int, ...]
+) -> np.ndarray:
+    parts = Noise(
+        rng.gumbel(size=(*shape, action.choices)),
+        rng.standard_normal((*shape, action.numbers)),
+        rng.uniform(-1, 1, (*shape, action.numbers)),
+        rng.random((*shape, 1), np.float32),
+    )
+    return np.concatenate(parts, axis=-1, dtype=np.float32)
+
+
+def split_noise(noise: Any, action: ActionLayout) -> Noise:
+    """Splits rows of noise, as arrays or tensors."""
+    normal, uniform = action.choices, action.choices + action.numbers
+    return Noise(noise[:, :normal], noise[:, normal:uniform], noise[:, uniform:-1], noise[:, -1:])

@@ -1,0 +1,32 @@
+"""Keeps the start-up chatter of TensorFlow and LiteRT away from users."""
+
+import contextlib
+import importlib
+import io
+import os
+import sys
+from collections.abc import Iterator
+from types import ModuleType
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """Discards what Python prints and what native code writes to standard error."""
+    sys.stderr.flush()
+    original = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(io.StringIO()):
+            os.dup2(nowhere.fileno(), 2)
+            yield
+    finally:
+        sys.stderr.flush()
+        os.dup2(original, 2)
+        os.close(original)
+
+
+def tensorflow() -> ModuleType:
+    """Imports TensorFlow, for modules that must stay importable without it."""
+    if "tensorflow" not in sys.modules:
+        with silenced():
+            importlib.import_module("tensorflow")
+    return sys.modules["tensorflow"]

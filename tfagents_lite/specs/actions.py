@@ -1,0 +1,103 @@
+"""Actions as one float vector on the policy's scale: all choices from 0, then all numbers."""
+
+from typing import Any
+
+import numpy as np
+
+from tfagents_lite.errors import UserError
+from tfagents_lite.specs.layout import Layout
+from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec
+
+# Environments often write the largest number of a dtype to mean "no bound".
+OPEN_BOUND = 1e9
+
+
+class BoxScale:
+    """Maps the policy's scale to a flattened Box.
+
+    Bounded numbers span -1 to 1. A half-open number is a softplus away from its bound.
+    """
+
+    def __init__(self, spec: BoxSpec) -> None:
+        low, high = spec.low.ravel(), spec.high.ravel()
+        self.whole = spec.dtype.kind != "f"
+        has_low, has_high = low > -OPEN_BOUND, high < OPEN_BOUND
+        self.bounded = has_low & has_high
+        self.half_open = has_low != has_high
+        margin = 0.5 * self.whole  # Gives the outermost whole numbers their full share.
+        bottom, top = np.where(has_low, low - margin, 0), np.where(has_high, high + margin, 0)
+        self.shift = np.where(self.bounded, (bottom + top) / 2, bottom + top)
+        self.scale = np.where(self.bounded, (top - bottom) / 2, np.where(has_high, -1.0, 1.0))
+        self.low, self.high = low, high
+        self._softens = self.half_open.any()
+
+    def decode(self, values: np.ndarray) -> np.ndarray:
+        if self._softens:
+            values = np.where(self.half_open, np.logaddexp(0, values), values)
+        values = values * self.scale + self.shift
+        return np.minimum(
+            np.maximum(np.rint(values) if self.whole else values, self.low), self.high
+        )
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        values = (values - self.shift) / np.where(self.scale == 0, 1, self.scale)
+        positive = np.maximum(values, 1e-9)
+        return np.where(self.half_open, positive + np.log(-np.expm1(-positive)), values)
+
+
+class ActionLayout(Layout):
+    """A component is one choice: Discrete has one, MultiDiscrete([2, 3]) has two."""
+
+    def __init__(self, spec: Any) -> None:
+        super().__init__(spec, "action")
+        for name, leaf in zip(self.labels, self.leaves):
+            if not isinstance(leaf, BoxSpec | DiscreteSpec):
+                raise UserError(
+                    f"Actions need a fixed size, but {name} is {leaf}. Use Box, Discrete, "
+                    "MultiDiscrete or MultiBinary; a Discrete action can point at an element."
+                )
+        discrete = [leaf for leaf in self.leaves if isinstance(leaf, DiscreteSpec)]
+        self.sizes = [int(n) for leaf in discrete for n in leaf.n.flat]
+        self.offsets = np.cumsum([0, *self.sizes])
+        self.components = len(self.sizes)
+        self.choices = sum(self.sizes)
+        self.scales = [BoxScale(s) if isinstance(s, BoxSpec) else None for s in self.leaves]
+        self.bounded = np.array([b for scale in self.scales if scale for b in scale.bounded], bool)
+        self.numbers = len(self.bounded)
+        self.size = self.components + self.numbers
+        if not self.size:
+            raise UserError("The action space is empty: there is nothing to decide.")
+        self.spans: list[slice] = []
+        ends = {True: 0, False: self.components}
+        for leaf in self.leaves:
+            is_discrete, first = (
+                isinstance(leaf, DiscreteSpec),
+                ends[isinstance(leaf, DiscreteSpec)],
+            )
+            ends[is_discrete] += int(np.prod(leaf.shape))
+            self.spans.append(slice(first, ends[is_discrete]))
+        lone_choice = isinstance(spec, DiscreteSpec) and not spec.shape
+        self._lone_start = int(spec.start) if lone_choice else None
+
+    def decode_leaves(self, vectors: np.ndarray) -> list[np.ndarray]:
+        """Returns each leaf as the environment takes it, for vectors with any leading axes."""
+        arrays = []
+        for leaf, span, scale in zip(self.leaves, self.spans, self.scales):
+            values = vectors[..., span]
+            values = scale.decode(values) if scale else values.astype(np.int64) + leaf.start.ravel()
+            arrays.append(values.astype(leaf.dtype).reshape(vectors.shape[:-1] + leaf.shape))
+        return arrays
+
+    def decode(self, vector: np.ndarray) -> Any:
+        """Returns one action, inside the action space."""
+        if self._lone_start is not None:
+            return int(vector[0]) + self._lone_start
+        pairs = zip(self.decode_leaves(vector), self.scales)
+        return self.pack([a if scale or a.shape else int(a) for a, scale in pairs])
+
+    def encode(self, action: Any) -> np.ndarray:
+        """Checks one action as the environment takes it, and returns its vector."""
+        vector = np.empty(self.size, np.float32)
+        for array, span, scale in zip(self.store(action), self.spans, self.scales):
+            vector[span] = scale.encode(array.ravel()) if scale else array.ravel()
+        return vector

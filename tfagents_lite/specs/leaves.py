@@ -1,0 +1,192 @@
+"""Specs of fixed size, and how their values become arrays."""
+
+import abc
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from tfagents_lite.errors import UserError
+
+
+class Column(NamedTuple):
+    """One of the arrays that hold a value. A leading size of None varies from step to step."""
+
+    name: str
+    shape: tuple[Any, ...]
+    dtype: type
+    start: Any = None  # For discrete values, which are stored from 0: what to add.
+
+    @property
+    def variable(self) -> bool:
+        return self.shape[:1] == (None,)
+
+    def zeros(self, elements: int = 0) -> np.ndarray:
+        return np.zeros([elements if size is None else size for size in self.shape], self.dtype)
+
+
+class Spec(abc.ABC):
+    """A leaf of a nest."""
+
+    @abc.abstractmethod
+    def columns(self) -> list[Column]: ...
+
+    @abc.abstractmethod
+    def store(self, value: Any) -> list[np.ndarray]:
+        """Copies a value into one array per column, or raises a ValueError that describes it."""
+
+    @abc.abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """Returns the kind and the constructor's arguments as plain values."""
+
+    @property
+    @abc.abstractmethod
+    def width(self) -> int:
+        """How many numbers a network sees, per element if the size varies."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Spec) and self.describe() == other.describe()
+
+
+def _numbers(value: Any, shape: tuple[int, ...]) -> np.ndarray:
+    array = np.asarray(value)
+    if array.dtype.kind not in "fiub":
+        raise ValueError(f"is {value!r:.60}, not numbers")
+    if array.shape != shape:
+        raise ValueError(f"has shape {array.shape}, not {shape}")
+    return array
+
+
+def _check_finite(array: np.ndarray) -> None:
+    # One dot product is the quickest test. It may overflow, so a failure is checked again.
+    if not math.isfinite(np.vdot(array, array)) and not np.isfinite(array).all():
+        raise ValueError("holds NaN" if np.isnan(array).any() else "holds an infinite number")
+
+
+def _plain(array: np.ndarray) -> Any:
+    uniform = array.size and (array == array.flat[0]).all()
+    return array.flat[0].item() if uniform else array.tolist()
+
+
+class BoxSpec(Spec):
+    """An array of numbers between bounds."""
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        dtype: DTypeLike = np.float32,
+        low: ArrayLike = -np.inf,
+        high: ArrayLike = np.inf,
+    ) -> None:
+        self.shape = tuple(int(size) for size in shape)
+        self.dtype = np.dtype(dtype)
+        self.low = np.broadcast_to(np.asarray(low, np.float64), self.shape)
+        self.high = np.broadcast_to(np.asarray(high, np.float64), self.shape)
+        self._stored: type = np.uint8 if self.dtype == np.uint8 else np.float32
+
+    def columns(self) -> list[Column]:
+        return [Column("", self.shape, self._stored)]
+
+    def store(self, value: Any, leading: tuple[int, ...] = ()) -> list[np.ndarray]:
+        given = _numbers(value, leading + self.shape)
+        if self._stored is np.float32:
+            array = given.astype(np.float32, order="C")
+            _check_finite(array)
+            return [array]
+        if given.dtype != np.uint8:
+            _check_finite(given)
+            if given.min() < 0 or given.max() > 255 or (given % 1).any():
+                raise ValueError(f"holds {given.dtype} values that are not whole and in 0..255")
+        return [given.astype(np.uint8, order="C")]
+
+    def describe(self) -> dict[str, Any]:
+        bounds = {"low": _plain(self.low), "high": _plain(self.high)}
+        return {"kind": "box", "shape": list(self.shape), "dtype": self.dtype.name, **bounds}
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape)
+
+    def __repr__(self) -> str:
+        dtype = "" if self.dtype == np.float32 else f", {self.dtype}"
+        return f"Box({_plain(self.low)!s:.40}, {_plain(self.high)!s:.40}, {self.shape}{dtype})"
+
+
+class DiscreteSpec(Spec):
+    """One choice among `n`, or an array of choices if `n` is an array. Stored counting from 0.
+
+    `binary` marks a MultiBinary space, whose masks have a form of their own.
+    """
+
+    def __init__(
+        self, n: ArrayLike, start: ArrayLike = 0, dtype: DTypeLike = np.int64, binary: bool = False
+    ) -> None:
+        self.n = np.asarray(n, np.int64)
+        if (self.n < 1).any():
+            raise UserError(f"A discrete spec needs at least one choice, but n is {n}.")
+        self.shape = self.n.shape
+        self.start = np.broadcast_to(np.asarray(start, np.int64), self.shape)
+        self.dtype = np.dtype(dtype)
+        self.binary = binary
+
+    def columns(self) -> list[Column]:
+        return [Column("", self.shape, np.int32, _plain(self.start))]
+
+    def store(self, value: Any) -> list[np.ndarray]:
+        given = _numbers(value, self.shape)
+        if given.dtype.kind == "f":
+            _check_finite(given)
+        index = given - self.start
+        if self.shape:
+            outside = ((index < 0) | (index >= self.n) | (index % 1 != 0)).any()
+        else:
+            outside = index.item() not in range(self.n)
+        if outside:
+            raise ValueError(f"is {given.tolist()!s:.60}, outside {self}")
+        return [np.asarray(index, np.int32, order="C")]
+
+    def describe(self) -> dict[str, Any]:
+        values = {"n": self.n.tolist(), "start": _plain(self.start), "dtype": self.dtype.name}
+        return {"kind": "discrete", **values, "binary": self.binary}
+
+    @property
+    def width(self) -> int:
+        return int(self.n.sum())
+
+    def __repr__(self) -> str:
+        if self.binary:
+            return f"MultiBinary({self.shape})"
+        start = f", start={_plain(self.start)}" if self.start.any() else ""
+        return f"{'Multi' if self.shape else ''}Discrete({self.n.tolist()!s:.60}{start})"
+
+
+class TextSpec(Spec):
+    """A string, stored as character numbers from 1, with 0 after its end."""
+
+    def __init__(self, max_length: int, characters: str) -> None:
+        self.max_length = int(max_length)
+        self.characters = "".join(sorted(set(characters)))
+        self._numbers = {character: i for i, character in enumerate(self.characters, 1)}
+
+    def columns(self) -> list[Column]:
+        return [Column("", (self.max_length,), np.int32)]
+
+    def store(self, value: Any) -> list[np.ndarray]:
+        if not isinstance(value, str) or len(value) > self.max_length:
+            raise ValueError(f"is {value!r:.60}, not text of at most {self.max_length} characters")
+        if unknown := set(value) - self._numbers.keys():
+            raise ValueError(f"holds {min(unknown)!r}, which is not in its character set")
+        array = np.zeros(self.max_length, np.int32)
+        array[: len(value)] = [self._numbers[character] for character in value]
+        return [array]
+
+    def describe(self) -> dict[str, Any]:
+        return {"kind": "text", "max_length": self.max_length, "characters": self.characters}
+
+    @property
+    def width(self) -> int:
+        return self.max_length * len(self.characters)
+
+    def __repr__(self) -> str:
+        return f"Text({self.max_length})"

@@ -1,0 +1,97 @@
+"""Gymnasium spaces and stored descriptions become nests of specs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from tfagents_lite.errors import UserError
+from tfagents_lite.specs.layout import Path, label
+from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec, Spec, TextSpec
+from tfagents_lite.specs.structured import GraphSpec, OneOfSpec, SequenceSpec
+
+MAX_DEPTH = 32
+MAX_LEAVES = 1_024
+MAX_WIDTH = 2**24  # Also the largest count up to which float32 holds every whole number.
+
+
+def from_space(space: Any, root: str = "space") -> Any:
+    """Returns the nest of specs for a space, or for a nest of spaces and specs."""
+    leaves: list[Spec] = []
+
+    def convert(space: Any, path: Path) -> Any:
+        if len(path) > MAX_DEPTH:
+            raise UserError(f"{root} is nested more than {MAX_DEPTH} deep, which is the limit.")
+        if isinstance(space, Mapping):
+            if not all(isinstance(key, str) for key in space) and not all(
+                isinstance(key, int) for key in space
+            ):
+                raise UserError(f"The keys of {label(root, path)} must be all str or all int.")
+            return {key: convert(child, (*path, key)) for key, child in space.items()}
+        if isinstance(space, spaces.Tuple | tuple | list):
+            return tuple(convert(child, (*path, i)) for i, child in enumerate(space))
+        if isinstance(space, spaces.Sequence):
+            inner = [convert(space.feature_space, (*path, 0))]
+        elif isinstance(space, spaces.Graph):
+            parts = {"nodes": space.node_space, "edges": space.edge_space}
+            inner = [convert(part, (*path, k)) for k, part in parts.items() if part is not None]
+        else:
+            inner = [convert(space.spaces, path)] if isinstance(space, spaces.OneOf) else []
+        try:
+            leaves.append(_leaf(space, inner))
+        except UserError as error:
+            raise UserError(f"{label(root, path)} {error}.") from None
+        if len(leaves) > MAX_LEAVES:
+            raise UserError(f"{root} has more than {MAX_LEAVES:,} leaves, which is the limit.")
+        if leaves[-1].width > MAX_WIDTH:
+            size = f"{leaves[-1].width:,} numbers or choices"
+            raise UserError(f"{label(root, path)} has {size}; the limit is {MAX_WIDTH:,}.")
+        return leaves[-1]
+
+    return convert(space, ())
+
+
+def _leaf(space: Any, inner: list[Any]) -> Spec:
+    match space:
+        case Spec():
+            return space
+        case spaces.Box():
+            return BoxSpec(space.shape, space.dtype, space.low, space.high)
+        case spaces.Discrete():
+            return DiscreteSpec(space.n, space.start, space.dtype or np.int64)
+        case spaces.MultiDiscrete():
+            return DiscreteSpec(space.nvec, space.start, space.dtype or np.int64)
+        case spaces.MultiBinary():
+            return DiscreteSpec(np.full(space.shape, 2), 0, np.int8, binary=True)
+        case spaces.Text():
+            return TextSpec(space.max_length, space.characters)
+        case spaces.Sequence():
+            return SequenceSpec(inner[0], space.stack)
+        case spaces.Graph():
+            return GraphSpec(*inner)
+        case spaces.OneOf():
+            return OneOfSpec(inner[0])
+    if type(space).__module__.startswith("gym."):
+        raise UserError("comes from the old gym package. Use gymnasium.spaces")
+    raise UserError(f"is {space!r:.60}, which is neither a standard Gymnasium space nor a spec")
+
+
+def from_description(description: Any) -> Any:
+    """Undoes `layout.describe`."""
+    if description is None:
+        return None
+    fields = {key: value for key, value in description.items() if key != "kind"}
+    match description["kind"]:
+        case "dict":
+            return {key: from_description(child) for key, child in fields["items"]}
+        case "tuple":
+            return tuple(map(from_description, fields["items"]))
+        case "sequence":
+            return SequenceSpec(from_description(fields["element"]), fields["stack"])
+        case "graph":
+            return GraphSpec(from_description(fields["node"]), from_description(fields["edge"]))
+        case "one_of":
+            return OneOfSpec(tuple(map(from_description, fields["options"])))
+        case kind:
+            return {"box": BoxSpec, "discrete": DiscreteSpec, "text": TextSpec}[kind](**fields)

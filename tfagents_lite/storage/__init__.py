@@ -1,0 +1,1 @@
+"""Files: atomic, checked on reading, and without pickle. See docs/format.md."""

@@ -1,0 +1,95 @@
+"""A run's last few checkpoints, which share the parts of the replay that have not changed."""
+
+import functools
+import hashlib
+import logging
+import re
+from pathlib import Path
+from typing import Any
+
+from tfagents_lite.storage import archive
+from tfagents_lite.storage.archive import Chunk, DamagedError
+
+_CHECKPOINT = re.compile(r"step-\d{12}\.zip")
+_CHUNK = re.compile(r"[0-9a-f]{32}\.zip")
+
+
+class Checkpoints:
+    def __init__(self, root: Path) -> None:
+        self._folder = root / "checkpoints"
+        self._chunks = self._folder / "replay"
+        self._files: dict[str, str] = {}  # The newest checkpoint's chunks: key -> file.
+        self._uses: dict[Path, set[str]] = {}
+        self._damaged: list[Path] = []
+
+    def paths(self) -> list[Path]:
+        """Oldest first."""
+        return sorted(p for p in self._folder.glob("*.zip") if _CHECKPOINT.fullmatch(p.name))
+
+    def latest(self, *, with_replay: bool) -> dict[str, Any] | None:
+        """Returns the newest checkpoint that is whole, or None if none was ever written."""
+        errors: list[DamagedError] = []
+        for path in reversed(self.paths()):
+            try:
+                tree, files = self._read(path)
+                for file in files.values() if with_replay else ():
+                    archive.read(self._chunks / file)
+            except DamagedError as error:
+                errors.append(error)
+                self._damaged.append(path)
+                continue
+            for skipped in errors:
+                logging.getLogger("tfagents_lite").warning(f"{skipped}. Using {path.name} instead.")
+            self._files = files
+            return tree
+        if errors:
+            raise DamagedError(f"No checkpoint in {self._folder} is whole. {errors[0]}.")
+        return None
+
+    def _read(self, path: Path) -> tuple[dict[str, Any], dict[str, str]]:
+        files: dict[str, str] = {}
+
+        def open_chunk(key: str, file: str) -> Chunk:
+            if not _CHUNK.fullmatch(file):
+                raise ValueError(f"{file!r} is not the name of a chunk")
+            files[key] = file
+            return Chunk(key, functools.partial(archive.read, self._chunks / file))
+
+        return archive.read(path, open_chunk), files
+
+    def save(self, steps: int, tree: dict[str, Any], keep: int) -> None:
+        files: dict[str, str] = {}
+
+        def store_chunk(key: str, chunk: Chunk) -> str:
+            if key in self._files:
+                files[key] = self._files[key]
+            else:
+                arrays, digest = chunk.read(), hashlib.sha256(key.encode())
+                for array in arrays:
+                    digest.update(array.tobytes())
+                files[key] = f"{digest.hexdigest()[:32]}.zip"
+                archive.write(self._chunks / files[key], arrays)
+            return files[key]
+
+        path = self._folder / f"step-{steps:012d}.zip"
+        while self._damaged:  # Set aside, so that they do not push whole ones out.
+            damaged = self._damaged.pop()
+            damaged.replace(damaged.with_suffix(".damaged"))
+        archive.write(path, tree, store_chunk)
+        self._files, self._uses[path] = files, set(files.values())
+        self._prune(keep)
+
+    def _prune(self, keep: int) -> None:
+        for path in [*self.paths()[:-keep], *self._folder.glob("*.tmp")]:
+            path.unlink()
+        self._uses = {path: self._used_by(path) for path in self.paths()}
+        used = set().union(*self._uses.values())
+        for path in self._chunks.glob("*.zip*"):
+            if path.name not in used:
+                path.unlink()
+
+    def _used_by(self, path: Path) -> set[str]:
+        try:
+            return self._uses[path] if path in self._uses else set(self._read(path)[1].values())
+        except DamagedError:
+            return set()

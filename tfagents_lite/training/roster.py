@@ -1,0 +1,106 @@
+"""The policies of a run: those that learn, and those that are frozen, random or scripted."""
+
+from typing import Any
+
+from tfagents_lite.agents.agent import Agent
+from tfagents_lite.collectors.fleet import Fleet
+from tfagents_lite.collectors.lineup import PolicyFor, cast, make_lineup
+from tfagents_lite.errors import UserError
+from tfagents_lite.policies.policy import NetworkPolicy, RandomPolicy
+from tfagents_lite.training import loading
+from tfagents_lite.training.self_play import OpponentPool
+from tfagents_lite.training.settings import SelfPlay
+
+
+class Roster:
+    def __init__(
+        self, given: dict[str, Any], policy_for: PolicyFor, self_play: SelfPlay | None, fleet: Fleet
+    ) -> None:
+        self._fleet = fleet
+        self.given: dict[str, Any] = {}
+        self.agents: dict[str, Agent] = {}
+        self.lineup = make_lineup(fleet.info, list(given), policy_for)
+        self._seat(given, self.lineup)
+        fleet.seating = [[self.lineup]]
+        self.pool = None
+        if self_play:
+            if len(given) > 1:
+                raise UserError("self_play takes one agent. Add other opponents from a callback.")
+            self.pool = OpponentPool(self_play, *next(iter(self.agents.items())), fleet)
+
+    def _seat(self, given: dict[str, Any], lineup: list[str]) -> None:
+        agents = self.agents | {name: a for name, a in given.items() if isinstance(a, Agent)}
+        if len(set(map(id, agents.values()))) < len(agents):
+            raise UserError("One agent has two names. To share it, let policy_for give one name.")
+        policies = cast(self.given | given, self._fleet.info, [lineup])
+        for name in given:
+            policies[name].refresh()
+            self._fleet.seat(name, policies[name], records=name in agents)
+        self.given, self.agents = self.given | given, agents
+
+    def add(self, name: str, item: Any, policy_for: PolicyFor) -> None:
+        if not isinstance(name, str) or not name or name in self._fleet.policies:
+            raise UserError(f"A new policy needs a new name, but {name!r} is empty or taken.")
+        if bool(self.pool) == bool(policy_for):
+            raise UserError("add_policy needs policy_for, except in self-play, which takes none.")
+        if self.pool:
+            self._seat({name: item}, [name] * len(self.lineup))
+            self.pool.admit(name)
+        else:
+            lineup = make_lineup(self._fleet.info, [*self.given, name], policy_for)
+            self._seat({name: item}, lineup)
+            self.lineup, self._fleet.seating = lineup, [[lineup]]
+
+    def state(self) -> dict[str, Any]:
+        """All but the steps that agents hold."""
+        frozen: dict[str, Any] = {}
+        for name in [name for name in self.given if name not in self.agents]:
+            policy = self._fleet.policies[name]
+            kind = "random" if isinstance(policy, RandomPolicy) else "scripted"
+            frozen[name] = loading.freeze(policy) if isinstance(policy, NetworkPolicy) else kind
+        return {
+            "agents": {name: agent.state() for name, agent in self.agents.items()},
+            "frozen": frozen,
+            "names": list(self.given),
+            "lineup": self.lineup,
+            "pool": self.pool and self.pool.state(),
+        }
+
+    def differences(self, tree: dict[str, Any]) -> list[str]:
+        stored = tree["agents"]
+        found = [f"the run has no policy {n!r}" for n in self.given if n not in tree["names"]]
+        for name in self.given.keys() & tree["names"]:
+            if (name in stored) != (name in self.agents):
+                found.append(f"the policy {name!r} learns in one and not in the other")
+            elif name in stored:
+                own = loading.differences(
+                    stored[name]["description"], self.agents[name].description()
+                )
+                found += [f"for {name!r}, {text}" if name else text for text in own]
+        return found
+
+    def restore(self, tree: dict[str, Any]) -> None:
+        """Policies that a callback added are rebuilt, with the first agent's factories."""
+        factories, added = next(iter(self.agents.values())).factories, {}
+        for name in tree["names"]:
+            state = tree["frozen"].get(name)
+            if name in tree["agents"] and name not in self.given:
+                added[name] = loading.build(name, tree["agents"][name]["description"], factories)
+            elif isinstance(state, dict) and not self._follows_a_learner(name):
+                passed = getattr(self.given.get(name), "agent", None)
+                known = [passed] if passed else list(self.agents.values())
+                added[name] = loading.thaw(name, state, known, factories)
+            elif name not in self.given:
+                if state == "scripted":
+                    raise UserError(f"A script cannot be stored. Pass the policy {name!r} again.")
+                added[name] = state
+        self.lineup = tree["lineup"]
+        self._seat(added, self.lineup)
+        for name, agent in self.agents.items():
+            agent.restore(tree["agents"][name])
+        self._fleet.seating = [[self.lineup]]
+        if self.pool:
+            self.pool.restore(tree["pool"])
+
+    def _follows_a_learner(self, name: str) -> bool:
+        return any(self.given.get(name) is agent.policy for agent in self.agents.values())

@@ -1,0 +1,36 @@
+"""Settings of a run. Like the agents' configs, they become flags."""
+
+import dataclasses
+
+from tfagents_lite.agents.configs import Settings, setting
+from tfagents_lite.collectors.fleet import MAX_RESTARTS, WORKER_TIMEOUT
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RunSettings(Settings):
+    steps: int = setting(100_000, "Environment steps of the whole run.", 1)
+    seed: int | None = setting(None, "Seeds environments and exploration. Unset: the agent's.")
+    num_envs: int = setting(1, "Environments that are stepped together.", 1)
+    num_workers: int = setting(0, "Processes that share the environments. 0: none.")
+    ray_address: str | None = setting(
+        None, "Run the workers on Ray: local, or a cluster's address."
+    )
+    overlap: bool = setting(False, "DQN and SAC: collect while learning, one collection behind.")
+    worker_timeout: float = setting(WORKER_TIMEOUT, "Seconds until a worker counts as hung.", 1e-3)
+    max_restarts: int = setting(MAX_RESTARTS, "How often lost workers are replaced.")
+    log_every: int = setting(2_000, "Steps between rows of metrics.", 1)
+    eval_every: int | None = setting(None, "Steps between evaluations. Unset: none.", 1)
+    eval_episodes: int = setting(10, "Episodes of one evaluation.", 1)
+    checkpoint_every: int = setting(20_000, "Steps between checkpoints.", 1)
+    keep_checkpoints: int = setting(3, "Latest checkpoints that are kept.", 2)
+    progress: bool = setting(True, "Show a progress bar.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SelfPlay(Settings):
+    """Opponents come from a pool of frozen snapshots and a random player."""
+
+    win_rate: float = setting(0.7, "A snapshot joins at this win rate; a draw is half.", 0, 1)
+    min_games: int = setting(200, "The latest games that the win rate is taken over.", 1)
+    max_interval: int = setting(50_000, "Steps after which a snapshot joins in any case.", 1)
+    pool_size: int = setting(8, "Most snapshots in the pool; the oldest leaves.", 1)

@@ -1,0 +1,83 @@
+"""Records an episode as a GIF or MP4."""
+
+import base64
+import contextlib
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfagents_lite.environments.base import Environment, Event
+from tfagents_lite.environments.making import EnvRecipe, as_source, is_ready_made, open_environment
+from tfagents_lite.errors import UserError, require
+from tfagents_lite.training.evaluation import evaluate
+
+MOST_FRAMES = 300
+
+
+@dataclasses.dataclass(frozen=True)
+class Video:
+    """Shows itself in a notebook."""
+
+    path: Path
+
+    def _repr_html_(self) -> str:
+        data = base64.b64encode(self.path.read_bytes()).decode()
+        if self.path.suffix.lower() == ".gif":
+            return f'<img src="data:image/gif;base64,{data}">'
+        return f'<video controls autoplay loop muted src="data:video/mp4;base64,{data}"></video>'
+
+
+class _Filming(Environment):
+    """Films the first episode. A long one keeps every second frame, then every fourth."""
+
+    def __init__(self, inner: Environment) -> None:
+        super().__init__(inner.env)
+        self.info, self._inner = inner.info, inner
+        self.frames: list[np.ndarray] = []
+        self.stride, self._steps = 1, 0
+
+    def reset(self, seed: int) -> list[Event]:
+        events = self._inner.reset(seed)
+        if not self.frames:
+            self._film()
+        return events
+
+    def step(self, actions: dict[int, Any]) -> list[Event]:
+        events = self._inner.step(actions)
+        self._steps += 1
+        if self._steps % self.stride == 0:
+            self._film()
+        return events
+
+    def _film(self) -> None:
+        frame = self.env.render() if getattr(self.env, "render_mode", None) == "rgb_array" else None
+        if not isinstance(frame, np.ndarray):
+            raise UserError('a video needs one environment with render_mode="rgb_array".')
+        self.frames.append(frame.copy())
+        if len(self.frames) > MOST_FRAMES:
+            self.frames, self.stride = self.frames[::2], 2 * self.stride
+
+
+def record_video(policy: Any, env: Any, path: str | os.PathLike[str], **options: Any) -> Video:
+    """Plays one episode, with the options of `evaluate`, into a .gif or .mp4 file."""
+    path, source = Path(path), as_source(env)
+    if path.suffix.lower() not in (".gif", ".mp4"):
+        raise UserError(f"A video's name must end in .gif or .mp4, but is {path.name!r}.")
+    imageio = require("imageio.v3", extra="video")
+    if isinstance(source, EnvRecipe):
+        source = EnvRecipe(
+            source.name, source.kwargs | {"render_mode": "rgb_array"}, source.wrappers
+        )
+    filming = _Filming(open_environment(source))
+    with contextlib.nullcontext() if is_ready_made(source) else contextlib.closing(filming.env):
+        evaluate(policy, filming, episodes=1, **options)
+    rate = filming.env.metadata.get("render_fps", 30) / filming.stride
+    timing = {"duration": 1000 / rate, "loop": 0}
+    if path.suffix.lower() == ".mp4":
+        timing = {"fps": rate, "macro_block_size": 2}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    imageio.imwrite(path.resolve(), filming.frames, **timing)
+    return Video(path)
