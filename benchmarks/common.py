@@ -4,6 +4,8 @@ The peers' interpreter imports this module too, so it needs only the standard li
 """
 
 import argparse
+import collections
+import contextlib
 import json
 import os
 import queue
@@ -22,6 +24,8 @@ RESULTS = REPO / "runs" / "benchmarks"
 TRAIN = (sys.executable, "-m", "tfagents_lite.bin.train")
 EVAL = (sys.executable, "-m", "tfagents_lite.bin.eval")
 _MARK = "benchmark result: "
+_TURN = "benchmark turn over"
+TURN_SECONDS = 0.4
 
 Result = dict[str, Any]
 Item = TypeVar("Item")
@@ -39,7 +43,9 @@ class Stopwatch:
     second, and the timed part is at least `seconds` long.
     """
 
-    def __init__(self, seconds: float, idle_steps: int = 0):
+    def __init__(self, seconds: float, idle_steps: int = 0, in_turns: bool = False):
+        self._in_turns = in_turns
+        self._turn_ends = 0.0
         self._seconds = seconds
         self._idle_steps = idle_steps
         self._start: tuple[float, int] | None = None
@@ -57,6 +63,10 @@ class Stopwatch:
                 self._start = now, steps
         elif (elapsed := now - self._start[0]) >= self._seconds:
             self.steps_per_second = (steps - self._start[1]) / elapsed
+        if self._in_turns and self._start and now >= self._turn_ends and not self.steps_per_second:
+            wait_for_turn()
+            self._start = self._start[0] + time.monotonic() - now, self._start[1]
+            self._turn_ends = time.monotonic() + TURN_SECONDS
         return self.steps_per_second is not None
 
     def repeat(self, cycle: Callable[[], int]) -> float:
@@ -156,6 +166,56 @@ def run(command: Sequence[str], core: int | None = None) -> Finished:
         return Finished(stdout.read(), seconds, usage.ru_utime + usage.ru_stime)
 
 
+def _calling(function: Callable[..., Result], args: Sequence[Any], python: str | None) -> list[str]:
+    module = Path(function.__code__.co_filename).stem  # Its `__module__` may be "__main__".
+    code = (
+        f"import json, sys; from benchmarks.{module} import {function.__name__} as f; "
+        f"print({_MARK!r} + json.dumps(f(*json.loads(sys.argv[1]))))"
+    )
+    return [python or sys.executable, "-c", code, json.dumps(args)]
+
+
+def call_in_turns(
+    function: Callable[..., Result], calls: Sequence[tuple[Sequence[Any], str | None]], core: int
+) -> list[Result]:
+    """Like `call` for each (arguments, interpreter), but the processes take turns on the core.
+
+    A machine's speed drifts from minute to minute, and short turns let that hit all alike. A turn
+    ends when the process calls `wait_for_turn`. Each result also says when it was `started_at`.
+    """
+    children: dict[int, subprocess.Popen[str]] = {}
+    results: list[Result] = [{} for _ in calls]
+    waiting = collections.deque(range(len(calls)))
+    with contextlib.ExitStack() as stack:
+        errors = stack.enter_context(tempfile.TemporaryFile("w+"))
+        while waiting:
+            i = waiting.popleft()
+            if i in children:
+                print(file=children[i].stdin, flush=True)
+            else:
+                command, pipe = pinned(_calling(function, *calls[i]), core), subprocess.PIPE
+                results[i]["started_at"] = time.monotonic()
+                children[i] = subprocess.Popen(
+                    command, cwd=REPO, stdin=pipe, stdout=pipe, stderr=errors, text=True
+                )
+                stack.callback(children[i].kill)
+            line = next((x for x in children[i].stdout or () if x.startswith((_MARK, _TURN))), "")
+            if not line:
+                errors.seek(0)
+                raise ChildError(f"{calls[i][0]} failed:\n{''.join(errors.readlines()[-20:])}")
+            if line.startswith(_TURN):
+                waiting.append(i)
+            else:
+                results[i] |= json.loads(line.removeprefix(_MARK))
+                children[i].wait()
+    return results
+
+
+def wait_for_turn() -> None:
+    print(_TURN, flush=True)
+    input()
+
+
 def call(
     function: Callable[..., Result],
     *args: Any,
@@ -163,12 +223,7 @@ def call(
     core: int | None = None,
 ) -> Result:
     """Returns `function(*args)` from a fresh process, so that no measurement warms up another."""
-    module = Path(function.__code__.co_filename).stem  # Its `__module__` may be "__main__".
-    code = (
-        f"import json, sys; from benchmarks.{module} import {function.__name__} as f; "
-        f"print({_MARK!r} + json.dumps(f(*json.loads(sys.argv[1]))))"
-    )
-    output = run([python or sys.executable, "-c", code, json.dumps(args)], core).stdout
+    output = run(_calling(function, args, python), core).stdout
     # Libraries print too, Ray even after the result.
     return json.loads(output.rpartition(_MARK)[2].splitlines()[0])
 

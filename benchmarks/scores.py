@@ -20,7 +20,7 @@ from benchmarks.common import Result
 EPISODES = 100
 EVAL_SEED = 1000
 # Eval imports no code that a run's files name, so it needs these flags again.
-REPEATED_FLAGS = ("--env", "--env_kwargs", "--env_wrappers", "--network")
+REPEATED_FLAGS = ("--env", "--env_kwargs", "--env_wrappers", "--network", "--override")
 TWO_CAR_TIME_LIMIT = 200
 
 # Evaluates the trained policy with extra flags, and returns what `tfagents-eval --json` prints.

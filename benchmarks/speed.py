@@ -1,11 +1,11 @@
 """Training speed beside Stable-Baselines3 (sb3-contrib for the LSTM) and SBX.
 
-Each measurement has its own process on one core. Rates are environment steps per second over whole
-cycles of collecting and updating, after warm-up. Start-up runs from the start of the process to the
-end of the first update. Sides that are left out are shown from their last stored measurement.
+Each side has its own process, and a workload's sides take short turns on one core. Rates are
+environment steps per second over whole cycles of collecting and updating, after warm-up. Start-up
+runs from the start of the process to the end of the first update.
+Sides that are left out are shown from their last stored measurement.
 """
 
-import time
 from typing import Any
 
 from benchmarks import common, workloads
@@ -28,7 +28,7 @@ def sides_of(name: str) -> list[str]:
 
 def measure(name: str, side: str, seconds: float) -> Result:
     workload = WORKLOADS[name]
-    stopwatch = common.Stopwatch(seconds, idle_steps=workload.config.get("warmup_steps", 0))
+    stopwatch = common.Stopwatch(seconds, workload.config.get("warmup_steps", 0), in_turns=True)
     if side == "tfl":
         import tfagents_lite as tfl
 
@@ -100,12 +100,15 @@ def main() -> None:
     parser.add_argument("--table", action="store_true", help="only print the stored results")
     args = parser.parse_args()
 
-    for name in () if args.table else args.workloads:
-        for side in (side for side in sides_of(name) if side in args.sides):
-            python = None if side == "tfl" else args.peer_python
-            start = time.monotonic()
-            result = common.call(measure, name, side, args.seconds, python=python, core=args.core)
-            result["startup_seconds"] = result.pop("ready_at") - start
+    for base in () if args.table else [name for name in args.workloads if name not in VARIANTS]:
+        names = [base, *(n for n in args.workloads if VARIANTS.get(n, ("",))[0] == base)]
+        runs = [(name, side) for name in names for side in sides_of(name) if side in args.sides]
+        calls = [
+            ((name, side, args.seconds), None if side == "tfl" else args.peer_python)
+            for name, side in runs
+        ]
+        for (name, side), result in zip(runs, common.call_in_turns(measure, calls, args.core)):
+            result["startup_seconds"] = result.pop("ready_at") - result.pop("started_at")
             common.save(f"speed/{name}-{side}", result)
             common.log(f"{name}, {SIDES[side]}: {result['steps_per_second']:,.0f} steps/s")
 

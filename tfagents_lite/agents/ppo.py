@@ -133,7 +133,8 @@ class PPO(Agent):
         size = min(CHUNK_FRAMES, next_power_of_two(2 * batch.steps))
         chunks = (np.arange(-(-count // size) * size) % count).reshape(-1, size)
         parts = [
-            self._assess([c[rows] for c in batch.frames], action=actions[rows]) for rows in chunks
+            self._assess([c.take(rows, axis=0) for c in batch.frames], action=actions[rows])
+            for rows in chunks
         ]
         value, log_prob = (np.concatenate([p[key] for p in parts]) for key in ("value", "log_prob"))
         next_value, last = value[here + 1], np.zeros(batch.steps, bool)

@@ -120,7 +120,7 @@ class Game:
                 if reward.__class__ is not float or not -LARGEST_FLOAT32 < reward < LARGEST_FLOAT32:
                     reward = _as_reward(reward)
                 if end and observation is None:
-                    frame = stream.frames[-1] if stream.frames else []
+                    frame = stream.frame
                 else:
                     frame = interface.frame(observation, mask, stream.state, end != RUNNING)
                     if interface.central and seat.records:
@@ -131,14 +131,15 @@ class Game:
                 raise (
                     UserError(f"for {players[player]!r}, {error}") if players[1:] else error
                 ) from None
-            for array in frame[: interface.state_at]:
+            for array in frame[: interface.illegal_at]:
                 self._digest = zlib.crc32(array, self._digest)
             stream.total += reward
-            if stream.frames:  # What a player earns before its first move follows no action.
+            if stream.frame:  # What a player earns before its first move follows no action.
                 stream.rewards.append(reward)
                 if interface.feeds_reward:
                     stream.state[-1] = reward
-            stream.frames.append(frame)
+            stream.frame = frame
+            stream.arrays += frame
             if end:
                 self._close(stream, end)
             else:
@@ -188,7 +189,7 @@ class Game:
             "totals": [stream.total for stream in self._streams.values()],
             "actions": [[player, np.array(actions)] for player, actions in self._log.items()],
             "memories": [
-                np.array([stream.frames[0][stream.seat.interface.state_at], stream.state])
+                np.array([stream.frame[stream.seat.interface.state_at], stream.state])
                 for stream in self._streams.values()
             ],
         }
@@ -229,6 +230,7 @@ class Game:
         if self._digest != state["digest"] or [s.total for s in streams] != state["totals"]:
             return False
         for stream, (before, after) in zip(streams, state["memories"]):
-            stream.frames[0][stream.seat.interface.state_at] = before.copy()
+            at = stream.seat.interface.state_at
+            stream.frame[at] = stream.arrays[at] = before.copy()
             stream.state = after.copy()
         return True

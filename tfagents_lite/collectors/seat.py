@@ -51,7 +51,8 @@ class Stream:
         self.state = seat.interface.initial_state()
         self.seen: Any = None
         self.decision = self.state
-        self.frames: list[Frame] = []
+        self.frame: Frame = []  # The latest.
+        self.arrays: list[np.ndarray] = []  # Flat, to spare the garbage collector a list a step.
         self.actions: list[np.ndarray] = []
         self.rewards: list[float] = []
         self.offset = 0
@@ -61,9 +62,9 @@ class Stream:
         """Hands over the complete steps. A move that still awaits its outcome stays."""
         count = len(self.rewards)
         piece = Piece(
-            self.frames, self.actions[:count], self.rewards, self.episode, self.offset, end
+            self.arrays, self.actions[:count], self.rewards, self.episode, self.offset, end
         )
-        self.frames, self.actions, self.rewards = self.frames[-1:], self.actions[count:], []
+        self.arrays, self.actions, self.rewards = list(self.frame), self.actions[count:], []
         self.offset += count
         return piece
 
@@ -87,7 +88,7 @@ class Seat:
         for block, streams in self.waiting.items():
             frames, seen = [self._idle] * self._rows, [None] * self._rows
             for stream in streams:
-                frames[stream.row], seen[stream.row] = stream.frames[-1], stream.seen
+                frames[stream.row], seen[stream.row] = stream.frame, stream.seen
             noise = self._noise.get(block)
             if noise is None or noise[0] != period:
                 noise = self._noise[block] = period, self._draw(block, period)

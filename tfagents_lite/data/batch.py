@@ -8,7 +8,7 @@ import numpy as np
 
 from tfagents_lite import quiet
 from tfagents_lite.errors import UserError
-from tfagents_lite.specs.interface import Frame, Interface, stack, widen
+from tfagents_lite.specs.interface import Interface, stack, widen
 from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec
 
 RUNNING, TERMINATED, TRUNCATED = 0, 1, 2
@@ -17,7 +17,7 @@ RUNNING, TERMINATED, TRUNCATED = 0, 1, 2
 class Piece(NamedTuple):
     """Consecutive steps of one player in one episode, as they were gathered."""
 
-    frames: list[Frame]  # One more than there are steps.
+    arrays: list[np.ndarray]  # The frames end to end; there is one more than there are steps.
     actions: list[np.ndarray]
     rewards: list[float]
     episode: int
@@ -48,18 +48,18 @@ class SequenceBatch:
 
     @classmethod
     def from_pieces(cls, interface: Interface, pieces: Sequence[Piece]) -> "SequenceBatch":
-        frames: list[Frame] = []
+        arrays: list[np.ndarray] = []
         actions: list[np.ndarray] = []
         rewards: list[float] = []
         splits = [0]
         for piece in pieces:
-            frames += piece.frames
+            arrays += piece.arrays
             actions += piece.actions
             rewards += piece.rewards
             splits.append(len(rewards))
         columns = interface.columns
         if pieces:
-            stacked = [stack(rows, c.variable) for rows, c in zip(zip(*frames), columns)]
+            stacked = [stack(arrays[i :: len(columns)], c.variable) for i, c in enumerate(columns)]
         else:
             stacked = [stack([c.zeros()], c.variable)[:0] for c in columns]
         illegal = stacked[interface.illegal_at]
@@ -68,7 +68,7 @@ class SequenceBatch:
         return cls(
             interface,
             stacked,
-            np.array(actions, np.float32).reshape(-1, interface.action.size),
+            np.concatenate(actions or [[]], dtype=np.float32).reshape(-1, interface.action.size),
             np.array(rewards, np.float32),
             np.array(splits),
             *np.array([piece[3:] for piece in pieces], np.int64).reshape(-1, 3).T,

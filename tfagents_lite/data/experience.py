@@ -47,6 +47,6 @@ def to_batch(experience: Experience, interface: Interface) -> SequenceBatch:
         zip(*fields.values())
     ):
         end = TERMINATED if terminated else TRUNCATED if truncated else RUNNING
-        frames = [interface.frame(now, None, state), interface.frame(later, None, state, True)]
+        frames = interface.frame(now, None, state) + interface.frame(later, None, state, True)
         pieces.append(Piece(frames, [interface.action.encode(action)], [reward], row, 0, end))
     return SequenceBatch.from_pieces(interface, pieces)

@@ -25,10 +25,14 @@ class Packed(NamedTuple):
 def pack(batch: SequenceBatch, length: int) -> Packed:
     """Pads to a power of two of rows. Only the last used row and those after it hold padding."""
     used = -(-batch.steps // length)
-    splits = np.minimum(np.arange(used + 1) * length, batch.steps)
-    ragged = quiet.tensorflow().RaggedTensor
-    rows = ragged.from_row_splits(np.arange(batch.steps), splits, validate=False)
-    steps = rows.to_tensor(default_value=-1, shape=(next_power_of_two(used), length)).numpy()
+    shape = (next_power_of_two(used), length)
+    if length == 1:  # Without memory, flat steps need no ragged round trip.
+        steps = np.append(np.arange(used), np.full(shape[0] - used, -1))[:, None]
+    else:
+        splits = np.minimum(np.arange(used + 1) * length, batch.steps)
+        ragged = quiet.tensorflow().RaggedTensor
+        rows = ragged.from_row_splits(np.arange(batch.steps), splits, validate=False)
+        steps = rows.to_tensor(default_value=-1, shape=shape).numpy()
     starts = np.zeros(batch.steps + 1, bool)
     starts[batch.row_splits] = True
     restart = starts[steps]

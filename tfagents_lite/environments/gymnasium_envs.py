@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode, utils
 
-from tfagents_lite.data.batch import RUNNING, TERMINATED
+from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED
 from tfagents_lite.environments.base import EnvInfo, Environment, Event, ending, name_of
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.interface import MASK_KEY
@@ -41,7 +41,7 @@ class SingleEnvironment(Environment):
         if terminated:
             return [(0, observation, None, reward, TERMINATED)]
         mask = self._masks() if self._masks else info.get(MASK_KEY)
-        return [(0, observation, mask, reward, ending(False, truncated))]
+        return [(0, observation, mask, reward, TRUNCATED if truncated else RUNNING)]
 
 
 def _entry(info: dict[Any, Any], key: Any, row: int) -> Any:

@@ -8,6 +8,7 @@ import tf_keras
 
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks.blueprint import Blueprint, Slot
+from tfagents_lite.networks.dense import Dense
 from tfagents_lite.networks.distributions import ActionDistribution, rule_out
 from tfagents_lite.networks.encoders import ELEMENT_WIDTH, Encoder, join
 from tfagents_lite.networks.joint import Branches
@@ -17,21 +18,8 @@ from tfagents_lite.networks.tracking import Part
 LOG_STD_RANGE = (-20.0, 2.0)
 
 
-def _dense(blueprint: Blueprint, width: int, gain: float, activation: Any = None) -> Any:
-    initializers = tf_keras.initializers
-    if blueprint.orthogonal:
-        return tf_keras.layers.Dense(width, activation, True, initializers.Orthogonal(gain))
-    return FanInDense(width, activation)
-
-
-class FanInDense(tf_keras.layers.Dense):
-    """Kernel and bias start uniform within 1 / sqrt(inputs), as published DQN and SAC runs do."""
-
-    def build(self, input_shape: Any) -> None:
-        limit = input_shape[-1] ** -0.5
-        self.kernel_initializer = tf_keras.initializers.RandomUniform(-limit, limit)
-        self.bias_initializer = tf_keras.initializers.RandomUniform(-limit, limit)
-        super().build(input_shape)
+def _dense(blueprint: Blueprint, width: int, gain: float, activation: Any = None) -> Dense:
+    return Dense(width, activation, gain if blueprint.orthogonal else None)
 
 
 class Head(Part):

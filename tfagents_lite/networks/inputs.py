@@ -70,7 +70,7 @@ def _encode(spec: Any, columns: list[Any], hook: BoxHook, mask: Any) -> Any:
             flat = reshape_rows(first, first.shape.rank - len(spec.shape), [spec.n.size])
             return one_hot(flat, spec.n.ravel().tolist())
         case specs.TextSpec():
-            characters = tf.one_hot(first - 1, len(spec.characters))
+            characters = one_hot(first[..., None] - 1, [len(spec.characters)])
             return {"characters": characters, "mask": tf.cast(first > 0, tf.float32)}
         case specs.SequenceSpec():
             present = tf.cast(columns[-1], tf.float32)

@@ -91,7 +91,8 @@ class _Runtime:
         if self.loaded is None or self.loaded.weights is not parameters.weights:
             for index, span, shape in self.weights:
                 set_tensor(index, parameters.weights[span].reshape(shape))
-        set_tensor(self.exploration, np.array([parameters.exploration], np.float32))
+        if self.loaded is None or self.loaded.exploration != parameters.exploration:
+            set_tensor(self.exploration, np.array([parameters.exploration], np.float32))
         self.loaded = parameters
 
 

@@ -70,12 +70,15 @@ class _Program:
 
         traced = tf.function(run, jit_compile=jit, autograph=False)
         packed = tf.TensorSpec([sum(sizes)], tf.int32)
-        self.concrete = traced.get_concrete_function(packed, *(specs[i] for i in self.loose))
+        self._concrete = traced.get_concrete_function(packed, *(specs[i] for i in self.loose))
+        # The flat call skips the binding of arguments, which takes as long as a small update.
+        self._call = self._concrete.inference_fn.call_flat
+        self._captured = self._concrete.captured_inputs
 
     def __call__(self, arrays: list[Any]) -> dict[str, np.ndarray]:
         packed = np.concatenate([arrays[i].ravel().view(np.int32) for i in self.packed])
         inputs = [tf.constant(x) for x in (packed, *(arrays[i] for i in self.loose))]
-        flat = self.concrete(*inputs).numpy()
+        flat = np.asarray(self._call(*inputs, *self._captured)[0])
         return {name: flat[span].reshape(shape) for name, span, shape in self.outputs}
 
 

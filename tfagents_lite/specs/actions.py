@@ -91,7 +91,7 @@ class ActionLayout(Layout):
     def decode(self, vector: np.ndarray) -> Any:
         """Returns one action, inside the action space."""
         if self._lone_start is not None:
-            return int(vector[0]) + self._lone_start
+            return int(vector.item(0)) + self._lone_start
         pairs = zip(self.decode_leaves(vector), self.scales)
         return self.pack([a if scale or a.shape else int(a) for a, scale in pairs])
 

@@ -1,5 +1,7 @@
 """What a policy reads and writes, and the frames that carry it."""
 
+import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -112,6 +114,10 @@ class Interface:
 def stack(arrays: Sequence[np.ndarray], variable: bool) -> np.ndarray:
     """Stacks one column of several frames. A size that varies is padded to a power of two."""
     if not variable:
+        first = arrays[0]
+        # Frames without a mask share one array, and frames without a memory hold an empty one.
+        if not first.size or all(map(operator.is_, arrays, itertools.repeat(first))):
+            return first[None] if len(arrays) == 1 else first[None].repeat(len(arrays), axis=0)
         return np.array(arrays)
     size = max(FEWEST_ELEMENTS, next_power_of_two(max(map(len, arrays))))
     stacked = np.zeros((len(arrays), size, *arrays[0].shape[1:]), arrays[0].dtype)

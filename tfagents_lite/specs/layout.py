@@ -44,7 +44,7 @@ class Layout:
     def __init__(self, spec: Any, root: str) -> None:
         nest = quiet.tensorflow().nest
         self.spec = spec
-        self.root = root
+        self._is_leaf = isinstance(spec, Spec)
         self.leaves: list[Any] = nest.flatten(spec)
         self.skeleton = nest.pack_sequence_as(spec, list(range(len(self.leaves))))
         self.paths = [path for _, path in sorted(_walk(self.skeleton))]
@@ -81,11 +81,15 @@ class Layout:
 
     def store(self, nest: Any) -> list[np.ndarray]:
         """Checks a nest of values and copies it into one array per column."""
-        if isinstance(self.spec, Spec):
-            return self._store_leaf(0, nest)
-        arrays = []
-        for position in range(len(self.leaves)):
-            arrays += self._store_leaf(position, self.pick(nest, position))
+        position, arrays = 0, []
+        try:
+            if self._is_leaf:
+                return self.spec.store(nest)
+            for position, leaf in enumerate(self.leaves):
+                arrays += leaf.store(self.pick(nest, position))
+        except (ValueError, TypeError) as error:
+            cause = str(error).removeprefix(f"{self.labels[position]} ").rstrip(".")
+            raise UserError(f"{self.labels[position]} {cause}.") from None
         return arrays
 
     def unstack(self, nest: Any) -> list[Any]:
@@ -95,12 +99,6 @@ class Layout:
             sizes = ", ".join(f"{name}: {len(v)}" for name, v in zip(self.labels, batched))
             raise UserError(f"The leaves hold different numbers of values ({sizes}).")
         return [self.pack(values) for values in zip(*batched)]
-
-    def _store_leaf(self, position: int, value: Any) -> list[np.ndarray]:
-        try:
-            return self.leaves[position].store(value)
-        except (ValueError, TypeError) as error:
-            raise UserError(f"{self.labels[position]} {str(error).rstrip('.')}.") from None
 
 
 def describe(spec: Any) -> dict[str, Any]:

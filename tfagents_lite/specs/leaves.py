@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from tfagents_lite.errors import UserError
 
+_FLOAT32 = np.dtype(np.float32)
+
 
 class Column(NamedTuple):
     """One of the arrays that hold a value. A leading size of None varies from step to step."""
@@ -84,11 +86,22 @@ class BoxSpec(Spec):
         self.low = np.broadcast_to(np.asarray(low, np.float64), self.shape)
         self.high = np.broadcast_to(np.asarray(high, np.float64), self.shape)
         self._stored: type = np.uint8 if self.dtype == np.uint8 else np.float32
+        is_short = self._stored is np.float32 and len(self.shape) == 1 and self.shape[0] <= 32
+        self._short_shape = self.shape if is_short else None
 
     def columns(self) -> list[Column]:
         return [Column("", self.shape, self._stored)]
 
     def store(self, value: Any, leading: tuple[int, ...] = ()) -> list[np.ndarray]:
+        # The commonest observation, a short and sound float32 vector, takes the fewest calls.
+        if (
+            value.__class__ is np.ndarray
+            and value.dtype is _FLOAT32
+            and value.shape == self._short_shape
+            and not leading
+            and math.isfinite(sum(value.tolist()))
+        ):
+            return [value.copy()]
         given = _numbers(value, leading + self.shape)
         if self._stored is np.float32:
             array = given.astype(np.float32, order="C")
@@ -129,20 +142,19 @@ class DiscreteSpec(Spec):
         self.start = np.broadcast_to(np.asarray(start, np.int64), self.shape)
         self.dtype = np.dtype(dtype)
         self.binary = binary
+        self._lone_range = range(0) if self.shape else range(self.start, self.start + self.n)
 
     def columns(self) -> list[Column]:
         return [Column("", self.shape, np.int32, _plain(self.start))]
 
     def store(self, value: Any) -> list[np.ndarray]:
+        if isinstance(value, int | np.integer) and int(value) in self._lone_range:
+            return [np.array(int(value) - self._lone_range.start, np.int32)]
         given = _numbers(value, self.shape)
         if given.dtype.kind == "f":
             _check_finite(given)
         index = given - self.start
-        if self.shape:
-            outside = ((index < 0) | (index >= self.n) | (index % 1 != 0)).any()
-        else:
-            outside = index.item() not in range(self.n)
-        if outside:
+        if ((index < 0) | (index >= self.n) | (index % 1 != 0)).any():
             raise ValueError(f"is {given.tolist()!s:.60}, outside {self}")
         return [np.asarray(index, np.int32, order="C")]
 

@@ -1,0 +1,18 @@
+"""Shared test settings."""
+
+import os
+
+from hypothesis import settings
+
+from tfagents_lite import quiet
+
+os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+# Tiny networks gain nothing from threads, and test processes run side by side.
+quiet.tensorflow().config.threading.set_intra_op_parallelism_threads(1)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full-cross", action="store_true", help="Run every conformance case.")

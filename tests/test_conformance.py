@@ -1,0 +1,163 @@
+"""Every agent with every kind of space, mask, network, memory and number of players.
+
+By default the cases cover every pair of choices; `--full-cross` runs all combinations.
+"""
+
+import itertools
+import random
+
+import keras
+import numpy as np
+import tensorflow as tf
+import tf_keras
+from gymnasium import spaces
+
+import tfagents_lite as tfl
+from tests.tasks import UNIT, Sampled, draw_mask, is_legal
+
+OBSERVATIONS = {
+    "nested": lambda: spaces.Dict(
+        where=spaces.Box(-5, 5, (2, 2), np.float64),
+        rest=spaces.Tuple(
+            [
+                spaces.Discrete(3, start=5),
+                spaces.MultiDiscrete([[2, 3]]),
+                spaces.MultiBinary([2, 1]),
+            ]
+        ),
+    ),
+    "image": lambda: spaces.Box(0, 255, (2, 8, 9), np.uint8),
+    "sequence": lambda: spaces.Sequence(spaces.Dict(at=UNIT, kind=spaces.Discrete(2))),
+    "graph": lambda: spaces.Dict(map=spaces.Graph(UNIT, spaces.Discrete(2)), fuel=UNIT),
+    "text_one_of": lambda: spaces.Tuple(
+        [spaces.Text(4, charset="abc"), spaces.OneOf([UNIT, spaces.Discrete(3)])]
+    ),
+}
+ACTIONS = {
+    "discrete": lambda: spaces.Discrete(4, start=-1),
+    "choices": lambda: spaces.Dict(
+        grid=spaces.MultiDiscrete([[2, 3]], start=[[1, 0]], dtype=np.int32),
+        rest=spaces.Tuple([spaces.MultiBinary(2), spaces.Discrete(2)]),
+    ),
+    "box": lambda: spaces.Box(np.float32([0, -np.inf, 2]), np.float32([1, 3, 2])),
+    "mixed": lambda: spaces.Dict(gear=spaces.Discrete(3), count=spaces.Box(0, 4, (2,), np.int32)),
+}
+
+
+def _flat(observation):
+    """Something that any padded nest allows: the mean of each leaf."""
+    leaves = [tf.cast(leaf, tf.float32) for leaf in tf.nest.flatten(observation)]
+    return tf.stack([tf.reduce_mean(x, range(1, x.shape.rank)) for x in leaves], axis=1)
+
+
+def keras_network(flavour):
+    class Network(flavour.Model):
+        def __init__(self):
+            super().__init__()
+            layers = flavour.layers
+            self.stack = [layers.Dense(6), layers.BatchNormalization(), layers.Dropout(0.3)]
+
+        def call(self, observation, training=False):
+            values = self.stack[0](_flat(observation))
+            for layer in self.stack[1:]:
+                values = layer(values, training=training)
+            return values
+
+    return Network
+
+
+class PlainModule(tf.Module):
+    kernel = None
+
+    def __call__(self, observation):
+        values = _flat(observation)
+        if self.kernel is None:
+            self.kernel = tf.Variable(tf.random.normal((values.shape[1], 5)))
+        return tf.tanh(values @ self.kernel)
+
+
+NETWORKS = {
+    "default": None,
+    "tf_keras": keras_network(tf_keras),
+    "keras3": keras_network(keras),
+    "module": PlainModule,
+}
+DIMENSIONS = {
+    "agent": ["DQN", "PPO", "SAC"],
+    "observation": list(OBSERVATIONS),
+    "action": list(ACTIONS),
+    "masks": [None, "observation", "info", "method"],
+    "network": list(NETWORKS),
+    "memory": [None, "lstm", "gru"],
+    "slots": [None, "shared", "separate"],
+}
+
+
+def is_possible(case):
+    if case["action"] == "box" and case["masks"]:
+        return False
+    if case["slots"] and case["masks"] == "observation":  # Tested with the Tuple agents.
+        return False
+    return case["agent"] != "DQN" or case["action"] in ("discrete", "choices")
+
+
+def covering_pairs(cases):
+    def pairs(case):
+        return set(itertools.combinations(case.items(), 2))
+
+    candidates = [(case, pairs(case)) for case in cases]
+    random.Random(0).shuffle(candidates)
+    missing = set().union(*(own for _, own in candidates))
+    while missing:
+        case, own = max(candidates, key=lambda candidate: len(candidate[1] & missing))
+        missing -= own
+        yield case
+
+
+def pytest_generate_tests(metafunc):
+    crossed = (dict(zip(DIMENSIONS, values)) for values in itertools.product(*DIMENSIONS.values()))
+    cases = list(filter(is_possible, crossed))
+    if not metafunc.config.getoption("--full-cross"):
+        cases = list(covering_pairs(cases))
+    metafunc.parametrize("case", cases, ids=lambda case: "-".join(map(str, case.values())))
+
+
+def test_acts_legally_and_learns_with_finite_losses(case, caplog):
+    def make_env():
+        parts = [OBSERVATIONS[case["observation"]], ACTIONS[case["action"]]]
+        both = [spaces.Tuple([part(), part()]) if case["slots"] else part() for part in parts]
+        return Sampled(*both, masks=case["masks"])
+
+    options = {"rollout_steps": 16, "epochs": 2}
+    if case["agent"] != "PPO":
+        options = {"warmup_steps": 16, "train_every": 8, "n_step": 2, "burn_in": 1}
+        options["prioritized"] = case["masks"] in ("info", None)
+    config = getattr(tfl, f"{case['agent']}Config")(
+        hidden=(8,),
+        batch_size=16,
+        normalize_observations=True,
+        memory=case["memory"],
+        memory_size=4,
+        sequence_length=4,
+        feed_previous=case["memory"] == "gru",
+        multiagent_networks=case["slots"],
+        **options,
+    )
+    env = make_env()
+    kind, network = getattr(tfl, case["agent"]), NETWORKS[case["network"]]
+    agent = kind(env.observation_space, env.action_space, config, network=network)
+    before = agent.get_weights()
+
+    run = tfl.train(agent, make_env, steps=480, num_envs=2, log_every=96, progress=False)
+
+    assert all(np.isfinite(row["train/loss"]) for row in run.history)
+    assert any(not np.array_equal(a, b) for a, b in zip(before, agent.get_weights()))
+    # Sets come in a few sizes; nothing else may cause a second compilation of any program.
+    assert agent.compilations <= (8 if agent.interface.variable else 2)
+    assert "does not convert" not in caplog.text
+    state, (observation, _) = None, env.reset(seed=0)
+    for greedy in (True, False):
+        mask = draw_mask(env.action_space, np.random.default_rng(greedy))
+        action, state = agent.policy.act(observation, state, greedy=greedy, mask=mask, reward=1.0)
+        assert env.action_space.contains(action)
+        assert is_legal(env.action_space, action, mask)
