@@ -1,0 +1,95 @@
+"""The manual's samples run, its links resolve, and its flags and reference match the code."""
+
+import json
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+
+import tfagents_lite as tfl
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+NOTEBOOKS = sorted(ROOT.glob("colab/*.ipynb"))
+FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+MOST_STEPS = 1_300  # Past the default warm-up, so that DQN and SAC update.
+
+
+def blocks(page, language):
+    """Each block, moved down so that a traceback gives its line in the page."""
+    text = page.read_text(encoding="utf-8")
+    return [
+        "\n" * text.count("\n", 0, match.start(2)) + match[2]
+        for match in FENCE.finditer(text)
+        if match[1] == language
+    ]
+
+
+def prose(page):
+    text = page.read_text(encoding="utf-8")
+    if page.suffix == ".ipynb":
+        cells = json.loads(text)["cells"]
+        text = "\n".join("".join(c["source"]) for c in cells if c["cell_type"] == "markdown")
+    return FENCE.sub("", text)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)$", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.fixture(scope="module")
+def reference():
+    return runpy.run_path(str(ROOT / "docs/make_reference.py"))
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_samples_run(page, tmp_path, monkeypatch):
+    train = tfl.train
+
+    def short_train(*arguments, steps, **options):
+        # Ray starts only in its own tests, which confine it. Here its workers are local ones.
+        options.pop("ray_address", None)
+        run = train(*arguments, steps=min(steps, MOST_STEPS), **options)
+        assert run.history, "The sample trained nothing."
+        return run
+
+    monkeypatch.setattr(tfl, "train", short_train)
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    for block in blocks(page, "python"):
+        exec(compile(block, str(page), "exec"), namespace)
+    assert namespace.get("tfl") is tfl, "A page's samples import the toolkit themselves."
+
+
+@pytest.mark.parametrize("page", PAGES + NOTEBOOKS, ids=lambda page: page.name)
+def test_relative_links_resolve(page):
+    broken = []
+    for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose(page)):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(link)
+    assert not broken
+
+
+def test_commands_use_flags_and_run_specs_that_exist(reference):
+    script = "\n".join(block for page in PAGES for block in blocks(page, "sh"))
+    commands = re.findall(r"^\S*tfagents-(\w+) (.*)", script.replace("\\\n", " "), re.MULTILINE)
+    assert commands
+    for program, arguments in commands:
+        flags = reference["flags_of"](program)
+        known = {*flags, *(f"no{name}" for name in flags if flags[name].boolean), "help"}
+        for argument in shlex.split(arguments, comments=True):
+            name, _, value = argument.partition("=")
+            if name == "--flagfile":
+                assert (ROOT / value).is_file()
+            elif name.startswith("--"):
+                assert name[2:] in known, f"tfagents-{program} has no {name}"
+
+
+def test_the_reference_matches_the_code(reference):
+    stored = reference["PAGE"].read_text(encoding="utf-8")
+    assert stored == reference["render"](), "Run: python docs/make_reference.py"
