@@ -52,7 +52,7 @@ class Counters:
 class Agent(tf.Module, abc.ABC):
     """An algorithm says which networks it has, how it chooses an action, and how it learns."""
 
-    config_type: ClassVar[type]
+    config_type: ClassVar[Any]
     orthogonal: ClassVar[bool] = False
     adam_epsilon: ClassVar[float] = 1e-8
     explores_at_random: ClassVar[bool] = False
@@ -74,9 +74,10 @@ class Agent(tf.Module, abc.ABC):
     ) -> None:
         kind = type(self).__name__
         super().__init__(name=kind)
-        self.config = config = self.config_type() if config is None else config
-        if not isinstance(config, self.config_type):
+        self.config: Any = self.config_type() if config is None else config
+        if not isinstance(self.config, self.config_type):
             raise UserError(f"{kind} takes a {self.config_type.__name__}, not {config!r:.40}.")
+        config = self.config
         self.seed = check_count("seed", seed, 0)
         self.factories = {"network": network, "cell": cell, "optimizer": optimizer}
         for name, factory in self.factories.items():
@@ -177,7 +178,7 @@ class Agent(tf.Module, abc.ABC):
             state += [choices.one_hot(action[:, : layout.components])] if layout.sizes else []
             state += [action[:, layout.components :]] if layout.numbers else []
             state.append(tf.zeros_like(action[:, :1]))
-        if self.interface.points:
+        if self.interface.points and features.illegal is not None:
             stuck = tf.reduce_min(choices.total(1 - features.illegal), axis=1, keepdims=True) < 1
             action = tf.where(stuck, -1.0, action)
         return join([action, *state])
@@ -203,8 +204,8 @@ class Agent(tf.Module, abc.ABC):
         metrics = {name: float(total) / max(steps, 1) for name, total in outputs.items()}
         if not math.isfinite(sum(metrics.values())):
             raise DivergedError(
-                f"The update at step {self.steps:,} diverged: loss {metrics['loss']}, gradient norm "
-                f"{metrics['gradient_norm']}. Lower learning_rate, or scale rewards and observations."
+                f"The update at step {self.steps:,} diverged: loss {metrics['loss']}, gradient "
+                f"norm {metrics['gradient_norm']}. Lower learning_rate, or scale the inputs."
             )
         return TrainResult(metrics["loss"], metrics, steps)
 

@@ -122,7 +122,7 @@ class SAC(OffPolicyAgent):
             policy_loss = actor_loss + temperature_loss + self._penalty()
         # The critics, and an encoder shared with them, learn from the critic loss alone.
         learned, of_critic = self._optimizer.learned, set(map(id, self._critic_variables))
-        gradients = {}
+        gradients: dict[int, Any] = {}
         for loss, is_critic in ((critic_loss, True), (policy_loss, False)):
             variables = [v for v in learned if (id(v) in of_critic) == is_critic]
             gradients.update(zip(map(id, variables), tape.gradient(loss, variables)))

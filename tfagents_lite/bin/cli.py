@@ -41,7 +41,7 @@ def _help(text: str, flags: absl_flags.FlagValues) -> str:
     for section, members in flags.flags_by_module_dict().items():
         lines += ["", "Flags:" if "." in section or "/" in section else f"{section}:"]
         for flag in members:
-            shown = flag.default_as_str.strip("'") if flag.default else ""
+            shown = str(flag.default_as_str).strip("'") if flag.default else ""
             meaning = flag.help.partition(";\n    repeat")[0] + (shown and f" Default: {shown}.")
             head = f"  --{'[no]' if flag.boolean else ''}{flag.name} ".ljust(32)
             lines.append(

@@ -27,8 +27,8 @@ def define_env(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_multi_string(
         "env_wrappers",
         [],
-        'A class in gymnasium.wrappers or module:Class, then any arguments: TimeLimit {"max_episode_steps": 9}. '
-        "Repeat for more.",
+        "A class in gymnasium.wrappers or module:Class, then any arguments: "
+        'TimeLimit {"max_episode_steps": 9}. Repeat for more.',
         **where,
     )
 

@@ -81,7 +81,8 @@ def _evaluate(arguments: list[str]) -> None:
     cli.require_flags(FLAGS, arguments, "root_dir")
     tree = stored_run.read(FLAGS.root_dir, FLAGS.best)
     recipe = _recipe(tree.get("identity", {}).get("env"))
-    options = _players(tree, recipe) | {"env": recipe, "seed": FLAGS.seed, "greedy": FLAGS.greedy}
+    options = _players(tree, recipe)
+    options.update(env=recipe, seed=FLAGS.seed, greedy=FLAGS.greedy)
     if FLAGS.video:
         tfl.record_video(path=FLAGS.video, **options)
     result = tfl.evaluate(episodes=FLAGS.episodes, **options)

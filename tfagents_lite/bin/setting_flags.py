@@ -72,6 +72,6 @@ def build(settings: type, texts: Mapping[str, str]) -> Any:
         try:
             values[name] = parse(text, kinds[name])
         except ValueError:
-            kind = kinds[name].__name__ if isinstance(kinds[name], type) else kinds[name]
+            kind = str(kinds[name]).removeprefix("<class '").removesuffix("'>")
             raise UserError(f"--{name} takes {kind}, but is {text!r}.") from None
     return settings(**values)

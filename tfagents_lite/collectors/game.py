@@ -132,7 +132,7 @@ class Game:
                     UserError(f"for {players[player]!r}, {error}") if players[1:] else error
                 ) from None
             for array in frame[: interface.illegal_at]:
-                self._digest = zlib.crc32(array, self._digest)
+                self._digest = zlib.crc32(array, self._digest)  # type: ignore[arg-type]
             stream.total += reward
             if stream.frame:  # What a player earns before its first move follows no action.
                 stream.rewards.append(reward)

@@ -68,7 +68,9 @@ class SequenceBatch:
         return cls(
             interface,
             stacked,
-            np.concatenate(actions or [[]], dtype=np.float32).reshape(-1, interface.action.size),
+            np.concatenate(actions or [np.zeros(0)], dtype=np.float32).reshape(
+                -1, interface.action.size
+            ),
             np.array(rewards, np.float32),
             np.array(splits),
             *np.array([piece[3:] for piece in pieces], np.int64).reshape(-1, 3).T,

@@ -63,8 +63,8 @@ class VectorEnvironment(Environment):
         # `metadata` is often shared by a class, so it may show another environment's mode.
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
-        self._call: Any = getattr(env.unwrapped, "call", None)
-        self._has_masks = bool(self._call) and all(self._call("has_wrapper_attr", MASK_METHOD))
+        self._call: Any = getattr(env.unwrapped, "call", lambda *_: [False])
+        self._has_masks = all(self._call("has_wrapper_attr", MASK_METHOD))
         self._actions: dict[int, Any] = {}
 
     def reset(self, seed: int) -> list[Event]:
@@ -85,7 +85,7 @@ class VectorEnvironment(Environment):
     def step(self, actions: dict[int, Any]) -> list[Event]:
         self._actions |= actions  # An environment that is about to reset ignores its old action.
         space, rows = self.env.single_action_space, self.info.players
-        empty = utils.create_empty_array(space, len(rows))
+        empty: Any = utils.create_empty_array(space, len(rows))
         batch = utils.concatenate(space, [self._actions[row] for row in rows], empty)
         observations, rewards, terminated, truncated, info = self.env.step(batch)
         events: list[Event] = []
@@ -103,5 +103,5 @@ class VectorEnvironment(Environment):
         if self._mode == AutoresetMode.DISABLED and done.any():
             events = copy.deepcopy(events)  # The reset may write into the same arrays.
             views = self._views(*self.env.reset(options={"reset_mask": done}))
-            events += [(row, *views[row], 0, RUNNING) for row in rows if done[row]]
+            events += [(row, views[row][0], views[row][1], 0, RUNNING) for row in rows if done[row]]
         return events

@@ -46,7 +46,7 @@ class EnvRecipe:
         # A worker has not seen what this process registered.
         self._spec = gymnasium.registry.get(name)
         if self._spec and str(self._spec.entry_point).startswith("__main__:"):
-            creator = load_env_creator(str(self._spec.entry_point))
+            creator: Any = load_env_creator(str(self._spec.entry_point))
             self._spec = dataclasses.replace(self._spec, entry_point=creator)
 
     def description(self) -> dict[str, Any]:

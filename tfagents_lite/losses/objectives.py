@@ -39,5 +39,5 @@ def clipped_surrogate(ratio: tf.Tensor, advantage: tf.Tensor, clip: tf.Tensor) -
 
 
 def approximate_kl(log_ratio: tf.Tensor) -> tf.Tensor:
-    """Returns ratio - 1 - log ratio, an unbiased estimate of KL(old, new) that is never negative."""
+    """Returns ratio - 1 - log ratio, an estimate of KL(old, new): unbiased, never negative."""
     return tf.exp(log_ratio) - 1 - log_ratio

@@ -71,8 +71,8 @@ class ActionDistribution:
         layout: ActionLayout,
         logits: tf.Tensor | None,
         illegal: tf.Tensor | None,
-        mean: tf.Tensor | None,
-        log_std: tf.Tensor | None,
+        mean: Any,
+        log_std: Any,
     ) -> None:
         self.layout, self.choices = layout, Choices(layout.sizes)
         self.logits = None if logits is None else rule_out(logits, illegal)

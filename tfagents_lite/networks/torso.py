@@ -58,7 +58,7 @@ class SlotTorso(Part):
             cause = " ".join(str(error).split())
             raise UserError(f"The network failed on a batch of {shapes}: {cause:.600}") from error
         masks = _element_masks(slot, observation)
-        # Action leaf -> its component, and the set that it points into unless their number is fixed.
+        # Action leaf -> its component, and the set that it points into if that varies.
         self.pointers: dict[str, tuple[int, int | None]] = {}
         action = slot.action
         for name, values in elements.items():
@@ -91,7 +91,8 @@ class Torso(Part):
         self, inputs: Inputs, carry: list[tf.Tensor] | None = None, training: bool = False
     ) -> tuple[Features, list[tf.Tensor]]:
         """Returns the features and each slot's last state. `carry` continues an earlier call."""
-        vectors, elements, states, absent = [], [], [], []
+        vectors, states, absent = [], [], []
+        elements: list[dict[int, tf.Tensor]] = []
         offset = self._offset
         for i, (slot, part) in enumerate(zip(self.blueprint.slots, self.parts)):
             observation = slot.select(inputs.observation)

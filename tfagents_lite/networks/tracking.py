@@ -20,7 +20,7 @@ KERAS_LAYERS = (tf_keras.layers.Layer, keras.layers.Layer)
 
 @contextlib.contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Makes initial weights and Dropout repeat, and leaves Python's and NumPy's generators alone."""
+    """Makes initial weights and Dropout repeat, and restores Python's and NumPy's generators."""
     switch = tf_keras.backend.experimental
     had_generator = switch.is_tf_random_generator_enabled()
     python_state, numpy_state = random.getstate(), np.random.get_state()

@@ -155,7 +155,7 @@ class DiscreteSpec(Spec):
             _check_finite(given)
         index = given - self.start
         if ((index < 0) | (index >= self.n) | (index % 1 != 0)).any():
-            raise ValueError(f"is {given.tolist()!s:.60}, outside {self}")
+            raise ValueError(f"is {given.tolist()!r:.60}, outside {self}")
         return [np.asarray(index, np.int32, order="C")]
 
     def describe(self) -> dict[str, Any]:

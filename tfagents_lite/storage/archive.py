@@ -97,5 +97,5 @@ def read(path: str | os.PathLike[str], open_chunk: Callable[[str, str], Any] | N
     ) as error:
         raise DamagedError(f"{path} is damaged: {error}") from error
     raise UserError(
-        f"{path} has format {version}, but this release reads up to {FORMAT}. Upgrade tfagents_lite."
+        f"{path} has format {version}, but this release reads up to {FORMAT}. Upgrade it."
     )

@@ -79,8 +79,8 @@ def differences(stored: dict[str, Any], present: dict[str, Any]) -> list[str]:
         if before == now or key == "references":
             continue
         if key in ("observation", "action", "state") and before and now:
-            layouts = (Layout(from_description(spec), key) for spec in (now, before))
-            found.append(f"{difference(*layouts) or f'{key} differs from that'} in the run")
+            ours, theirs = (Layout(from_description(spec), key) for spec in (now, before))
+            found.append(f"{difference(ours, theirs) or f'{key} differs from that'} in the run")
         elif isinstance(before, dict) and isinstance(now, dict) and key != "kwargs":
             found += differences(before, now)
         else:

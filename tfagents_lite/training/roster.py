@@ -81,7 +81,8 @@ class Roster:
 
     def restore(self, tree: dict[str, Any]) -> None:
         """Policies that a callback added are rebuilt, with the first agent's factories."""
-        factories, added = next(iter(self.agents.values())).factories, {}
+        factories = next(iter(self.agents.values())).factories
+        added: dict[str, Any] = {}
         for name in tree["names"]:
             state = tree["frozen"].get(name)
             if name in tree["agents"] and name not in self.given:

@@ -1,0 +1,52 @@
+# Each target sets up what it needs. PYTHON must be 3.11 or newer.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PEERS := --peer_python=.venv-peers/bin/python
+
+.PHONY: train test lint conformance speed scores benchmarks
+
+train: $(VENV)/.core
+	$(BIN)/tfagents-train --agent=ppo --env=CartPole-v1 --steps=100000 --root_dir=runs/cartpole
+	$(BIN)/tfagents-eval --root_dir=runs/cartpole --episodes=20 --json
+
+test: $(VENV)/.dev
+	$(BIN)/python -m pytest -n 2 --dist worksteal
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Every combination, where `test` covers every pair. It takes hours.
+conformance: $(VENV)/.dev
+	$(BIN)/python -m pytest -n auto --full-cross tests/test_conformance.py
+
+speed: $(VENV)/.dev .venv-peers/.ready
+	$(BIN)/python -m benchmarks.speed $(PEERS)
+
+scores: $(VENV)/.dev .venv-peers/.ready
+	$(BIN)/python -m benchmarks.scores --peer $(PEERS)
+	$(BIN)/python -m benchmarks.scores
+
+benchmarks: speed scores
+	$(BIN)/python -m benchmarks.workers $(PEERS)
+	$(BIN)/python -m benchmarks.kills
+	$(BIN)/python -m benchmarks.costs
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.core: setup.py | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.dev: setup.py | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+.venv-peers/.ready:
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet torch==2.13.0
+	.venv-peers/bin/python -m pip install --quiet stable-baselines3 sb3-contrib sbx-rl
+	touch $@

@@ -1,0 +1,153 @@
+import importlib
+import json
+import logging
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import imageio.v3 as imageio
+import pytest
+
+import tfagents_lite as tfl
+from tests.tasks import same_weights
+
+SPECS = sorted(Path("specs").glob("*.flags"))
+
+
+def command(name, *arguments):
+    return [sys.executable, "-m", f"tfagents_lite.bin.{name}", *map(str, arguments)]
+
+
+@pytest.fixture
+def call(monkeypatch, capsys):
+    """Runs a binary in this process. Returns what it printed, or its error."""
+    log = logging.getLogger("tfagents_lite")
+    for name in ("handlers", "propagate", "level"):
+        monkeypatch.setattr(
+            log, name, list(log.handlers) if name == "handlers" else getattr(log, name)
+        )
+
+    def run(name, *arguments):
+        binary = importlib.reload(importlib.import_module(f"tfagents_lite.bin.{name}"))
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        try:
+            binary.main()
+        except SystemExit as exit:
+            return exit.code
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_an_ordinary_run_is_quiet_and_can_be_evaluated(tmp_path):
+    flags = ["--agent=ppo", "--env=CartPole-v1", "--steps=4000", f"--root_dir={tmp_path}"]
+    done = subprocess.run(command("train", *flags, "--noprogress"), capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    done = subprocess.run(command("eval", flags[-1], "--episodes=3", "--json"), capture_output=True)
+    result = json.loads(done.stdout)
+    assert (len(result["returns"]), done.stderr) == (3, b"")
+    assert result["mean_return"] > 60
+
+
+@pytest.mark.parametrize("name", ["train", "eval", "export", "plot"])
+def test_help_needs_no_tensorflow(name):
+    arguments = command(name, "--help")
+    done = subprocess.run(
+        [arguments[0], "-X", "importtime", *arguments[1:]], capture_output=True, text=True
+    )
+    assert f"tfagents-{name} " in done.stdout
+    assert "tensorflow" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--env=CartPole-v1 --stpes=3", "Unknown command line flag 'stpes'. Did you mean: steps"),
+        ("--env=CartPol-v1", "Cannot make CartPol-v1"),
+        ("--env=open_spiel:nothing", "OpenSpiel has no game"),
+        ("--env=CartPole-v1 --discount=2", "discount takes a number from 0 to 1"),
+        ("--env=CartPole-v1 --hidden=64,x", "--hidden takes"),
+        ("--env=CartPole-v1 --tau=0.1", "--tau does not apply to --agent=ppo"),
+        ("--env=Pendulum-v1 --agent=dqn", "DQN needs discrete actions"),
+        ("--env=CartPole-v1 --network=missing.py:build", "Cannot import missing.py"),
+        ("--env=CartPole-v1 --env_kwargs=a=1", "--env_kwargs takes a JSON object"),
+        ("--env=CartPole-v1 --self_play", "Self-play needs several players"),
+        ("--flagfile=missing.flags", "missing.flags"),
+        ("--steps=5", "--env is needed"),
+    ],
+)
+def test_a_mistake_gives_one_line(flags, message, call):
+    error = call("train", *flags.split())
+    assert error.startswith("error: ")
+    assert message in error
+    assert "\n" not in error
+
+
+def test_flagfiles_as_windows_saves_them(call, tmp_path):
+    text = (
+        "--agent=dqn \r\n# A comment\r\n\r\n--env=CartPole-v1\t\r\n--steps=8  \r\n--hidden=3, 5\r\n"
+    )
+    (tmp_path / "run.flags").write_bytes(text.encode("utf-8-sig"))
+    assert call("train", "--flagfile", tmp_path / "run.flags", f"--root_dir={tmp_path}") == ""
+    assert tfl.load(tmp_path).config.hidden == (3, 5)
+    (tmp_path / "run.flags").write_bytes(text.encode("utf-16"))
+    assert "is not UTF-8" in call("train", f"--flagfile={tmp_path}/run.flags")
+
+
+def test_stored_code_is_shown_and_never_imported(call, tmp_path):
+    network, env = "--network=networks/deep_mlp.py:build", "--env=tests.tasks:Counter"
+    root = f"--root_dir={tmp_path}/run"
+    call("train", "--agent=dqn", "--steps=8", "--hidden=", root, network, env)
+    assert env in call("eval", root)
+    assert network in call("eval", root, env)
+    assert network in call("export", root, f"--output={tmp_path}/policy")
+    assert call("eval", root, env, network).startswith("mean return 6")
+    call("export", root, network, "--format=litert", f"--output={tmp_path}/policy.tflite")
+    assert (tmp_path / "policy.tflite").read_bytes()[4:8] == b"TFL3"
+
+
+def test_a_new_run_starts_from_saved_weights_and_can_be_filmed(call, tmp_path):
+    flags = ["--agent=dqn", "--env=tfagents_lite/Catch-v0", "--steps=8"]
+    call("train", *flags, f"--root_dir={tmp_path}/a")
+    call("train", *flags, f"--root_dir={tmp_path}/b", "--seed=1", f"--init_from={tmp_path}/a")
+    assert same_weights(tfl.load(tmp_path / "a"), tfl.load(tmp_path / "b"))
+    for name in ("film.gif", "film.mp4"):
+        call("eval", f"--root_dir={tmp_path}/b", f"--video={tmp_path}/{name}", "--episodes=1")
+        assert len(imageio.imread(tmp_path / name, index=None)) > 5
+
+
+@pytest.mark.parametrize("spec", SPECS, ids=lambda path: path.stem)
+def test_every_run_spec_starts_and_its_run_can_be_evaluated(spec, call, tmp_path):
+    lines = spec.read_text().splitlines()
+    short = ["--steps=1", "--rollout_steps=4" if "--agent=ppo" in lines else "--replay_size=99"]
+    assert call("train", f"--flagfile={spec}", *short, f"--root_dir={tmp_path}") == ""
+    code = [line for line in lines if line.startswith(("--env", "--network", "--override"))]
+    limit = ['--env_wrappers=TimeLimit {"max_episode_steps": 5}'] * ("pong" in spec.stem)
+    result = call("eval", f"--root_dir={tmp_path}", "--episodes=1", "--json", *code, *limit)
+    assert len(json.loads(result)["returns"]) == 1
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--agent=sac --env=Pendulum-v1 --hidden=8 --batch_size=8 --warmup_steps=50 --train_every=4",
+        "--env=pettingzoo:classic/tictactoe-v3 --self_play --max_interval=300 --rollout_steps=32 "
+        "--memory=lstm --memory_size=4 --epochs=1",
+    ],
+    ids=["sac", "self_play"],
+)
+def test_a_killed_run_ends_with_the_same_weights(flags, tmp_path):
+    def train(root):
+        run = ["--steps=3000", "--checkpoint_every=100", "--noprogress", f"--root_dir={root}"]
+        return subprocess.Popen(command("train", *flags.split(), *run))
+
+    assert train(tmp_path / "unbroken").wait() == 0
+    killed = train(tmp_path / "killed")
+    while killed.poll() is None and len(list(tmp_path.glob("killed/checkpoints/*.zip"))) < 3:
+        time.sleep(0.005)
+    killed.kill()
+    assert killed.wait() == -signal.SIGKILL
+    assert train(tmp_path / "killed").wait() == 0
+    assert same_weights(tfl.load(tmp_path / "unbroken"), tfl.load(tmp_path / "killed"))

@@ -1,0 +1,71 @@
+import functools
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tfagents_lite as tfl
+from tests.tasks import Counter, spaces_of
+from tfagents_lite.data.padding import pack
+
+lengths = st.lists(st.integers(1, 9), min_size=1, max_size=6)
+
+
+def episodes(lengths):
+    env = functools.partial(Counter, lengths)
+    return tfl.Collector(env, tfl.RandomPolicy(*spaces_of(env))).collect(sum(lengths))
+
+
+def test_a_batch_presents_ragged_tensors():
+    batch = episodes([2, 1])
+    assert isinstance(batch.action, tf.RaggedTensor)
+    assert batch.reward.to_list() == [[1, 2], [1]]
+    assert batch.observation.to_list() == [[[0], [1]], [[0]]]
+    assert batch.next_observation.to_list() == [[[1], [2]], [[1]]]
+
+
+@given(lengths, st.integers(1, 7))
+def test_ragged_to_padded_to_ragged_loses_nothing(lengths, row_length):
+    batch = episodes(lengths)
+    packed = pack(batch, row_length)
+    dense = batch.rewards[packed.steps]
+    again = tf.RaggedTensor.from_row_splits(dense[packed.mask], batch.row_splits)
+    assert again.to_list() == batch.reward.to_list()
+    assert packed.restart[packed.mask & (dense == 1)].all()
+    assert not packed.restart[:, 1:][(packed.mask & (dense > 1))[:, 1:]].any()
+
+
+@given(lengths, st.integers(1, 4), st.integers(0, 99))
+def test_splitting_and_shuffling_can_be_undone(lengths, longest, seed):
+    batch = episodes(lengths)
+    parts = batch.split(longest).shuffle(seed)
+    assert parts.lengths.max() <= longest
+    assert parts.terminated.sum() == len(lengths)
+    whole = tfl.SequenceBatch.concatenate([parts[:1], parts[1:]]).stitch()
+    assert whole.terminated.all()
+    for name in ("observation", "next_observation", "reward", "action"):
+        assert sorted(getattr(whole, name).to_list()) == sorted(getattr(batch, name).to_list())
+
+
+def test_27_wide_batches_with_different_longest_sequences_join_and_train():
+    plans = [(99, 20, 20, 10, 1), (38, 38, 30, 20, 10, 10, 4), (63, 40, 40, 7), (150,), (21, 9) * 5]
+    envs = [functools.partial(Counter, plans[i % 5], features=1430) for i in range(27)]
+    config = tfl.PPOConfig(memory="lstm", memory_size=16, epochs=1, batch_size=512)
+    agent = tfl.PPO(*spaces_of(envs[0]), config)
+    batches = [tfl.Collector(env, agent.policy, seed=i).collect(150) for i, env in enumerate(envs)]
+    assert [batch.observation.bounding_shape().numpy().tolist() for batch in batches[:5]] == [
+        [5, 99, 1430], [7, 38, 1430], [4, 63, 1430], [1, 150, 1430], [10, 21, 1430],
+    ]  # fmt: skip
+    joined = tfl.SequenceBatch.concatenate(batches)
+    assert joined.steps == 27 * 150
+    assert joined.nbytes < 1.1 * joined.steps * 1430 * 4
+    assert np.isfinite(agent.train(joined).loss)
+
+
+def test_batches_from_other_spaces_do_not_join():
+    env = functools.partial(Counter, features=2)
+    other = tfl.Collector(env, tfl.RandomPolicy(*spaces_of(env))).collect(1)
+    with pytest.raises(tfl.UserError, match="do not fit: observation"):
+        tfl.SequenceBatch.concatenate([episodes([1]), other])
