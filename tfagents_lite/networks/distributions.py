@@ -1,6 +1,7 @@
 """One distribution over a whole action: masked choices and Gaussian numbers."""
 
 import math
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
