@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import io
+import logging
 import os
 import sys
 from collections.abc import Iterator
@@ -11,9 +12,10 @@ from types import ModuleType
 
 @contextlib.contextmanager
 def silenced() -> Iterator[None]:
-    """Discards what Python prints and what native code writes to standard error."""
+    """Discards what Python prints or logs, and what native code writes to standard error."""
     sys.stderr.flush()
-    original = os.dup(2)
+    original, level = os.dup(2), logging.root.manager.disable
+    logging.disable(logging.WARNING)
     try:
         with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(io.StringIO()):
             os.dup2(nowhere.fileno(), 2)
@@ -22,6 +24,7 @@ def silenced() -> Iterator[None]:
         sys.stderr.flush()
         os.dup2(original, 2)
         os.close(original)
+        logging.disable(level)
 
 
 def tensorflow() -> ModuleType:

@@ -137,7 +137,7 @@ def test_messages_pass_along_a_graphs_edges():
     @quiz(spaces.Graph(TWO, None), spaces.Discrete(6))
     def env(rng):
         order = rng.permutation(6)  # A path; the answer is the neighbour of its marked end.
-        links = np.stack([order[:-1], order[1:]], axis=1)
+        links = np.stack([order[:-1], order[1:]]).T
         graph = spaces.GraphInstance(np.int64(np.arange(6) == order[0]), None, links)
         return graph, lambda action: action == order[1]
 

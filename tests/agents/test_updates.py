@@ -6,11 +6,14 @@ import math
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 import tf_keras
 from gymnasium import spaces
 
 import tfagents_lite as tfl
 from tests.tasks import UNIT, Counter, Sampled, spaces_of
+from tfagents_lite.agents.optimizer import Optimizer
+from tfagents_lite.networks.tracking import Tracked
 
 STATES, THREE = spaces.Discrete(2), spaces.Discrete(3)
 LINEAR = {"hidden": (), "learning_rate": 0}
@@ -126,13 +129,22 @@ def trained(kind="PPO", optimizer=None, **options):
     return agent, agent.train(tfl.Collector(env, agent.policy).collect(64))
 
 
-def test_the_built_in_adam_equals_keras():
-    options = {"hidden": (150, 150), "epochs": 3, "learning_rate": 1e-2}
-    ours, _ = trained(**options)
-    # Keras adds its epsilon before the bias correction, which makes it about 25 times larger.
-    theirs, _ = trained(optimizer=lambda: keras.optimizers.Adam(1e-2, epsilon=4e-7), **options)
-    for a, b in zip(ours.get_weights(), theirs.get_weights()):
-        assert np.abs(a - b).mean() < 1e-3
+def test_adam_for_small_and_large_variables():
+    part = Tracked(lambda: [tf.Variable(tf.zeros(size)) for size in (2, 20_000, 3)])
+    adam = Optimizer([part], None, None, epsilon=0.0)
+    for gradient in (1.0, -3.0):
+        adam.apply([tf.fill(v.shape, gradient * s) for v, s in zip(adam.learned, (1, -1, 5))], 0.1)
+    # The first step is the rate. Then the mean is -0.21 / 0.19, the square 0.009999 / 0.001999.
+    moved = -0.1 + 0.1 * (0.21 / 0.19) / math.sqrt(0.009999 / 0.001999)
+    for variable, sign in zip(adam.learned, (1, -1, 1)):
+        np.testing.assert_allclose(variable, sign * moved, rtol=1e-3)
+
+
+def test_ppo_takes_wide_observations_with_wide_actions():
+    wide = spaces.Box(-1, 1, (40,))
+    agent = tfl.PPO(wide, wide, tfl.PPOConfig(hidden=(), epochs=1))
+    batch = tfl.Collector(lambda: Sampled(wide, wide), agent.policy).collect(256)
+    assert agent.train(batch).gradient_steps == 4
 
 
 @pytest.mark.parametrize("flavour", [tf_keras, keras], ids=["tf_keras", "keras3"])

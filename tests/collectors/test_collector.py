@@ -118,3 +118,27 @@ def test_an_old_gym_environment_is_refused():
 def test_a_policy_for_other_spaces_is_refused():
     with pytest.raises(tfl.UserError, match=r"does not fit Acrobot-v1: observation is Box"):
         tfl.Collector("Acrobot-v1", tfl.RandomPolicy(*spaces_of("CartPole-v1")))
+
+
+def test_evaluating_on_the_collectors_environment_splices_no_episodes():
+    env = Counter((9,))
+    collector = tfl.Collector(lambda: env, "random")
+    collector.collect(3)
+    tfl.evaluate("random", lambda: env, episodes=1)
+    assert collector.collect(2).observation.to_list() == [[[0], [1]]]
+
+
+def test_two_collectors_with_one_seed_keep_their_episodes_apart():
+    first, second = (tfl.Collector(lambda: Counter((9,)), "random") for _ in range(2))
+    second.collect(2)
+    joined = tfl.SequenceBatch.concatenate([first.collect(2), second.collect(2)])
+    assert len(joined.stitch()) == 2
+
+
+def test_a_finished_player_that_is_never_removed_is_an_error():
+    class Stuck(ThreeMoves):
+        def _was_dead_step(self, action):
+            pass
+
+    with pytest.raises(tfl.EnvError, match="must remove the finished 'b'"):
+        collect(Stuck, 3)

@@ -101,7 +101,6 @@ def test_the_normaliser_is_the_same_in_training_after_loading_and_in_an_export(t
         seen = {"x": [[value]] * 3, "action_mask": [[1]] * 3}
         agent.train(tfl.Experience(seen, [[0.0]] * 3, [0] * 3, seen, [1] * 3, [0] * 3))
     agent.trainable_variables[1].assign([[1.0]])  # The action is now what the network sees.
-    agent.policy.refresh()
     agent.save(tmp_path)
     frames = [tf.constant([[110.0]]), tf.zeros((1, 0)), tf.zeros((1, 0))]
     assert agent._read(frames).observation["x"].numpy() == pytest.approx(1.0)

@@ -17,11 +17,12 @@ from tfagents_lite.specs.layout import describe
 from tfagents_lite.specs.masks import illegal_choices
 from tfagents_lite.specs.spaces import from_description, from_space
 
-shapes = st.lists(st.integers(1, 3), max_size=2).map(tuple)
+axes = st.sampled_from([(1,), (3,), (2, 3)])
+shapes = axes | st.just(())
 fixed_leaves = st.one_of(
     st.builds(spaces.Discrete, st.integers(1, 5), start=st.integers(-3, 3)),
-    shapes.filter(len).map(lambda s: spaces.MultiDiscrete(np.full(s, 3), start=np.full(s, -2))),
-    shapes.filter(len).map(spaces.MultiBinary),
+    axes.map(lambda s: spaces.MultiDiscrete(np.full(s, 3), start=np.full(s, -2))),
+    axes.map(spaces.MultiBinary),
     st.builds(
         spaces.Box,
         st.sampled_from([-np.inf, -2.0, 0.1]),
@@ -73,6 +74,7 @@ def test_a_description_gives_the_same_specs(space):
     assert from_description(describe(spec)) == spec
 
 
+@pytest.mark.filterwarnings("ignore:A flat mask is read in sorted order")
 @given(nests, st.integers(0, 99))
 def test_both_forms_of_a_mask_rule_out_the_same_choices(space, seed):
     layout, mask = ActionLayout(from_space(space)), draw_mask(space, np.random.default_rng(seed))

@@ -119,6 +119,7 @@ def test_evaluation_never_counts_the_opponent():
     assert (both.returns, both.win_rate) == ([1, -1, 1, -1], 0.5)
     assert tfl.evaluate(policy, ThreeMoves, episodes=2, opponent=policy, seat=1).mean_return == -1
     assert tfl.evaluate({"a": policy, "b": "random"}, ThreeMoves, episodes=2).mean_return == 1
+    assert tfl.evaluate({"a": policy, "b": policy.agent}, ThreeMoves, episodes=2).mean_return == -1
     assert tfl.evaluate(policy, ThreeMoves, episodes=2).mean_return == 0
 
 

@@ -9,6 +9,7 @@ import gymnasium as gym
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 import tf_keras
 from gymnasium import spaces
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -302,3 +303,21 @@ def test_without_a_folder_each_call_trains_more():
     first, second = (train(agent, CART, steps=100) for _ in range(2))
     assert (agent.steps, len(agent.replay)) == (200, 200)
     assert first.history[0]["episode/return"] != second.history[0]["episode/return"]
+
+
+def test_a_chunk_that_all_checkpoints_share_costs_the_replay_but_not_the_run(root, caplog):
+    for path in (root / "checkpoints/replay").iterdir():
+        path.write_bytes(b"")
+    run = train(idle(), CART, steps=120, root_dir=root)
+    assert (run.exact, run.agents[""].steps, len(run.agents[""].replay)) == (False, 120, 20)
+    assert "the replay starts empty" in caplog.text
+    assert train(idle(), CART, steps=120, root_dir=root).exact
+
+
+def test_tensorflows_own_checkpoint_holds_an_agent(tmp_path):
+    saved, fresh = (tfl.PPO(UNIT, UNIT, network=dropout_network, seed=seed) for seed in (1, 2))
+    saved.count(7)
+    fresh.policy.act([1.0, 1.0])
+    tf.train.Checkpoint(agent=fresh).read(tf.train.Checkpoint(agent=saved).write(tmp_path / "a"))
+    assert (same_weights(saved, fresh), fresh.steps) == (True, 7)
+    np.testing.assert_array_equal(fresh.policy.act([1.0, 1.0])[0], saved.policy.act([1.0, 1.0])[0])

@@ -3,6 +3,8 @@
 import abc
 import dataclasses
 import functools
+import json
+import logging
 import math
 import os
 from collections.abc import Callable, Sequence
@@ -56,6 +58,7 @@ class Agent(tf.Module, abc.ABC):
     orthogonal: ClassVar[bool] = False
     adam_epsilon: ClassVar[float] = 1e-8
     explores_at_random: ClassVar[bool] = False
+    has_central_critic: ClassVar[bool] = False
 
     # `tf.Module` would wrap lists and dicts, and its bookkeeping would slow every update.
     __setattr__ = object.__setattr__
@@ -85,6 +88,14 @@ class Agent(tf.Module, abc.ABC):
         self.recurrent = bool(config.memory or cell)
         if config.feed_previous and not self.recurrent:
             raise UserError('feed_previous needs a memory. Set memory="lstm" or "gru".')
+        if config.point_at and network:
+            raise UserError("point_at is for the default encoder. A network returns its elements.")
+        if optimizer and config.final_learning_rate is not None:
+            logging.getLogger("tfagents_lite").warning(
+                "final_learning_rate does not apply to your optimizer. Give it a Keras schedule."
+            )
+        if state_space is not None and not self.has_central_critic:
+            raise UserError(f"state_space is for PPO's critic; {kind} has no use for it.")
         self.interface = interface = Interface(observation_space, action_space, state_space)
         self.counters = Counters(schedule_steps=config.schedule_steps)
         self._rng = np.random.default_rng(self.seed)
@@ -116,6 +127,9 @@ class Agent(tf.Module, abc.ABC):
         if network or cell:
             self.graph.check_self_contained()
         self.policy = NetworkPolicy(self)
+        # A flat list, since `tf.train.Checkpoint` would miss Keras 3 layers in lists and dicts.
+        tracked = [*self._variables(), *self._optimizer.variables, _CountersState(self)]
+        tf.Module.__setattr__(self, "_for_tf_checkpoints", tracked)
 
     def _make_blueprint(self) -> Blueprint:
         config, interface = self.config, self.interface
@@ -223,6 +237,10 @@ class Agent(tf.Module, abc.ABC):
         """Is called when a run of `steps` starts. The first run fixes the schedules' length."""
         self.counters.schedule_steps = self.counters.schedule_steps or self.steps + steps
 
+    @property
+    def has_stopped_learning(self) -> bool:
+        return not self.factories["optimizer"] and self._learning_rate() == 0
+
     def count(self, steps: int) -> None:
         self.counters.steps += steps
 
@@ -242,17 +260,22 @@ class Agent(tf.Module, abc.ABC):
     @property
     def variables(self) -> tuple[tf.Variable, ...]:
         """Of the normaliser, the networks and their targets, in creation order."""
+        self.graph.is_exposed = True
+        return self._variables()
+
+    def _variables(self) -> tuple[tf.Variable, ...]:
         return (*self._read.variables, *(v for part in self._parts for v in part.variables))
 
     @property
     def trainable_variables(self) -> tuple[tf.Variable, ...]:
+        self.graph.is_exposed = True
         return tuple(self._optimizer.learned)
 
     def get_weights(self) -> list[np.ndarray]:
-        return [np.asarray(variable.numpy()) for variable in self.variables]
+        return [np.asarray(variable.numpy()) for variable in self._variables()]
 
     def set_weights(self, weights: Sequence[np.ndarray]) -> None:
-        _assign(self.variables, weights, "weights")
+        _assign(self._variables(), weights, "weights")
         self.graph.forget_weights()
 
     def description(self) -> dict[str, Any]:
@@ -328,6 +351,20 @@ class Agent(tf.Module, abc.ABC):
     def save(self, directory: str | os.PathLike[str]) -> None:
         """Writes the weights, optimizer and counters for `tfagents_lite.load`."""
         archive.write(os.path.join(directory, AGENT_FILE), {"agents": {"": self.state()}})
+
+
+class _CountersState(tf.train.experimental.PythonState):
+    """Lets `tf.train.Checkpoint` keep an agent's counters, and tells the policy of a restore."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+
+    def serialize(self) -> str:
+        return json.dumps(dataclasses.asdict(self._agent.counters))
+
+    def deserialize(self, string_value: str) -> None:
+        self._agent.counters = Counters(**json.loads(string_value))
+        self._agent.graph.forget_weights()
 
 
 def _assign(variables: Sequence[tf.Variable], values: Sequence[np.ndarray], what: str) -> None:

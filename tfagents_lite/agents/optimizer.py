@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfagents_lite.errors import UserError
-from tfagents_lite.networks.tracking import Tracked
+from tfagents_lite.networks.tracking import Tracked, recording
 
 BETA_1, BETA_2 = 0.9, 0.999
 LARGE = 16_384
@@ -29,7 +29,8 @@ class Optimizer:
         small = [i for i, size in enumerate(self._sizes) if size < LARGE]
         large = [[i] for i, size in enumerate(self._sizes) if size >= LARGE]
         self._groups = [small, *large] if small else large
-        self.variables = Tracked(self._build).variables
+        with recording() as self.variables:
+            self._build()
 
     def _build(self) -> None:
         self.steps = tf.Variable(0, dtype=tf.int64, trainable=False, name="gradient_steps")

@@ -38,6 +38,7 @@ class PPO(Agent):
     config: PPOConfig
     config_type = PPOConfig
     orthogonal = True
+    has_central_critic = True
     adam_epsilon = 1e-5
 
     def _build(self) -> tuple[list[Tracked], Tracked, list[Tracked]]:

@@ -20,6 +20,7 @@ absl_flags.DEFINE_string("policy", None, "Which of several policies.", flag_valu
 absl_flags.DEFINE_bool(
     "masked", None, "Take an action_mask input. Unset: if it saw masks.", flag_values=FLAGS
 )
+absl_flags.DEFINE_string("env", None, "Not needed: the run holds its spaces.", flag_values=FLAGS)
 code_flags.define_factories(FLAGS)
 
 

@@ -1,10 +1,14 @@
 """Collection for users who write their own loop."""
 
+import dataclasses
+import itertools
 from typing import Any, Self
 
 from tfagents_lite.collectors.fleet import MAX_RESTARTS, WORKER_TIMEOUT, Fleet
 from tfagents_lite.collectors.lineup import SOLE, PolicyFor, by_name, cast, make_lineup
 from tfagents_lite.errors import check_count
+
+_serial = itertools.count()
 
 
 class Collector:
@@ -24,6 +28,8 @@ class Collector:
         max_restarts: int = MAX_RESTARTS,
     ) -> None:
         given = by_name(policy)
+        # Collectors with one seed may feed one replay, which must tell their episodes apart.
+        self._salt = next(_serial) << 32
         self._fleet = fleet = Fleet(
             env, num_envs, seed, num_workers, ray_address, worker_timeout, max_restarts
         )
@@ -47,6 +53,8 @@ class Collector:
         for policy in set(self._fleet.policies.values()):
             policy.count(taken)
         self.returns = [result.total for episode in episodes for result in episode]
+        for name, batch in batches.items():
+            batches[name] = dataclasses.replace(batch, episodes=batch.episodes ^ self._salt)
         return batches.get(SOLE, batches)
 
     def close(self) -> None:

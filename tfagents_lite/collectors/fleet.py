@@ -58,7 +58,7 @@ class Fleet:
         self.policies: dict[str, Policy] = {}
         self.seating: Seating = []
         self._plans: dict[str, SeatPlan] = {}
-        self._greedy: set[str] = set()
+        self._modes: dict[str, tuple[bool, bool]] = {}
         self._sent: dict[str, Parameters] = {}
         self._tick = 0
         cleanup = contextlib.ExitStack()
@@ -79,7 +79,7 @@ class Fleet:
         except BaseException:
             self.close()
             raise
-        self.num_envs = len(self.info.players) if self.info.is_vector else num_envs
+        self.num_envs = len(self.info.players) if self.info.is_vector else self._games
 
     def _check_spread(self, num_workers: int, ray_address: str | None) -> None:
         if ray_address and not num_workers:
@@ -143,11 +143,20 @@ class Fleet:
         self.links[i].restart()
         self._send_open(i)
 
-    def seat(self, name: str, policy: Policy, *, records: bool, greedy: bool = False) -> None:
-        """Adds a policy. Seating a name again swaps in other weights for the same network."""
-        self.policies[name] = policy
-        if greedy:
-            self._greedy.add(name)
+    def seat(
+        self,
+        name: str,
+        policy: Policy,
+        *,
+        records: bool,
+        greedy: bool = False,
+        frozen: bool = False,
+    ) -> None:
+        """Adds a policy. Seating a name again swaps in other weights for the same network.
+
+        A `frozen` policy takes no random actions for the sake of exploring.
+        """
+        self.policies[name], self._modes[name] = policy, (greedy, frozen)
         if name not in self._plans:
             rows = len(self.info.players) if self.info.simultaneous else 1
             shape = Shape.of(policy.interface, self._games, rows)
@@ -157,7 +166,10 @@ class Fleet:
         """Returns what each link has yet to hear."""
         seats, changed = {}, {}
         for name, policy in self.policies.items():
-            now, before = policy.parameters(name in self._greedy), self._sent.get(name)
+            (greedy, frozen), before = self._modes[name], self._sent.get(name)
+            now = policy.parameters(greedy)
+            if frozen:
+                now = now._replace(exploration=0.0)
             if before is None:
                 seats[name] = self._plans[name]
             if before is None or now.weights is not before.weights or now[1:] != before[1:]:

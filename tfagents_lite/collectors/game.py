@@ -2,6 +2,7 @@
 
 import collections
 import hashlib
+import weakref
 import zlib
 from typing import Any, NamedTuple
 
@@ -18,6 +19,9 @@ LARGEST_FLOAT32 = 3e38
 
 # Episodes take the outer entries in turn, and draw one of its lineups: a policy for each player.
 Seating = list[list[list[str]]]
+
+# Which game last reset an environment, by its id. Users often train and evaluate on one object.
+_last_user: "weakref.WeakValueDictionary[int, Game]" = weakref.WeakValueDictionary()
 
 
 class Result(NamedTuple):
@@ -45,22 +49,30 @@ class Game:
     def __init__(self, env: Environment, index: int, seed: int, seats: dict[str, Seat]) -> None:
         self.env, self.index, self._seed, self._seats = env, index, seed, seats
         self.episode = -1
+        self._waiting: list[Stream] = []
         self.started = False
+        self.is_borrowed = id(env.env) in _last_user
         self.pieces: list[tuple[Seat, Piece]] = []
         self.results: list[list[Result]] = []  # One list for each finished episode.
 
+    @property
+    def is_running(self) -> bool:
+        """False before the first episode, and after someone else has played the environment."""
+        return self.started and _last_user.get(id(self.env.env)) is self
+
     def begin(self, seating: Seating) -> None:
+        self._withdraw()
         self.episode += 1
         key = f"{self._seed}/{self.index}/{self.episode}".encode()
         self._key = int.from_bytes(hashlib.blake2b(key, digest_size=7).digest(), "little")
         lineups = seating[(self.episode + self.index) % len(seating)]
         self._lineup = lineups[(self._key >> 31) % len(lineups)]
         self._streams: dict[int, Stream] = {}
-        self._waiting: list[Stream] = []
+        self._waiting = []
         self._finished: list[Result] = []
         self._log: dict[int, list[np.ndarray]] = collections.defaultdict(list)
         self._steps = self._digest = self._joined = 0
-        self.started = True
+        self.started, _last_user[id(self.env.env)] = True, self
         try:
             self._observe(self.env.reset(self._key % 2**31))
             if not self._waiting:
@@ -94,7 +106,6 @@ class Game:
 
     def end(self, seating: Seating) -> None:
         """Closes the episode, even if players are still in it, and starts the next."""
-        self._withdraw()
         for stream in list(self._streams.values()):
             self._close(stream, TRUNCATED)
         if self._finished:
@@ -179,8 +190,8 @@ class Game:
 
     def state(self) -> dict[str, Any]:
         """Call between collections."""
-        if not self.started or self._steps > LONGEST_PLAYBACK:
-            return {"episode": self.episode, "steps": self._steps if self.started else None}
+        if not self.is_running or self._steps > LONGEST_PLAYBACK:
+            return {"episode": self.episode, "steps": self._steps if self.is_running else None}
         return {
             "episode": self.episode,
             "steps": self._steps,
@@ -204,7 +215,6 @@ class Game:
         elif state["steps"] > LONGEST_PLAYBACK:
             problem = f"an episode is longer than {LONGEST_PLAYBACK:,} steps"
         elif not self._play_back(state):
-            self._withdraw()
             self.started = False
             problem = "an environment gave other observations for the same seed and actions"
         self.episode, self.pieces, self.results = state["episode"], [], []

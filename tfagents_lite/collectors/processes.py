@@ -5,9 +5,10 @@ import the user's script again.
 """
 
 import contextlib
-import multiprocessing
 import os
 import signal
+import socket
+import struct
 import subprocess
 import sys
 import threading
@@ -16,13 +17,18 @@ from multiprocessing.connection import Connection
 from tfagents_lite.collectors.host import Host
 from tfagents_lite.collectors.transport import WorkerLost
 
+STALL_SECONDS = 120
+
 
 class ProcessWorker:
     def __init__(self) -> None:
         self._start()
 
     def _start(self) -> None:
-        self._connection, theirs = multiprocessing.Pipe()
+        ours, theirs = socket.socketpair()
+        for option in (socket.SO_SNDTIMEO, socket.SO_RCVTIMEO):  # For a worker frozen mid-message.
+            ours.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", STALL_SECONDS, 0))
+        self._connection = Connection(ours.detach())
         path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
         with theirs:
             self._process = subprocess.Popen(
@@ -34,8 +40,10 @@ class ProcessWorker:
             )
 
     def send(self, message: bytes) -> None:
-        with contextlib.suppress(OSError):
+        try:
             self._connection.send_bytes(message)
+        except OSError:
+            self.close()
 
     def receive(self, timeout: float) -> bytes:
         try:

@@ -47,7 +47,7 @@ class Rollout:
         self._hear(news)
         games, seats, seating = self.games, self._seats.values(), news.seating
         for game in games:
-            if not game.started:
+            if not game.is_running:
                 game.begin(seating)
         for tick in range(first_tick, first_tick + ticks):
             for seat in seats:
@@ -77,5 +77,6 @@ class Rollout:
         return [game.restore(states[game.index], self._owns_envs) for game in self.games]
 
     def close(self) -> None:
-        while self.games and self._owns_envs:
-            self.games.pop().env.env.close()
+        while self.games:
+            if not (game := self.games.pop()).is_borrowed and self._owns_envs:
+                game.env.env.close()

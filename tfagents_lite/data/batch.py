@@ -14,6 +14,10 @@ from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec
 RUNNING, TERMINATED, TRUNCATED = 0, 1, 2
 
 
+def ending(terminated: Any, truncated: Any) -> int:
+    return TERMINATED if terminated else TRUNCATED if truncated else RUNNING
+
+
 class Piece(NamedTuple):
     """Consecutive steps of one player in one episode, as they were gathered."""
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED, Piece, SequenceBatch
+from tfagents_lite.data.batch import Piece, SequenceBatch, ending
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.layout import Layout
@@ -46,7 +46,7 @@ def to_batch(experience: Experience, interface: Interface) -> SequenceBatch:
     for row, (now, action, reward, later, terminated, truncated) in enumerate(
         zip(*fields.values())
     ):
-        end = TERMINATED if terminated else TRUNCATED if truncated else RUNNING
+        end = ending(terminated, truncated)
         frames = interface.frame(now, None, state) + interface.frame(later, None, state, True)
         pieces.append(Piece(frames, [interface.action.encode(action)], [reward], row, 0, end))
     return SequenceBatch.from_pieces(interface, pieces)

@@ -12,8 +12,7 @@ from tfagents_lite.data.sum_tree import SumTree
 from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.specs.interface import Interface
 
-# The columns of a step, and of its links.
-LINKS, ACTION, REWARD, ENDS_FOR_GOOD = range(4)
+LINKS = 0  # A step's columns are its links, action, reward and whether it terminates.
 FRAME, NEXT_FRAME, PREVIOUS = range(3)
 NONE = -1
 

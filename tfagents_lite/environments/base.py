@@ -3,15 +3,9 @@
 import abc
 from typing import Any, NamedTuple
 
-from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED
-
 # A player must act, or has finished: (its index, observation, mask, reward since its last
 # action, RUNNING or how it ended). A last observation may be None if the environment gives none.
 Event = tuple[int, Any, Any, Any, int]
-
-
-def ending(terminated: Any, truncated: Any) -> int:
-    return TERMINATED if terminated else TRUNCATED if truncated else RUNNING
 
 
 class EnvInfo(NamedTuple):

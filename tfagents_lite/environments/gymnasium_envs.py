@@ -7,8 +7,8 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode, utils
 
-from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED
-from tfagents_lite.environments.base import EnvInfo, Environment, Event, ending, name_of
+from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED, ending
+from tfagents_lite.environments.base import EnvInfo, Environment, Event, name_of
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.interface import MASK_KEY
 

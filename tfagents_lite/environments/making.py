@@ -98,6 +98,8 @@ def _wrapper_class(name: str) -> Callable[..., Any]:
 def _open_spiel(game: str, kwargs: dict[str, Any]) -> Any:
     if game.partition("(")[0] not in require("pyspiel", extra="multiagent").registered_names():
         raise UserError(f"OpenSpiel has no game named {game!r}.")
+    if "render_mode" in kwargs:
+        raise UserError("OpenSpiel games draw no pictures, so they cannot be filmed.")
     shimmy = require("shimmy.openspiel_compatibility", extra="multiagent")
     return shimmy.OpenSpielCompatibilityV0(game_name=game, config=kwargs or None)
 

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from tfagents_lite.data.batch import RUNNING, TERMINATED
-from tfagents_lite.environments.base import EnvInfo, Environment, Event, ending, name_of
+from tfagents_lite.data.batch import RUNNING, TERMINATED, ending
+from tfagents_lite.environments.base import EnvInfo, Environment, Event, name_of
+from tfagents_lite.errors import UserError
 from tfagents_lite.specs.interface import MASK_KEY
 
 
@@ -72,4 +73,6 @@ class TurnEnvironment(_Players):
             if not end:
                 break
             env.step(None)
+            if len(events) > len(self._players):
+                raise UserError(f"step(None) must remove the finished {player!r} from agents.")
         return events

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 from tf_keras import layers
 
 from tfagents_lite import specs
-from tfagents_lite.networks.inputs import is_image, reshape_rows
+from tfagents_lite.networks.inputs import height_axis, reshape_rows
 from tfagents_lite.networks.tracking import Part
 from tfagents_lite.specs.layout import Layout
 
@@ -40,10 +39,8 @@ def _pool(elements: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
 
 
 class ImageEncoder(Part):
-    def __init__(self, spec: specs.BoxSpec) -> None:
-        shape = spec.shape
-        # Height and width are the two neighbouring axes that are largest; the rest are channels.
-        at = int(np.argmax([min(pair) for pair in zip(shape, shape[1:])]))
+    def __init__(self, shape: tuple[int, ...], at: int) -> None:
+        """Height and width are the axes from `at`; all others are channels."""
         self.order = [
             0,
             at + 1,
@@ -54,8 +51,8 @@ class ImageEncoder(Part):
         large = min(self.size) >= LARGE_IMAGE
         plan = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if large else [(16, 3, 1)]
         self.convolutions = [
-            layers.Conv2D(*shape, activation="relu", kernel_initializer="he_uniform")
-            for shape in plan
+            layers.Conv2D(*layer, activation="relu", kernel_initializer="he_uniform")
+            for layer in plan
         ]
         self.top = _dense(512 if large else ELEMENT_WIDTH)
 
@@ -124,7 +121,9 @@ def _leaf_encoder(spec: Any) -> Any:
             return TextEncoder()
         case specs.OneOfSpec():
             return OneOfEncoder(spec)
-    return ImageEncoder(spec) if is_image(spec) else lambda values: (flatten(values), None)
+    if (axis := height_axis(spec)) is not None:
+        return ImageEncoder(spec.shape, axis)
+    return lambda values: (flatten(values), None)
 
 
 class Encoder(Part):

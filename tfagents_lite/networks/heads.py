@@ -73,6 +73,11 @@ def _join_present(parts: list[Any]) -> Any:
     return join(present) if present else None
 
 
+def _critic_widths(blueprint: Blueprint, reads_more: bool) -> tuple[int, ...]:
+    """What a critic reads beside the features needs a layer that mixes it with them."""
+    return blueprint.hidden or (ELEMENT_WIDTH,) * reads_more
+
+
 def _pointers(torso: Torso, slot: Slot) -> list[int]:
     return list(torso.example.elements[slot.position or 0])
 
@@ -121,7 +126,7 @@ class ValueHead(Part):
         blueprint = torso.blueprint
         central = blueprint.interface.central
         self.central = Encoder(central, {}) if central else None
-        self.head = Head(blueprint, blueprint.hidden, [], [], extra=1)
+        self.head = Head(blueprint, _critic_widths(blueprint, bool(central)), [], [], extra=1)
         self(torso.example, blueprint.example.central)
 
     def __call__(self, features: Features, central: Any) -> tf.Tensor:
@@ -185,7 +190,8 @@ class CriticHead(Part):
         for sizes in branches.slot_sizes:
             self.starts.append(self.starts[-1] + len(sizes))
         pointers = list(self._elements(torso.example))
-        self.head = Head(blueprint, blueprint.hidden, branches.sizes, pointers, extra=1)
+        hidden = _critic_widths(blueprint, bool(blueprint.interface.action.numbers))
+        self.head = Head(blueprint, hidden, branches.sizes, pointers, extra=1)
         self(torso.example, tf.zeros((2, blueprint.interface.action.numbers)), 0.0)
 
     def __call__(self, features: Features, numbers: Any, weights: Any) -> tf.Tensor:

@@ -14,7 +14,7 @@ from tfagents_lite.specs.layout import Layout
 SMALLEST_IMAGE = 8
 NORMALIZED_LIMIT = 10.0
 
-# Is given each Box leaf that is no image, with the mask of its elements, and returns the leaf.
+# Is given each Box leaf but those of bytes, with the mask of its elements, and returns the leaf.
 BoxHook = Callable[[tf.Tensor, specs.BoxSpec, tf.Tensor | None], tf.Tensor]
 
 
@@ -28,12 +28,15 @@ class Inputs(NamedTuple):
     restart: tf.Tensor | None
 
 
-def is_image(spec: Any) -> bool:
+def height_axis(spec: Any) -> int | None:
+    """For an image, the first of the two neighbouring axes that are its height and width."""
     if not isinstance(spec, specs.BoxSpec) or not 2 <= len(spec.shape) <= 4:
-        return False
+        return None
     if len(spec.shape) == 2 and spec.dtype != np.uint8:
-        return False
-    return sorted(spec.shape)[-2] >= SMALLEST_IMAGE
+        return None
+    sides = dict(enumerate(zip(spec.shape, spec.shape[1:])))
+    large = [axis for axis, pair in sides.items() if min(pair) >= SMALLEST_IMAGE]
+    return max(large, key=lambda i: (sides[i][0] == sides[i][1], min(sides[i])), default=None)
 
 
 def reshape_rows(values: tf.Tensor, axes: int, shape: list[int]) -> tf.Tensor:
@@ -63,7 +66,7 @@ def _encode(spec: Any, columns: list[Any], hook: BoxHook, mask: Any) -> Any:
             values = tf.cast(first, tf.float32)
             if spec.dtype == np.uint8 and spec.high.max() >= 255:
                 return values / 255
-            return values if is_image(spec) else hook(values, spec, mask)
+            return hook(values, spec, mask)
         case specs.DiscreteSpec(binary=True):
             return tf.cast(first, tf.float32)
         case specs.DiscreteSpec():

@@ -29,7 +29,7 @@ def fit(values: tf.Tensor, size: int) -> tf.Tensor:
     """Pads axis 1 with zeros, or crops it, to `size`."""
     missing = tf.maximum(size - tf.shape(values)[1], 0)
     padded = tf.pad(values, [[0, 0], [0, missing]] + [[0, 0]] * (values.shape.rank - 2))
-    return tf.ensure_shape(padded[:, :size], [values.shape[0], size, *values.shape[2:]])
+    return tf.reshape(padded[:, :size], [values.shape[0] or -1, size, *values.shape[2:]])
 
 
 def _element_masks(slot: Slot, observation: Any) -> dict[int, tf.Tensor]:

@@ -36,6 +36,19 @@ def seeded(seed: int) -> Iterator[None]:
             switch.disable_tf_random_generator()
 
 
+@contextlib.contextmanager
+def recording() -> Iterator[list[tf.Variable]]:
+    """Lists the variables that are created inside, in order, whoever makes them."""
+    created: list[tf.Variable] = []
+
+    def record(create: Callable[..., tf.Variable], **arguments: Any) -> tf.Variable:
+        created.append(create(**arguments))
+        return created[-1]
+
+    with tf.variable_creator_scope(record):
+        yield created
+
+
 def raw(variable: Any) -> tf.Variable:
     return variable.value if isinstance(variable, keras.Variable) else variable
 
@@ -67,17 +80,9 @@ class Tracked(tf.Module):
 
     def __init__(self, build: Callable[[], Any]) -> None:
         super().__init__(name="tracked")
-        created: list[tf.Variable] = []
-
-        def record(create: Callable[..., tf.Variable], **arguments: Any) -> tf.Variable:
-            variable = create(**arguments)
-            if not _is_model_counter(variable):
-                created.append(variable)
-            return variable
-
-        with tf.variable_creator_scope(record):
+        with recording() as everything:
             self.network = build()
-        self.created = created
+        self.created = created = [v for v in everything if not _is_model_counter(v)]
         ours, frozen = {id(variable) for variable in created}, set()
         constraints = {}
         for item in _held_by(self.network):

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 LARGEST_PACKED = 2**16  # Bytes. Beyond this, the copy costs more than another argument does.
+_END = np.zeros(1, np.int32)  # Keeps the packed vector from being empty.
 
 Function = Callable[..., dict[str, tf.Tensor]]
 
@@ -59,7 +60,7 @@ class _Program:
         def run(packed: tf.Tensor, *loose: tf.Tensor) -> tf.Tensor:
             tensors = dict(zip(self.loose, loose))
             tensors |= {i: tf.zeros(specs[i].shape, specs[i].dtype) for i in empty}
-            for i, bits in zip(self.packed, tf.split(packed, sizes)):
+            for i, bits in zip(self.packed, tf.split(packed, [*sizes, 1])):
                 tensors[i] = tf.reshape(tf.bitcast(bits, specs[i].dtype), specs[i].shape)
             ordered, split = [tensors[i] for i in range(len(specs))], len(specs) - len(names)
             results, end = function(ordered[:split], **dict(zip(names, ordered[split:]))), 0
@@ -69,14 +70,14 @@ class _Program:
             return tf.concat([tf.reshape(tensor, [-1]) for tensor in results.values()], axis=0)
 
         traced = tf.function(run, jit_compile=jit, autograph=False)
-        packed = tf.TensorSpec([sum(sizes)], tf.int32)
+        packed = tf.TensorSpec([sum(sizes) + 1], tf.int32)
         self._concrete = traced.get_concrete_function(packed, *(specs[i] for i in self.loose))
         # The flat call skips the binding of arguments, which takes as long as a small update.
         self._call = self._concrete.inference_fn.call_flat
         self._captured = self._concrete.captured_inputs
 
     def __call__(self, arrays: list[Any]) -> dict[str, np.ndarray]:
-        packed = np.concatenate([arrays[i].ravel().view(np.int32) for i in self.packed])
+        packed = np.concatenate([*(arrays[i].ravel().view(np.int32) for i in self.packed), _END])
         inputs = [tf.constant(x) for x in (packed, *(arrays[i] for i in self.loose))]
         flat = np.asarray(self._call(*inputs, *self._captured)[0])
         return {name: flat[span].reshape(shape) for name, span, shape in self.outputs}

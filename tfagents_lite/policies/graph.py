@@ -42,13 +42,18 @@ class ActingGraph:
         self.compiled = Compiled(self._decide_with)
         self._models: dict[int, LiteModel] = {}
         self._weights: np.ndarray | None = None
+        self.is_exposed = False  # Once a user holds the variables, they may change at any time.
 
     def flat_weights(self) -> tf.Tensor:
         return tf.concat([tf.reshape(tf.cast(v, tf.float32), [-1]) for v in self.variables], axis=0)
 
+    @functools.cached_property
+    def _read_weights(self) -> Callable[[], tf.Tensor]:
+        return tf.function(self.flat_weights, autograph=False).get_concrete_function()
+
     def weights(self) -> np.ndarray:
-        if self._weights is None:
-            self._weights = self.flat_weights().numpy()
+        if self._weights is None or self.is_exposed:
+            self._weights = self._read_weights().numpy()
         return self._weights
 
     def forget_weights(self, replacement: np.ndarray | None = None) -> None:

@@ -1,5 +1,6 @@
 """Every form of action mask becomes one flat vector that marks the illegal choices."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -51,6 +52,8 @@ def _read(spec: Any, mask: Any, path: Path) -> np.ndarray:
     per_slot = isinstance(mask, tuple | list) and not all(map(np.isscalar, mask))
     if isinstance(spec, tuple) and per_slot and len(mask) == len(spec):
         return np.concatenate([_read(s, mask[i], (*path, i)) for i, s in enumerate(spec)])
+    if isinstance(spec, dict) and (keys := [k for k in spec if _choices(spec[k])]) != sorted(keys):
+        warnings.warn(f"A flat mask is read in sorted order of keys: {sorted(keys)}.", stacklevel=1)
     values, expected = _flat(mask), _choices(spec)
     if values.dtype.kind in "biuf":
         if isinstance(spec, DiscreteSpec) and spec.binary and values.size * 2 == expected:

@@ -77,7 +77,7 @@ class GraphSpec(Spec):
         if not isinstance(value, tuple) or len(value) != 3:
             raise ValueError(f"is {value!r:.60}, not a GraphInstance")
         nodes = self.nodes.store(value[0])
-        links = np.array([] if value[2] is None else value[2], np.int32).reshape(-1, 2)
+        links = np.array([] if value[2] is None else value[2], np.int32, order="C").reshape(-1, 2)
         if len(links) > MAX_ELEMENTS:
             raise ValueError(f"has {len(links):,} edges; the limit is {MAX_ELEMENTS:,}")
         if len(links) and not 0 <= links.min() <= links.max() < len(nodes[-1]):

@@ -27,23 +27,33 @@ class Checkpoints:
         return sorted(p for p in self._folder.glob("*.zip") if _CHECKPOINT.fullmatch(p.name))
 
     def latest(self, *, with_replay: bool) -> dict[str, Any] | None:
-        """Returns the newest checkpoint that is whole, or None if none was ever written."""
-        errors: list[DamagedError] = []
+        """Returns the newest checkpoint that is whole, or None if none was ever written.
+
+        Checkpoints share chunks, so one damaged chunk can spoil all. The newest is then returned
+        with "replay_is_whole" false, rather than lose the run.
+        """
+        log, errors = logging.getLogger("tfagents_lite"), {}
+        without_replay = None
         for path in reversed(self.paths()):
             try:
                 tree, files = self._read(path)
+                without_replay = without_replay or (path, tree)
                 for file in files.values() if with_replay else ():
                     archive.read(self._chunks / file)
             except DamagedError as error:
-                errors.append(error)
-                self._damaged.append(path)
+                errors[path] = error
                 continue
-            for skipped in errors:
-                logging.getLogger("tfagents_lite").warning(f"{skipped}. Using {path.name} instead.")
-            self._files = files
-            return tree
+            for skipped in errors.values():
+                log.warning(f"{skipped}. Using {path.name} instead.")
+            self._files, self._damaged = files, list(errors)
+            return tree | {"replay_is_whole": True}
+        if without_replay:
+            path, tree = without_replay
+            log.warning(f"{errors[path]}. The resume is not exact: the replay starts empty.")
+            self._damaged = list(errors)
+            return tree | {"replay_is_whole": False}
         if errors:
-            raise DamagedError(f"No checkpoint in {self._folder} is whole. {errors[0]}.")
+            raise DamagedError(f"No checkpoint in {self._folder} is whole. {errors.popitem()[1]}.")
         return None
 
     def _read(self, path: Path) -> tuple[dict[str, Any], dict[str, str]]:
@@ -72,10 +82,10 @@ class Checkpoints:
             return files[key]
 
         path = self._folder / f"step-{steps:012d}.zip"
-        while self._damaged:  # Set aside, so that they do not push whole ones out.
-            damaged = self._damaged.pop()
-            damaged.replace(damaged.with_suffix(".damaged"))
         archive.write(path, tree, store_chunk)
+        while self._damaged:  # Set aside, so that they do not push whole ones out.
+            if (damaged := self._damaged.pop()) != path:
+                damaged.replace(damaged.with_suffix(".damaged"))
         self._files, self._uses[path] = files, set(files.values())
         self._prune(keep)
 

@@ -52,8 +52,8 @@ def evaluate(
     """Evaluates a policy, or a dict of them with `policy_for`.
 
     With `opponent` (a policy, a function or "random"), one policy takes the player numbered
-    `seat`, or each in turn, and the opponent all others. In a dict that holds a network, random
-    and scripted policies count as opponents.
+    `seat`, or each in turn, and the opponent all others. In a dict, frozen policies beside an
+    agent count as opponents, and so do random and scripted ones beside a network.
     """
     check_count("episodes", episodes)
     given = by_name(policy)
@@ -69,7 +69,8 @@ def evaluate(
         playing = {name: given[name] for lineup in lineups for name in lineup}
         policies = cast(playing, info, lineups)
         networks = [name for name, own in policies.items() if isinstance(own, NetworkPolicy)]
-        evaluated = [SOLE] if SOLE in policies else networks or list(policies)
+        agents = [name for name, item in playing.items() if hasattr(item, "policy")]
+        evaluated = [SOLE] if SOLE in policies else agents or networks or list(policies)
         for name, own in policies.items():
             own.refresh()
             fleet.seat(name, own, records=False, greedy=greedy)

@@ -30,8 +30,8 @@ def read_run(directory: str | os.PathLike[str], best: bool = False) -> dict[str,
         if not (root / BEST_FILE).is_file():
             raise UserError(f"{root} has no best agent. Train with eval_every to keep one.")
         return archive.read(root / BEST_FILE)
-    trees = [archive.read(root / AGENT_FILE)] if (root / AGENT_FILE).is_file() else []
-    trees += filter(None, [Checkpoints(root).latest(with_replay=False)])
+    trees = list(filter(None, [Checkpoints(root).latest(with_replay=False)]))
+    trees += [archive.read(root / AGENT_FILE)] if (root / AGENT_FILE).is_file() else []
     if not trees:
         raise UserError(f"{root} holds neither a saved agent nor a checkpoint.")
     return max(trees, key=lambda tree: max(a["counters"]["steps"] for a in tree["agents"].values()))

@@ -13,7 +13,7 @@ import tqdm
 from tfagents_lite.agents.agent import Agent
 from tfagents_lite.collectors.fleet import Fleet
 from tfagents_lite.collectors.lineup import PolicyFor, by_name
-from tfagents_lite.environments.making import EnvRecipe, as_source, is_ready_made
+from tfagents_lite.environments.making import EnvRecipe, as_source
 from tfagents_lite.errors import UserError
 from tfagents_lite.training.roster import Roster
 from tfagents_lite.training.run import Run
@@ -53,8 +53,6 @@ def train(
         raise UserError("train needs at least one agent. A policy alone is frozen.")
     if self_play is not None and not isinstance(self_play, SelfPlay):
         raise UserError(f"self_play takes a SelfPlay(...), not {self_play!r}.")
-    if settings.eval_every and eval_env is None and is_ready_made(source):
-        raise UserError("With a ready-made environment, eval_every needs a second one as eval_env.")
     with contextlib.ExitStack() as stack:
         folder = None if root_dir is None else RunFolder(root_dir)
         if folder:
@@ -66,9 +64,11 @@ def train(
             stored["identity"]["stream_seed"] if stored else seed + (learners[0].steps << 64)
         )
         workers = (settings.ray_address, settings.worker_timeout, settings.max_restarts)
-        fleet = Fleet(source, num_envs, stream_seed, num_workers, *workers)
+        fleet = Fleet(source, settings.num_envs, stream_seed, settings.num_workers, *workers)
         stack.callback(fleet.close)
+        roster = Roster(given, policy_for, self_play, fleet)
         identity = {
+            "policy_for": roster.lineup,
             "seed": seed,
             "stream_seed": stream_seed,
             "env": source.description() if isinstance(source, EnvRecipe) else None,
@@ -77,7 +77,7 @@ def train(
             "overlap": settings.overlap,
             "self_play": self_play and dataclasses.asdict(self_play),
         }
-        run = Run(settings, identity, fleet, Roster(given, policy_for, self_play, fleet), folder)
+        run = Run(settings, identity, fleet, roster, folder)
         run.begin(stored)
         caught = stack.enter_context(_signals_stop(run))
         _loop(run, settings, list(callbacks), source if eval_env is None else eval_env, caught)

@@ -35,7 +35,9 @@ class Roster:
         policies = cast(self.given | given, self._fleet.info, [lineup])
         for name in given:
             policies[name].refresh()
-            self._fleet.seat(name, policies[name], records=name in agents)
+            self._fleet.seat(
+                name, policies[name], records=name in agents, frozen=name not in agents
+            )
         self.given, self.agents = self.given | given, agents
 
     def add(self, name: str, item: Any, policy_for: PolicyFor) -> None:

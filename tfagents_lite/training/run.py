@@ -88,6 +88,12 @@ class Run:
         else:
             for agent in self.agents.values():
                 agent.begin(self._settings.steps)
+        is_over = self.steps >= self._settings.steps
+        if not is_over and any(agent.has_stopped_learning for agent in self.agents.values()):
+            logging.getLogger("tfagents_lite").warning(
+                "The learning rate has reached 0, so more steps teach nothing. To go on, start a "
+                "new run from these weights."
+            )
         if self._folder:
             self._folder.begin(self._summary(), stored)
             self.history = self._folder.metrics.rows
@@ -202,7 +208,11 @@ class Run:
             )
         self._roster.restore(tree)
         for name, agent in self.agents.items():
-            agent.restore_held_steps(tree["held"][name])
+            if tree["replay_is_whole"]:
+                agent.restore_held_steps(tree["held"][name])
+            else:
+                self.exact = False
+                agent.begin(self._settings.steps)
         self.steps, self._seconds, self._means.sums = (
             tree["steps"],
             tree["seconds"],
