@@ -30,7 +30,7 @@ class Sampled(gym.Env):
         self.legal = draw_mask(self.action_space, self.np_random) if self.masks else None
         seen = self.inner.sample()
         if self.masks == "observation":
-            return {"seen": seen, "action_mask": self.legal}, {}
+            return {"seen": seen, "action_mask": flat_mask(self.action_space, self.legal)}, {}
         return seen, {"action_mask": self.legal} if self.masks == "info" else {}
 
     def step(self, action):

@@ -15,7 +15,7 @@ import threading
 from multiprocessing.connection import Connection
 
 from tfagents_lite.collectors.host import Host
-from tfagents_lite.collectors.transport import WorkerLost
+from tfagents_lite.collectors.transport import WorkerLost, import_path
 
 STALL_SECONDS = 120
 
@@ -29,7 +29,7 @@ class ProcessWorker:
         for option in (socket.SO_SNDTIMEO, socket.SO_RCVTIMEO):  # For a worker frozen mid-message.
             ours.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", STALL_SECONDS, 0))
         self._connection = Connection(ours.detach())
-        path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
+        path = os.pathsep.join(import_path())
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],

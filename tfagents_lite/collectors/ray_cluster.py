@@ -22,7 +22,7 @@ from unittest import mock
 import cloudpickle
 
 from tfagents_lite.collectors.host import Host
-from tfagents_lite.collectors.transport import WorkerLost
+from tfagents_lite.collectors.transport import WorkerLost, import_path
 from tfagents_lite.errors import UserError, require
 
 _CONNECT_SECONDS = 5
@@ -35,7 +35,7 @@ class RayCluster:
     def __init__(self, address: str, workers: int, host: type = Host) -> None:
         self._ray = require("ray", extra="ray")
         # A private Ray shares our files. Another machine has its own paths.
-        place = (_import_path(), os.getcwd()) if address == "local" else None
+        place = (import_path(), os.getcwd()) if address == "local" else None
         self._arguments = (cloudpickle.dumps(host), place)
         self._workers: list[RayWorker] = []
         _connection.acquire(self._ray, address, workers)
@@ -228,15 +228,11 @@ def _process_state_kept() -> Iterator[None]:
             signal.signal(signal.SIGTERM, handler)
 
 
-def _import_path() -> list[str]:
-    return [os.path.abspath(entry) for entry in sys.path]
-
-
 @contextlib.contextmanager
 def _private_ray(workers: int) -> Iterator[str]:
     """Runs `_serve` in a process of its own, and yields its address."""
     environment = os.environ | {
-        "PYTHONPATH": os.pathsep.join(_import_path()),
+        "PYTHONPATH": os.pathsep.join(import_path()),
         # Despite its name, this is what keeps every server on loopback, on Linux too.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_USAGE_STATS_ENABLED": "0",

@@ -1,5 +1,7 @@
 """What a way of running workers must offer. Local processes and Ray both do."""
 
+import os
+import sys
 from typing import Protocol
 
 
@@ -26,3 +28,8 @@ class Cluster(Protocol):
     def start_worker(self) -> Worker: ...
 
     def close(self) -> None: ...
+
+
+def import_path() -> list[str]:
+    """Where a worker on this machine finds the modules that this process can import."""
+    return [os.path.abspath(entry) for entry in sys.path]
