@@ -18,7 +18,6 @@ from benchmarks.common import Result
 RUNS = ("ppo-1", "dqn-small")
 USUAL_STEPS = 100_000  # Also fills dqn-small's replay, so later growth is not the replay's.
 ATARI_STEPS = 100_000
-REPEATS = 3
 
 # What was measured, its value, the target, and whether that holds.
 Finding = tuple[str, str, str, bool]
@@ -28,12 +27,27 @@ def rss_mb() -> float:
     return psutil.Process().memory_info().rss / 1e6
 
 
-def timeline(name: str, steps: int, checkpoints: bool) -> Result:
+def timed(method: Callable, durations: list[float]) -> Callable:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        start = time.perf_counter()
+        result = method(*args, **kwargs)
+        durations.append(time.perf_counter() - start)
+        return result
+
+    return wrapper
+
+
+def timeline(name: str, steps: int) -> Result:
     """Trains a workload, noting the time and memory after each tenth of the steps."""
     workload = workloads.WORKLOADS[name]
     tenths: list[Result] = []
+    saving: list[float] = []
+    start = 0.0
 
     def note(run: Any) -> None:
+        nonlocal start
+        if not start:  # Start-up would flatter the checkpoints' share.
+            start, run.checkpoint = time.monotonic(), timed(run.checkpoint, saving)
         if run.steps * 10 >= (len(tenths) + 1) * steps:
             tenths.append({"steps": run.steps, "time": time.monotonic(), "rss_mb": rss_mb()})
 
@@ -48,11 +62,8 @@ def timeline(name: str, steps: int, checkpoints: bool) -> Result:
             root_dir=root,
             callbacks=[note],
             progress=False,
-            **({} if checkpoints else {"checkpoint_every": workloads.ENDLESS}),
         )
-        # Every run ends with a checkpoint, which a run without checkpoints must not count.
-        end = time.monotonic() if checkpoints else tenths[-1]["time"]
-    return {"tenths": tenths, "seconds_after_first_tenth": end - tenths[0]["time"]}
+    return {"tenths": tenths, "seconds": time.monotonic() - start, "checkpoints": sum(saving)}
 
 
 def fill_atari_replay() -> Result:
@@ -78,21 +89,11 @@ def fill_atari_replay() -> Result:
 def collect_simple_spread(steps: int) -> Result:
     from mpe2 import simple_spread_v4
 
-    spent = 0.0
-
-    def timed(method: Callable) -> Callable:
-        def wrapper(*args: Any, **kwargs: Any) -> Any:
-            nonlocal spent
-            start = time.perf_counter()
-            result = method(*args, **kwargs)
-            spent += time.perf_counter() - start
-            return result
-
-        return wrapper
+    spent: list[float] = []
 
     def make_env() -> Any:
         env = simple_spread_v4.parallel_env()
-        env.step, env.reset = timed(env.step), timed(env.reset)
+        env.step, env.reset = timed(env.step, spent), timed(env.reset, spent)
         return env
 
     env = make_env()
@@ -100,23 +101,11 @@ def collect_simple_spread(steps: int) -> Result:
     agent = tfl.PPO(env.observation_space(player), env.action_space(player), seed=0)
     with tfl.Collector(make_env, agent.policy) as collector:
         collector.collect(500)
-        spent, start = 0.0, time.perf_counter()
+        spent.clear()
+        start = time.perf_counter()
         for _ in range(steps // 500):
             collector.collect(500)
-        return {"seconds": time.perf_counter() - start, "env_seconds": spent}
-
-
-def checkpointing(core: int) -> Iterator[Finding]:
-    for name in RUNS:
-        seconds: dict[str, list[float]] = {"with": [], "without": []}
-        for _ in range(REPEATS):
-            for key, times in seconds.items():
-                result = common.call(timeline, name, USUAL_STEPS, key == "with", core=core)
-                times.append(result["seconds_after_first_tenth"])
-        common.save(f"costs/checkpoints-{name}", seconds)
-        # Noise only ever adds time, so the fastest runs are the ones to compare.
-        share = 1 - min(seconds["without"]) / min(seconds["with"])
-        yield f"{name}: share of time in default checkpoints", f"{share:.1%}", "< 5%", share < 0.05
+        return {"seconds": time.perf_counter() - start, "env_seconds": sum(spent)}
 
 
 def long_runs(core: int) -> Iterator[Finding]:
@@ -124,12 +113,14 @@ def long_runs(core: int) -> Iterator[Finding]:
         return (end["steps"] - start["steps"]) / (end["time"] - start["time"])
 
     for name in RUNS:
-        result = common.call(timeline, name, 10 * USUAL_STEPS, True, core=core)
+        result = common.call(timeline, name, 10 * USUAL_STEPS, core=core)
         common.save(f"costs/long-{name}", result)
         tenths = result["tenths"]
         speed = rate(*tenths[-2:]) / rate(*tenths[:2])
         growth = tenths[-1]["rss_mb"] / tenths[0]["rss_mb"] - 1
         label = f"{name}, {10 * USUAL_STEPS:,} steps"
+        share = result["checkpoints"] / result["seconds"]
+        yield f"{label}: share of time in default checkpoints", f"{share:.1%}", "< 5%", share < 0.05
         yield (
             f"{label}: speed of the last tenth / the second",
             f"{speed:.2f}",
@@ -165,7 +156,6 @@ def several_players(core: int) -> Iterator[Finding]:
 
 
 CHECKS = {
-    "checkpoints": checkpointing,
     "long": long_runs,
     "atari": atari_replay,
     "players": several_players,

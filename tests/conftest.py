@@ -8,7 +8,7 @@ from tfagents_lite import quiet
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 # Compiling is most of the suite's time, and its tiny networks gain nothing from optimised code.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

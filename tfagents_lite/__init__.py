@@ -13,6 +13,8 @@ from tfagents_lite.environments import examples
 __version__ = "0.1.0"
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# XLA leaves half of an AVX-512 register unused unless told otherwise. Other CPUs ignore this.
+os.environ.setdefault("XLA_FLAGS", "--xla_cpu_prefer_vector_width=512")
 examples.register()
 
 if TYPE_CHECKING:

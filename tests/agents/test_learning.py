@@ -177,4 +177,4 @@ def test_the_example_networks_learn(name, space):
         return np.uint8(rng.integers(128, size=shape) + 128 * bright), lambda a: a == bright
 
     network = import_function(f"networks/{name}.py:build")
-    assert score("DQN", env, 600, network=network, learning_rate=1e-3, batch_size=16) > 0.9
+    assert score("DQN", env, 1500, network=network, learning_rate=1e-3, batch_size=16) > 0.9

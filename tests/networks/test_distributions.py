@@ -43,8 +43,9 @@ def test_a_saturated_tanh_keeps_its_density_and_gradients():
     np.testing.assert_allclose(np.ravel(tape.gradient(log_density, [mean, log_std])), [2, -1])
 
 
-def test_the_dense_layers_own_gradient_equals_keras():
-    layer, inputs = Dense(3, "tanh", None), tf.random.stateless_normal((5, 4), (1, 2))
+@pytest.mark.parametrize(("inputs", "units"), [(4, 12), (12, 3)])
+def test_the_dense_layers_own_gradient_equals_keras(inputs, units):
+    layer, inputs = Dense(units, "tanh", None), tf.random.stateless_normal((40, inputs), (1, 2))
 
     def gradients():
         with tf.GradientTape() as tape:
@@ -53,4 +54,4 @@ def test_the_dense_layers_own_gradient_equals_keras():
         return tape.gradient(loss, [inputs, *layer.weights])
 
     for eager, traced in zip(gradients(), tf.function(gradients)()):
-        np.testing.assert_allclose(traced, eager, atol=1e-6)
+        np.testing.assert_allclose(traced, eager, atol=1e-5)

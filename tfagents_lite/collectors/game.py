@@ -15,6 +15,7 @@ from tfagents_lite.errors import EnvError, UserError
 from tfagents_lite.policies.policy import check_pointed
 
 LONGEST_PLAYBACK = 30_000
+DIGEST_EVERY = 8  # A playback is compared at every eighth step, and at its end.
 LARGEST_FLOAT32 = 3e38
 
 # Episodes take the outer entries in turn, and draw one of its lineups: a policy for each player.
@@ -41,6 +42,12 @@ def _as_reward(reward: Any) -> float:
     if not -LARGEST_FLOAT32 < value < LARGEST_FLOAT32:
         raise UserError(f"reward is {'NaN' if value != value else 'infinite'} ({value}).")
     return value
+
+
+def _digest(stream: Stream, digest: int) -> int:
+    for array in stream.frame[: stream.seat.interface.state_at]:
+        digest = zlib.crc32(array.data, digest)
+    return digest
 
 
 class Game:
@@ -94,8 +101,6 @@ class Game:
                     action, stream.state = action[:size].copy(), action[size:]
                 stream.actions.append(action)
                 actions[stream.player] = interface.action.decode(action)
-                if self._steps <= LONGEST_PLAYBACK:
-                    self._log[stream.player].append(action)
             self._waiting = []
             self._observe(self.env.step(actions))
         except Exception as error:
@@ -114,8 +119,8 @@ class Game:
 
     def _withdraw(self) -> None:
         for stream in self._waiting:
-            if stream in stream.seat.waiting.get(stream.block, ()):
-                stream.seat.waiting[stream.block].remove(stream)
+            if stream in stream.queue:
+                stream.queue.remove(stream)
 
     def _fault(self, error: Exception, where: str) -> EnvError:
         what = str(error) if isinstance(error, UserError) else f"it raised {error!r}."
@@ -142,8 +147,6 @@ class Game:
                 raise (
                     UserError(f"for {players[player]!r}, {error}") if players[1:] else error
                 ) from None
-            for array in frame[: interface.illegal_at]:
-                self._digest = zlib.crc32(array, self._digest)  # type: ignore[arg-type]
             stream.total += reward
             if stream.frame:  # What a player earns before its first move follows no action.
                 stream.rewards.append(reward)
@@ -151,12 +154,14 @@ class Game:
                     stream.state[-1] = reward
             stream.frame = frame
             stream.arrays += frame
+            if not self._steps % DIGEST_EVERY:
+                self._digest = _digest(stream, self._digest)
             if end:
                 self._close(stream, end)
             else:
                 stream.seen = observation
                 self._waiting.append(stream)
-                seat.waiting.setdefault(stream.block, []).append(stream)
+                stream.queue.append(stream)
 
     def _join(self, player: int) -> Stream:
         self._joined += 1
@@ -176,6 +181,8 @@ class Game:
     def _hand_over(self, stream: Stream, end: int) -> None:
         if stream.rewards:
             piece = stream.cut(end)
+            if self._steps <= LONGEST_PLAYBACK:
+                self._log[stream.player] += piece.actions
             if stream.seat.records:
                 self.pieces.append((stream.seat, piece))
 
@@ -192,18 +199,23 @@ class Game:
         """Call between collections."""
         if not self.is_running or self._steps > LONGEST_PLAYBACK:
             return {"episode": self.episode, "steps": self._steps if self.is_running else None}
+        actions = dict(self._log)
+        for player, stream in self._streams.items():  # A move may still await its outcome.
+            actions[player] = actions.get(player, []) + stream.actions
         return {
             "episode": self.episode,
             "steps": self._steps,
             "lineup": self._lineup,
-            "digest": self._digest,
-            "totals": [stream.total for stream in self._streams.values()],
-            "actions": [[player, np.array(actions)] for player, actions in self._log.items()],
+            "fingerprint": self._fingerprint(),
+            "actions": [[player, np.array(rows)] for player, rows in actions.items()],
             "memories": [
                 np.array([stream.frame[stream.seat.interface.state_at], stream.state])
                 for stream in self._streams.values()
             ],
         }
+
+    def _fingerprint(self) -> list[list[float]]:
+        return [[_digest(stream, self._digest), stream.total] for stream in self._streams.values()]
 
     def restore(self, state: dict[str, Any], can_rebuild: bool) -> str | None:
         """Plays the stored episode back. If that fails, says why; a new episode then follows."""
@@ -236,10 +248,9 @@ class Game:
                 return False
             self.cut()
             self.pieces = []
-        streams = self._streams.values()
-        if self._digest != state["digest"] or [s.total for s in streams] != state["totals"]:
+        if self._fingerprint() != state["fingerprint"]:
             return False
-        for stream, (before, after) in zip(streams, state["memories"]):
+        for stream, (before, after) in zip(self._streams.values(), state["memories"]):
             at = stream.seat.interface.state_at
             stream.frame[at] = stream.arrays[at] = before.copy()
             stream.state = after.copy()

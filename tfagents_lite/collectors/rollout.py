@@ -51,8 +51,7 @@ class Rollout:
                 game.begin(seating)
         for tick in range(first_tick, first_tick + ticks):
             for seat in seats:
-                if seat.waiting:
-                    seat.decide(tick)
+                seat.decide(tick)
             for game in games:
                 game.step(tick, seating)
         pieces: dict[Seat, list[Any]] = {seat: [] for seat in seats if seat.records}

@@ -46,7 +46,8 @@ class Stream:
 
     def __init__(self, seat: "Seat", env: int, player: int, episode: int) -> None:
         self.seat, self.player, self.episode = seat, player, episode
-        self.block, place = divmod(env, seat.shape.envs)
+        block, place = divmod(env, seat.shape.envs)
+        self.queue = seat.waiting.setdefault(block, [])
         self.row = place * seat.shape.rows_per_env + player % seat.shape.rows_per_env
         self.state = seat.interface.initial_state()
         self.seen: Any = None
@@ -86,6 +87,8 @@ class Seat:
         """Gives every waiting stream its decision, in one call per block."""
         period, step = divmod(tick, self._noise_steps)
         for block, streams in self.waiting.items():
+            if not streams:
+                continue
             frames, seen = [self._idle] * self._rows, [None] * self._rows
             for stream in streams:
                 frames[stream.row], seen[stream.row] = stream.frame, stream.seen
@@ -95,7 +98,7 @@ class Seat:
             decisions = self.actor.decide(frames, noise[1][step], seen)
             for stream in streams:
                 stream.decision = decisions[stream.row]
-        self.waiting = {}
+            streams.clear()
 
     def _draw(self, block: int, period: int) -> np.ndarray:
         """Noise depends on the environment and its step alone, so there is no state to store."""

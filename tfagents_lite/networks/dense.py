@@ -1,10 +1,14 @@
-"""The heads' Dense layer."""
+"""The heads' Dense layer, with its products arranged for LiteRT and for XLA on a CPU."""
 
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 import tf_keras
+
+NARROW = 8
+LARGE = 16_384
+MOST_ACTING_ROWS = 32
 
 
 class Dense(tf_keras.layers.Dense):
@@ -24,10 +28,32 @@ class Dense(tf_keras.layers.Dense):
         super().build(input_shape)
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        if inputs.shape.rank != 2 or inputs.shape[0] is None or tf.executing_eagerly():
+        rows = inputs.shape[0] if inputs.shape.rank == 2 and not tf.executing_eagerly() else None
+        if rows == 1 and self.kernel.shape.num_elements() >= LARGE:
+            # LiteRT would pack the kernel anew for every product, which takes longer than this.
+            products = tf.reshape(inputs, (-1, 1)) * self.kernel
+            return self.activation(tf.reduce_sum(products, axis=0, keepdims=True) + self.bias)
+        if not rows or rows <= MOST_ACTING_ROWS:
             return super().call(inputs)
         weights = map(tf.convert_to_tensor, (self.kernel, self.bias))
         return self.activation(_affine(inputs, *weights))
+
+
+def _product(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+    """A narrow product is written out, so that it fuses with the operations around it."""
+    if left.shape[1] > NARROW:
+        return left @ right
+    return tf.add_n([left[:, i : i + 1] * right[i : i + 1] for i in range(left.shape[1])])
+
+
+def _transposed_product(left: tf.Tensor, right: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns left^T right, and the sum of the rows of `right`.
+
+    XLA's fast kernel takes no transposed left operand. The row of ones keeps the transpose from
+    being folded into the product.
+    """
+    result = tf.concat([tf.transpose(left), tf.ones((1, left.shape[0]))], axis=0) @ right
+    return result[:-1], result[-1]
 
 
 @tf.custom_gradient
@@ -35,10 +61,10 @@ def _affine(
     inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor
 ) -> tuple[tf.Tensor, Callable[..., Any]]:
     def gradient(d_outputs: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        # XLA's fast CPU kernel takes no transposed left operand. The row of ones keeps the
-        # transpose from being folded into the product, and yields the bias's gradient as well.
-        rows = tf.concat([tf.transpose(inputs), tf.ones((1, inputs.shape[0]))], axis=0)
-        d_weights = rows @ d_outputs
-        return tf.matmul(d_outputs, kernel, transpose_b=True), d_weights[:-1], d_weights[-1]
+        d_inputs = _product(d_outputs, tf.transpose(kernel))
+        if inputs.shape[1] <= d_outputs.shape[1]:  # The narrower one is transposed.
+            return d_inputs, *_transposed_product(inputs, d_outputs)
+        d_kernel = tf.transpose(_transposed_product(d_outputs, inputs)[0])
+        return d_inputs, d_kernel, tf.reduce_sum(d_outputs, axis=0)
 
-    return tf.nn.bias_add(inputs @ kernel, bias), gradient
+    return _product(inputs, kernel) + bias, gradient
