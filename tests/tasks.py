@@ -1,5 +1,7 @@
 """Tiny environments that the tests share."""
 
+import copy
+
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
@@ -12,7 +14,7 @@ class Sampled(gym.Env):
     """Random observations from any space. Refuses actions outside the space or the mask."""
 
     def __init__(self, observation_space, action_space, masks=None, lengths=(1, 9)):
-        self.inner, self.action_space = observation_space, action_space
+        self.inner, self.action_space = copy.deepcopy(observation_space), action_space
         self.observation_space, self.masks, self.lengths = observation_space, masks, lengths
         if masks == "observation":
             entries = {"seen": observation_space, "action_mask": mask_space(action_space)}

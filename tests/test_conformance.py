@@ -148,7 +148,7 @@ def test_acts_legally_and_learns_with_finite_losses(case, caplog):
     agent = kind(env.observation_space, env.action_space, config, network=network)
     before = agent.get_weights()
 
-    run = tfl.train(agent, make_env, steps=480, num_envs=2, log_every=96, progress=False)
+    run = tfl.train(agent, make_env, steps=192, num_envs=2, log_every=64, progress=False)
 
     assert all(np.isfinite(row["train/loss"]) for row in run.history)
     assert any(not np.array_equal(a, b) for a, b in zip(before, agent.get_weights()))

@@ -102,8 +102,8 @@ def failing(act, once_file=None):
 @pytest.mark.parametrize(
     ("env", "message"),
     [
-        (lambda: 1 / 0, r"(?s)Making the environment raised ZeroDivisionError.*1 / 0"),
-        (failing(lambda: 1 / 0), r"(?s)at its step 3 .*ZeroDivisionError.*in step\n +act\(\)"),
+        (lambda: 1 / 0, r"(?s)Making the environment raised ZeroDivisionError.*in <lambda>"),
+        (failing(lambda: 1 / 0), r"(?s)at its step 3 .*ZeroDivisionError.*in step.*in <lambda>"),
         (failing(lambda: os._exit(7)), "exited with code 7. max_restarts=1 is used up"),
     ],
     ids=["when_built", "at_step_3", "exits"],

@@ -73,7 +73,8 @@ def _encode(spec: Any, columns: list[Any], hook: BoxHook, mask: Any) -> Any:
             flat = reshape_rows(first, first.shape.rank - len(spec.shape), [spec.n.size])
             return one_hot(flat, spec.n.ravel().tolist())
         case specs.TextSpec():
-            characters = one_hot(first[..., None] - 1, [len(spec.characters)])
+            # LiteRT turns a bare one-hot into a lookup, which would fail on an index of -1.
+            characters = tf.one_hot(first, len(spec.characters) + 1)[..., 1:]
             return {"characters": characters, "mask": tf.cast(first > 0, tf.float32)}
         case specs.SequenceSpec():
             present = tf.cast(columns[-1], tf.float32)

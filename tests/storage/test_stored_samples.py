@@ -1,0 +1,122 @@
+"""What a release stored must open in every later one. Never change or regenerate a sample.
+
+For a new format, `python -m tests.storage.test_stored_samples` writes a new folder beside them.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import Interpreter
+from gymnasium import spaces
+
+import tfagents_lite as tfl
+from tests.tasks import UNIT, Party, ThreeMoves
+from tfagents_lite.storage.archive import FORMAT
+
+HERE = Path(__file__).parent
+TWO, THREE = spaces.Discrete(2), spaces.Discrete(3)
+EVERY_KIND = spaces.Dict(
+    graph=spaces.Graph(UNIT, TWO),
+    items=spaces.Sequence(spaces.MultiBinary(2)),
+    rest=spaces.Tuple([spaces.Text(2, charset="ab"), spaces.OneOf([UNIT, TWO])]),
+)
+SEEN = {
+    "graph": spaces.GraphInstance(np.eye(2, dtype=np.float32), np.array([1]), np.array([[0, 1]])),
+    "items": ([1, 0],),
+    "rest": ("ab", (1, 1)),
+}
+
+
+class Blinking(gym.Env):
+    observation_space, action_space = spaces.Box(0, 255, (2, 4, 64), np.uint8), TWO
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return self._stack(), {}
+
+    def step(self, action):
+        self.time += 1
+        return self._stack(), 1.0, self.time == 5, False, {}
+
+    def _stack(self):
+        return np.uint8([np.full((4, 64), self.time + i) for i in range(2)])
+
+
+def runs(root):
+    """Trains the sample runs, or resumes them if they are there."""
+    small = {"hidden": (3,), "batch_size": 4}
+    replay = small | {"replay_size": 8, "warmup_steps": 4, "train_every": 6}
+    players = {
+        "early": tfl.DQN(TWO, TWO, tfl.DQNConfig(prioritized=True, **replay)),
+        "late": tfl.SAC(TWO, TWO, tfl.SACConfig(**replay)),
+        "host": tfl.PPO(THREE, THREE, tfl.PPOConfig(rollout_steps=12, **small)),
+    }
+    config = tfl.PPOConfig(memory="lstm", memory_size=2, rollout_steps=10, epochs=1, **small)
+    waiting = tfl.DQNConfig(hidden=(), dueling=False, replay_size=8)
+    cases = {
+        "players": (players, Party, None),
+        "self_play": (
+            tfl.PPO(spaces.Discrete(4), TWO, config),
+            ThreeMoves,
+            tfl.SelfPlay(max_interval=9),
+        ),
+        "stacks": (tfl.DQN(Blinking.observation_space, TWO, waiting), Blinking, None),
+    }
+    return {
+        name: tfl.train(agent, env, steps=18, self_play=pool, root_dir=root / name, progress=False)
+        for name, (agent, env, pool) in cases.items()
+    }
+
+
+def total(arrays):
+    return float(sum(np.abs(array.astype(np.float64)).sum() for array in arrays))
+
+
+def contents(run):
+    found = {"steps": run.steps, "exact": run.exact}
+    found["pool"] = total(policy.parameters().weights for policy in run.opponents)
+    for name, agent in run.agents.items():
+        found[f"{name} weights"] = total(agent.get_weights())
+        found[f"{name} optimizer"] = total(agent.state()["optimizer"])
+        if hasattr(agent, "replay"):
+            found[f"{name} replay"] = total(agent.replay.sample(20).to_batch().frames)
+    return found
+
+
+def exported_action(path):
+    act = Interpreter(model_path=str(path)).get_signature_runner()
+    return act(observation=np.float32([[0.5, -1]]))["action"][0].tolist()
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_stored_sample_opens_whole(version, tmp_path):
+    sample = shutil.copytree(HERE / f"format_{version}", tmp_path / "sample")
+    expected = json.loads((sample / "expected.json").read_text())
+    for name, run in runs(sample).items():
+        assert contents(run) == pytest.approx(expected[name])
+    action, _ = tfl.load(sample / "saved").policy.act(SEEN)
+    np.testing.assert_allclose(action, expected["saved"], rtol=1e-3)
+    np.testing.assert_allclose(
+        exported_action(sample / "policy.tflite"), expected["export"], rtol=1e-3
+    )
+
+
+if __name__ == "__main__":
+    folder = HERE / f"format_{FORMAT}"
+    folder.mkdir()
+    results = {name: contents(run) for name, run in runs(folder).items()}
+    saved = tfl.PPO(EVERY_KIND, UNIT, tfl.PPOConfig(hidden=(), share_network=True))
+    saved.save(folder / "saved")
+    tfl.export(
+        tfl.PPO(UNIT, UNIT, tfl.PPOConfig(hidden=())), folder / "policy.tflite", format="litert"
+    )
+    results["saved"] = saved.policy.act(SEEN)[0].tolist()
+    results["export"] = exported_action(folder / "policy.tflite")
+    (folder / "expected.json").write_text(json.dumps(results, indent=1) + "\n")
+    for name in results.keys() - {"saved", "export"}:
+        shutil.rmtree(folder / name / "tensorboard")  # Its file names hold the machine's name.
+        (folder / name / "lock").unlink(missing_ok=True)
