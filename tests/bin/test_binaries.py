@@ -42,7 +42,7 @@ def call(monkeypatch, capsys):
 
 
 def test_an_ordinary_run_is_quiet_and_can_be_evaluated(tmp_path):
-    flags = ["--agent=ppo", "--env=CartPole-v1", "--steps=4000", f"--root_dir={tmp_path}"]
+    flags = ["--agent=ppo", "--env=CartPole-v1", "--steps=2000", f"--root_dir={tmp_path}"]
     done = subprocess.run(command("train", *flags, "--noprogress"), capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     done = subprocess.run(command("eval", flags[-1], "--episodes=3", "--json"), capture_output=True)

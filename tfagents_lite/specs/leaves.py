@@ -170,7 +170,7 @@ class DiscreteSpec(Spec):
         if self.binary:
             return f"MultiBinary({self.shape})"
         start = f", start={_plain(self.start)}" if self.start.any() else ""
-        return f"{'Multi' if self.shape else ''}Discrete({self.n.tolist()!s:.60}{start})"
+        return f"{'Multi' if self.shape else ''}Discrete({self.n.tolist()!r:.60}{start})"
 
 
 class TextSpec(Spec):
