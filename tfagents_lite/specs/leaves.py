@@ -137,7 +137,7 @@ class DiscreteSpec(Spec):
     ) -> None:
         self.n = np.asarray(n, np.int64)
         if (self.n < 1).any():
-            raise UserError(f"A discrete spec needs at least one choice, but n is {n}.")
+            raise UserError(f"A discrete spec needs at least one choice, but n is {self.n}.")
         self.shape = self.n.shape
         self.start = np.broadcast_to(np.asarray(start, np.int64), self.shape)
         self.dtype = np.dtype(dtype)
