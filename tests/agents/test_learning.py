@@ -3,6 +3,7 @@
 import functools
 
 import gymnasium as gym
+import keras
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -60,6 +61,46 @@ def test_joint_q_values_let_leaves_coordinate():
     env = quiz(TWO, spaces.MultiDiscrete([3, 3]))(lambda rng: (0, lambda a: payoff[tuple(a)]))
     assert score("DQN", env, 1500, epsilon_end=1) == 1
     assert score("DQN", env, 1500, epsilon_end=1, max_joint_actions=1) < 1
+
+
+def test_n_steps_carry_a_late_reward_that_a_frozen_target_cannot():
+    class Delayed(gym.Env):
+        observation_space, action_space = spaces.Discrete(5), TWO
+
+        def reset(self, *, seed=None, options=None):
+            self.actions = []
+            return 0, {}
+
+        def step(self, action):
+            self.actions.append(action)  # The first choice pays 1 at once, or 5 at the end.
+            time = len(self.actions)
+            return (
+                time,
+                {(1, 0): 1, (4, 1): 5}.get((time, self.actions[0]), 0),
+                time == 4,
+                False,
+                {},
+            )
+
+    assert score("DQN", Delayed, 1500, n_step=4, target_update_interval=10**6) == 5
+    assert score("DQN", Delayed, 1500, n_step=1, target_update_interval=10**6) == 1
+
+
+def test_priorities_let_a_rare_step_be_learned():
+    def rare_value(prioritized):
+        rare = iter(np.arange(500) == 0)
+        env = quiz(TWO, spaces.Discrete(1))(lambda _: (n := int(next(rare, 0)), lambda _: 10 * n))
+        options = {"hidden": (), "dueling": False, "importance_exponent": 0, "priority_exponent": 1}
+        config = tfl.DQNConfig(prioritized=prioritized, **options)
+        agent = tfl.DQN(*spaces_of(env), config, optimizer=lambda: keras.optimizers.SGD(0.5))
+        replay = tfl.ReplayBuffer(500)
+        replay.add(tfl.Collector(env, agent.policy).collect(500))
+        for _ in range(300):
+            agent.train(replay.sample(32))
+        kernel, bias = agent.get_weights()[:2]
+        return kernel[1, 0] + bias[0]
+
+    assert rare_value(False) < 3 < 9 < rare_value(True)
 
 
 def test_quantiles_learn_the_spread_with_all_other_options_on():

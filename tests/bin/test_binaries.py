@@ -73,6 +73,8 @@ def test_help_needs_no_tensorflow(name):
         ("--env=Pendulum-v1 --agent=dqn", "DQN needs discrete actions"),
         ("--env=CartPole-v1 --network=missing.py:build", "Cannot import missing.py"),
         ("--env=CartPole-v1 --env_kwargs=a=1", "--env_kwargs takes a JSON object"),
+        ('--env=CartPole-v1 --env_kwargs={"a":1}', "unexpected keyword argument 'a'"),
+        ("--env=CartPole-v1 --env_wrappers=TimeLimit", "Cannot apply the wrapper TimeLimit"),
         ("--env=CartPole-v1 --self_play", "Self-play needs several players"),
         ("--flagfile=missing.flags", "missing.flags"),
         ("--steps=5", "--env is needed"),

@@ -1,4 +1,5 @@
 import functools
+import gc
 
 import gymnasium as gym
 import numpy as np
@@ -149,3 +150,22 @@ def test_self_play_learns_to_beat_a_random_player():
     pool = tfl.SelfPlay(max_interval=4000)
     tfl.train(agent, TIC_TAC_TOE, steps=16000, num_envs=8, self_play=pool, progress=False)
     assert tfl.evaluate(agent, TIC_TAC_TOE, episodes=200, opponent="random").win_rate > 0.72
+
+
+def test_compilations_and_memory_level_off_as_epsilon_and_the_players_change():
+    config = tfl.DQNConfig(hidden=(), replay_size=500, train_every=20, epsilon_steps=10_000)
+    agent, samples = tfl.DQN(TWO, TWO, config), []
+
+    def sample(run):
+        if run.steps in (2_000, 10_000):
+            gc.collect()
+            samples.append((agent.compilations, len(gc.get_objects())))
+
+    policies = {"guests": agent, "host": "random"}
+    policy_for = {"early": "guests", "late": "guests", "host": "host"}
+    tfl.train(
+        policies, Party, steps=10_000, policy_for=policy_for, callbacks=[sample], progress=False
+    )
+    (early_programs, early_objects), (late_programs, late_objects) = samples
+    assert early_programs == late_programs == 1
+    assert late_objects - early_objects < 400  # Fewer than one for each collection.

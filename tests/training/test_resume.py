@@ -89,6 +89,7 @@ CASES = {
         ),
         "env": TIC_TAC_TOE,
         "self_play": tfl.SelfPlay(max_interval=40),
+        "num_workers": 2,
     },
     "several_policies_and_a_callback": lambda: {
         "agent": {

@@ -9,6 +9,7 @@ import dataclasses
 import json
 import shlex
 import statistics
+import sys
 from typing import Any
 
 from absl import flags as absl_flags
@@ -81,11 +82,12 @@ def _evaluate(arguments: list[str]) -> None:
     cli.require_flags(FLAGS, arguments, "root_dir")
     tree = stored_run.read(FLAGS.root_dir, FLAGS.best)
     recipe = _recipe(tree.get("identity", {}).get("env"))
-    options = _players(tree, recipe)
-    options.update(env=recipe, seed=FLAGS.seed, greedy=FLAGS.greedy)
-    if FLAGS.video:
-        tfl.record_video(path=FLAGS.video, **options)
-    result = tfl.evaluate(episodes=FLAGS.episodes, **options)
+    with contextlib.redirect_stdout(sys.stderr):  # What an environment prints is no result.
+        options = _players(tree, recipe)
+        options.update(env=recipe, seed=FLAGS.seed, greedy=FLAGS.greedy)
+        if FLAGS.video:
+            tfl.record_video(path=FLAGS.video, **options)
+        result = tfl.evaluate(episodes=FLAGS.episodes, **options)
     players = {str(player): returns for player, returns in result.player_returns.items()}
     if FLAGS.json:
         summary = {"mean_return": result.mean_return, **dataclasses.asdict(result)}

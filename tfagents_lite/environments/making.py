@@ -62,7 +62,10 @@ class EnvRecipe:
         for wrapper in self.wrappers:
             name, brace, rest = wrapper.partition("{")
             options = parse_options(brace + rest, f"The wrapper {name.strip()}") if brace else {}
-            env = _wrapper_class(name.strip())(env, **options)
+            try:
+                env = _wrapper_class(name.strip())(env, **options)
+            except TypeError as error:
+                raise UserError(f"Cannot apply the wrapper {wrapper}: {error}") from error
         return env
 
     def _unwrapped(self) -> Any:
@@ -83,7 +86,7 @@ class EnvRecipe:
             return import_function(self.name)(**self.kwargs)
         try:
             return gymnasium.make(self._spec or self.name, disable_env_checker=True, **self.kwargs)
-        except (gymnasium.error.Error, ModuleNotFoundError) as error:
+        except (gymnasium.error.Error, ModuleNotFoundError, TypeError) as error:
             raise UserError(f"Cannot make {self.name}: {' '.join(str(error).split())}") from error
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from tensorboard.summary import Writer
 
+from tfagents_lite.errors import UserError
+
 
 class Means:
     """Weighted means by name, so a name that only some reports hold is fine."""
@@ -34,9 +36,13 @@ class MetricFiles:
         self._file.seek(0)
         kept = self._file.read(size)
         kept = kept[: kept.rfind(b"\n") + 1]
+        try:
+            self.rows = [json.loads(line) for line in kept.splitlines()]
+        except ValueError:
+            self._file.close()
+            raise UserError(f"{self._file.name} was changed. Move it away to resume.") from None
         self._file.truncate(len(kept))
         self._file.seek(len(kept))
-        self.rows = [json.loads(line) for line in kept.splitlines()]
         # TensorBoard's files cannot be cut back, so they are written again.
         for old in (root / "tensorboard").glob("events.out.tfevents.*"):
             old.unlink()

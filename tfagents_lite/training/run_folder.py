@@ -19,6 +19,8 @@ class RunFolder:
     metrics: MetricFiles
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
+        if root == "":
+            raise UserError("root_dir is empty. Name a folder.")
         self.root = Path(root)
         self.checkpoints = Checkpoints(self.root)
         self._best_score = -float("inf")
