@@ -120,10 +120,8 @@ class OffPolicyAgent(Agent):
     def learn(self, batch: SequenceBatch, steps: int, num_envs: int) -> list[TrainResult]:
         config, counters, results = self.config, self.counters, []
         self.replay.add(batch)
-        before, counters.unlearned_steps = (
-            counters.unlearned_steps,
-            counters.unlearned_steps + steps,
-        )
+        before = counters.unlearned_steps
+        counters.unlearned_steps += steps
         if before < 0 <= counters.unlearned_steps:  # A short first burst would be compiled apart.
             counters.unlearned_steps = 0
         if counters.unlearned_steps < 0:

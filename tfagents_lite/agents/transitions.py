@@ -25,12 +25,8 @@ class Transitions:
         discount: float,
         read: Reader,
     ) -> None:
-        self._frames, self._restart, self._shape, self._read = (
-            frames,
-            arrays.get("restart"),
-            shape,
-            read,
-        )
+        self._frames, self._shape, self._read = frames, shape, read
+        self._restart = arrays.get("restart")
         reward, weight, self._steps = n_step_return(
             arrays["reward"], arrays["terminated"], arrays["real"], discount, shape.n_step
         )

@@ -41,14 +41,9 @@ def _pool(elements: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
 class ImageEncoder(Part):
     def __init__(self, shape: tuple[int, ...], at: int) -> None:
         """Height and width are the axes from `at`; all others are channels."""
-        self.order = [
-            0,
-            at + 1,
-            at + 2,
-            *(i + 1 for i in range(len(shape)) if i - at not in (0, 1)),
-        ]
-        self.size = shape[at : at + 2]
-        large = min(self.size) >= LARGE_IMAGE
+        channels = [i + 1 for i in range(len(shape)) if i - at not in (0, 1)]
+        self.order = [0, at + 1, at + 2, *channels]
+        large = min(shape[at : at + 2]) >= LARGE_IMAGE
         plan = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if large else [(16, 3, 1)]
         self.convolutions = [
             layers.Conv2D(*layer, activation="relu", kernel_initializer="he_uniform")

@@ -70,10 +70,8 @@ class ActionLayout(Layout):
         self.spans: list[slice] = []
         ends = {True: 0, False: self.components}
         for leaf in self.leaves:
-            is_discrete, first = (
-                isinstance(leaf, DiscreteSpec),
-                ends[isinstance(leaf, DiscreteSpec)],
-            )
+            is_discrete = isinstance(leaf, DiscreteSpec)
+            first = ends[is_discrete]
             ends[is_discrete] += int(np.prod(leaf.shape))
             self.spans.append(slice(first, ends[is_discrete]))
         lone_choice = isinstance(spec, DiscreteSpec) and not spec.shape

@@ -213,11 +213,8 @@ class Run:
             else:
                 self.exact = False
                 agent.begin(self._settings.steps)
-        self.steps, self._seconds, self._means.sums = (
-            tree["steps"],
-            tree["seconds"],
-            dict(tree["means"]),
-        )
+        self.steps, self._seconds = tree["steps"], tree["seconds"]
+        self._means.sums = dict(tree["means"])
         if tree["ahead"]:
             fields, episodes, steps = tree["ahead"]
             batches = {n: SequenceBatch(self.agents[n].interface, **f) for n, f in fields.items()}

@@ -55,7 +55,7 @@ class _Filming(Environment):
     def _film(self) -> None:
         frame = self.env.render() if getattr(self.env, "render_mode", None) == "rgb_array" else None
         if not isinstance(frame, np.ndarray):
-            raise UserError('a video needs one environment with render_mode="rgb_array".')
+            raise UserError('A video needs one environment with render_mode="rgb_array".')
         self.frames.append(frame.copy())
         if len(self.frames) > MOST_FRAMES:
             self.frames, self.stride = self.frames[::2], 2 * self.stride
