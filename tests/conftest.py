@@ -1,6 +1,8 @@
 """Shared test settings."""
 
+import gc
 import os
+import signal
 
 from hypothesis import settings
 
@@ -9,6 +11,10 @@ from tfagents_lite import quiet
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 # Compiling is most of the suite's time, and its tiny networks gain nothing from optimised code.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+# A shell's background job ignores Ctrl-C, and so would the processes that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+# Traced graphs pile up over a run, and each full collection would walk them all.
+gc.set_threshold(50_000, 20, 100)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -4,6 +4,7 @@ By default the cases cover every pair of choices; `--full-cross` runs all combin
 """
 
 import itertools
+import math
 import random
 
 import keras
@@ -101,15 +102,28 @@ def is_possible(case):
     return case["agent"] != "DQN" or case["action"] in ("discrete", "choices")
 
 
+def rough_seconds(case):
+    """Tracing and compiling take the time, and each of these multiplies them."""
+    factors = [
+        (case["agent"] == "SAC", 2),
+        (case["memory"], 2.5),
+        (case["slots"], 1.7),
+        (case["observation"] in ("sequence", "graph"), 1.8),
+    ]
+    return 2 + 2.5 * math.prod(factor for applies, factor in factors if applies)
+
+
 def covering_pairs(cases):
+    """Greedy, with a mild preference for quick cases."""
+
     def pairs(case):
         return set(itertools.combinations(case.items(), 2))
 
-    candidates = [(case, pairs(case)) for case in cases]
+    candidates = [(case, pairs(case), rough_seconds(case) ** 0.25) for case in cases]
     random.Random(0).shuffle(candidates)
-    missing = set().union(*(own for _, own in candidates))
+    missing = set().union(*(own for _, own, _ in candidates))
     while missing:
-        case, own = max(candidates, key=lambda candidate: len(candidate[1] & missing))
+        case, own, _ = max(candidates, key=lambda each: len(each[1] & missing) / each[2])
         missing -= own
         yield case
 

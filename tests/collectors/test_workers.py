@@ -144,11 +144,14 @@ with tfl.Collector(make, "random", num_envs=2, num_workers=2) as collector:
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_no_worker_outlives_its_parent(number):
     with subprocess.Popen([sys.executable, "-c", SCRIPT], stdout=subprocess.PIPE) as parent:
-        assert b"stuck" in parent.stdout.readline()
-        workers = psutil.Process(parent.pid).children()
-        assert len(workers) == 2
-        assert not any(worker.net_connections("inet") for worker in workers)
-        parent.send_signal(number)
-        parent.wait(30)
+        try:
+            assert b"stuck" in parent.stdout.readline()
+            workers = psutil.Process(parent.pid).children()
+            assert len(workers) == 2
+            assert not any(worker.net_connections("inet") for worker in workers)
+            parent.send_signal(number)
+            parent.wait(30)
+        finally:
+            parent.kill()
     _, alive = psutil.wait_procs(workers, timeout=3)
     assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in alive)
