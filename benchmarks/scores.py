@@ -18,6 +18,7 @@ from benchmarks import common, zoo
 from benchmarks.common import Result
 
 EPISODES = 100
+GAMES_PER_SEAT = 1000
 EVAL_SEED = 1000
 # Eval imports no code that a run's files name, so it needs these flags again.
 REPEATED_FLAGS = ("--env", "--env_kwargs", "--env_wrappers", "--network", "--override")
@@ -39,13 +40,13 @@ def share_at_flag(evaluate: Evaluate) -> float:
     return fmean(length < TWO_CAR_TIME_LIMIT for length in evaluate()["lengths"])
 
 
-def returns_by_seat(evaluate: Evaluate, *flags: str) -> list[list[float]]:
-    return [evaluate("--opponent=random", f"--seat={seat}", *flags)["returns"] for seat in (0, 1)]
+def returns_by_seat(evaluate: Evaluate) -> list[list[float]]:
+    flags = "--opponent=random", f"--episodes={GAMES_PER_SEAT}"
+    return [evaluate(*flags, f"--seat={seat}")["returns"] for seat in (0, 1)]
 
 
 def share_lost_in_worse_seat(evaluate: Evaluate) -> float:
-    seats = returns_by_seat(evaluate, "--episodes=1000")
-    return max(fmean(outcome < 0 for outcome in games) for games in seats)
+    return max(fmean(outcome < 0 for outcome in games) for games in returns_by_seat(evaluate))
 
 
 def share_won(evaluate: Evaluate) -> float:
