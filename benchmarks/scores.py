@@ -147,10 +147,9 @@ def run_ours(name: str, seed: int, core: int) -> Result:
 
 
 def run_peer(name: str, seed: int, core: int, python: str) -> Result:
+    eval_seeds = common.call(zoo.episode_seeds, name, EPISODES, EVAL_SEED, core=core)["seeds"]
     start = time.monotonic()
-    result = common.call(
-        zoo.train_and_evaluate, name, seed, EPISODES, EVAL_SEED, python=python, core=core
-    )
+    result = common.call(zoo.train_and_evaluate, name, seed, eval_seeds, python=python, core=core)
     result["seconds"] = result.pop("trained_at") - start
     return {**result, "settings": fingerprint(name, peer=True), "score": fmean(result["returns"])}
 

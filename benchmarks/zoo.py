@@ -6,6 +6,8 @@ Source: hyperparams/{ppo,dqn,sac}.yml in https://github.com/DLR-RM/rl-baselines3
 import time
 from typing import Any
 
+import gymnasium as gym
+
 from benchmarks.common import Result
 
 SETTINGS: dict[str, dict[str, Any]] = {
@@ -58,12 +60,37 @@ SETTINGS: dict[str, dict[str, Any]] = {
 }
 
 
-def train_and_evaluate(name: str, seed: int, episodes: int, eval_seed: int) -> Result:
+def episode_seeds(name: str, episodes: int, eval_seed: int) -> Result:
+    """The seeds that our evaluation resets with. Other starts move Pendulum's score by 15."""
+    import tfagents_lite as tfl
+
+    seeds = []
+
+    class NoteSeeds(gym.Wrapper[Any, Any, Any, Any]):
+        def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+            seeds.append(seed)
+            return super().reset(seed=seed, options=options)
+
+    env = NoteSeeds(gym.make(SETTINGS[name]["env"]))
+    tfl.evaluate("random", env, episodes=episodes, seed=eval_seed)
+    return {"seeds": seeds[:episodes]}
+
+
+def play(model: Any, env: gym.Env[Any, Any], seed: int) -> float:
+    observation, _ = env.reset(seed=seed)
+    total, terminated, truncated = 0.0, False, False
+    while not (terminated or truncated):
+        action, _ = model.predict(observation, deterministic=True)
+        observation, reward, terminated, truncated, _ = env.step(action)
+        total += float(reward)
+    return total
+
+
+def train_and_evaluate(name: str, seed: int, eval_seeds: list[int]) -> Result:
     """Runs in the peers' interpreter. `trained_at` is on the clock that all processes share."""
     import stable_baselines3 as sb3
     import torch
     from stable_baselines3.common.env_util import make_vec_env
-    from stable_baselines3.common.evaluation import evaluate_policy
 
     torch.set_num_threads(1)
     settings = dict(SETTINGS[name])
@@ -74,13 +101,11 @@ def train_and_evaluate(name: str, seed: int, episodes: int, eval_seed: int) -> R
     model = getattr(sb3, algorithm)("MlpPolicy", env, seed=seed, device="cpu", **settings)
     model.learn(steps)
     trained_at, cpu_seconds = time.monotonic(), time.process_time()
-    returns, _ = evaluate_policy(
-        model, make_vec_env(env_id, seed=eval_seed), episodes, return_episode_rewards=True
-    )
+    eval_env = gym.make(env_id)
     return {
         "trained_at": trained_at,
         "cpu_seconds": cpu_seconds,  # Well under the wall time if the core was shared.
         "steps": steps,
-        "returns": [float(value) for value in returns],
+        "returns": [play(model, eval_env, eval_seed) for eval_seed in eval_seeds],
         "version": sb3.__version__,
     }
