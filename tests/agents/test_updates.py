@@ -176,6 +176,29 @@ def test_schedules_follow_the_steps_of_a_users_own_loop():
     assert agent._learning_rate() == pytest.approx(0.75e-3)
 
 
+def test_a_users_own_loop_ends_with_the_weights_of_train():
+    config = tfl.DQNConfig(
+        warmup_steps=32,
+        train_every=32,
+        gradient_steps=8,
+        n_step=3,
+        target_update_interval=5,
+        schedule_steps=160,
+        final_learning_rate=0,
+    )
+    by_train, by_loop = (tfl.DQN(*spaces_of(Counter), config, seed=0) for _ in range(2))
+    tfl.train(by_train, Counter, steps=160)
+    replay = tfl.ReplayBuffer(config.replay_size, seed=1)
+    with tfl.Collector(Counter, by_loop.policy) as collector:
+        replay.add(collector.collect(32))
+        while by_loop.steps < 160:
+            replay.add(collector.collect(32))
+            for _ in range(8):
+                by_loop.train(replay.sample(config.batch_size))
+    for own, expected in zip(by_loop.get_weights(), by_train.get_weights(), strict=True):
+        np.testing.assert_allclose(own, expected, atol=1e-5)
+
+
 def test_a_diverged_update_raises():
     with pytest.raises(tfl.DivergedError, match="diverged"):
         trained(learning_rate=1e30, activation="relu")
