@@ -220,12 +220,17 @@ def joined_cluster():
 
         with contextlib.closing(RayCluster(address, 2, Echo)) as cluster:
             workers = [cluster.start_worker() for _ in range(2)]
-            descriptions = [describe(worker) for worker in workers]
-            assert len({description["node"] for description in descriptions}) == 2
+            for _ in range(6):  # One pair could spread by chance.
+                for worker in workers:
+                    worker.restart()
+                descriptions = [describe(worker) for worker in workers]
+                assert len({description["node"] for description in descriptions}) == 2
             assert_listeners_are_on_loopback()
             kill_second_node()
             pids = {description["pid"] for description in descriptions}
             wait_until(lambda: pids - other_processes())
+            # Until Ray has noticed, it may place a replacement on the dead node.
+            wait_until(lambda: sum(node["Alive"] for node in ray.nodes()) == 1, seconds=60)
             lost = 0
             for worker in workers:
                 try:

@@ -78,7 +78,9 @@ class RayWorker:
         # Ray must not revive an actor unasked: its Host would be empty, and nobody would know.
         # With `num_cpus` unset, an actor goes to a node that has CPUs but reserves none, so
         # workers can outnumber cores, and those of a lost node fit on the nodes that remain.
-        actor = self._ray.remote(max_restarts=0, scheduling_strategy="SPREAD")(_Actor)
+        # It reserves one byte, because Ray lets a random node place an actor that reserves nothing,
+        # and only placements by the same node take turns.
+        actor = self._ray.remote(max_restarts=0, memory=1, scheduling_strategy="SPREAD")(_Actor)
         self._actor = actor.remote(*self._arguments)
 
     def close(self) -> None:
@@ -163,9 +165,9 @@ def _connect(ray: Any, address: str, workers: int) -> contextlib.ExitStack:
             while_connecting.enter_context(
                 mock.patch.object(ray._private.ray_constants, "NUM_REDIS_GET_RETRIES", 1)
             )
-        undo.callback(_disconnect, ray)
         # Ray reports lost actors on standard output, which is for results. WorkerLost says it all.
         undo.enter_context(mock.patch.object(ray._private.worker, "print_to_stdstream", _ignore))
+        undo.callback(_disconnect, ray)  # Undone first, so that late reports stay silent too.
         try:
             with _process_state_kept():
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
