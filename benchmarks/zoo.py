@@ -76,21 +76,12 @@ def episode_seeds(name: str, episodes: int, eval_seed: int) -> Result:
     return {"seeds": seeds[:episodes]}
 
 
-def play(model: Any, env: gym.Env[Any, Any], seed: int) -> float:
-    observation, _ = env.reset(seed=seed)
-    total, terminated, truncated = 0.0, False, False
-    while not (terminated or truncated):
-        action, _ = model.predict(observation, deterministic=True)
-        observation, reward, terminated, truncated, _ = env.step(action)
-        total += float(reward)
-    return total
-
-
 def train_and_evaluate(name: str, seed: int, eval_seeds: list[int]) -> Result:
     """Runs in the peers' interpreter. `trained_at` is on the clock that all processes share."""
     import stable_baselines3 as sb3
     import torch
     from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.evaluation import evaluate_policy
 
     torch.set_num_threads(1)
     settings = dict(SETTINGS[name])
@@ -101,11 +92,14 @@ def train_and_evaluate(name: str, seed: int, eval_seeds: list[int]) -> Result:
     model = getattr(sb3, algorithm)("MlpPolicy", env, seed=seed, device="cpu", **settings)
     model.learn(steps)
     trained_at, cpu_seconds = time.monotonic(), time.process_time()
-    eval_env = gym.make(env_id)
+    eval_env, returns = make_vec_env(env_id), []
+    for eval_seed in eval_seeds:
+        eval_env.seed(eval_seed)
+        returns.append(float(evaluate_policy(model, eval_env, n_eval_episodes=1)[0]))
     return {
         "trained_at": trained_at,
         "cpu_seconds": cpu_seconds,  # Well under the wall time if the core was shared.
         "steps": steps,
-        "returns": [play(model, eval_env, eval_seed) for eval_seed in eval_seeds],
+        "returns": returns,
         "version": sb3.__version__,
     }
