@@ -20,7 +20,7 @@ def test_a_folder_imports_only_from_those_before_it():
 
 def test_the_acting_side_imports_no_tensorflow():
     code = (
-        "import sys, tfagents_lite as tfl, tfagents_lite.collectors.processes\n"
+        "import sys, tfagents_lite as tfl, tfagents_lite.collectors.workers.processes\n"
         "tfl.Collector, tfl.ReplayBuffer, tfl.evaluate, tfl.PPOConfig()\n"
         "print({'tensorflow', 'keras', 'tf_keras'} & set(sys.modules))"
     )

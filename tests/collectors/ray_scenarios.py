@@ -19,8 +19,8 @@ import numpy as np
 import pytest
 
 import tfagents_lite as tfl
-from tfagents_lite.collectors.ray_cluster import RayCluster
-from tfagents_lite.collectors.transport import WorkerLost
+from tfagents_lite.collectors.workers.ray_cluster import RayCluster
+from tfagents_lite.collectors.workers.transport import WorkerLost
 from tfagents_lite.errors import UserError
 
 CUE = "tfagents_lite/Cue-v0"

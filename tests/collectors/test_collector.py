@@ -34,7 +34,7 @@ def test_vector_environments_pass_their_masks(masks, mode):
     action = spaces.Dict(a=spaces.Discrete(4), b=spaces.MultiDiscrete([2, 3]))
     env = SyncVectorEnv([lambda: Sampled(UNIT, action, masks)] * 2, autoreset_mode=mode)
     batch = collect(env, 60)  # The environment refuses illegal actions.
-    assert batch.frames[batch.interface.illegal_at].any()
+    assert batch.frames.illegal.any()
 
 
 def test_one_seed_repeats_and_its_environments_differ():

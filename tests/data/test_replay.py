@@ -29,7 +29,7 @@ def everything(replay):
 def assert_holds_the_latest(replay, batch):
     held = everything(replay).to_batch()
     assert len(replay) == min(replay.capacity, batch.steps)
-    for ours, theirs in zip(held.frames, batch.frames):
+    for ours, theirs in zip(held.frames.columns(), batch.frames.columns()):
         for shift in (0, 1):
             expected = theirs[batch.frame_of_step + shift][-len(replay) :]
             np.testing.assert_array_equal(ours[held.frame_of_step + shift], expected)

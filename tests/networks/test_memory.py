@@ -50,7 +50,7 @@ def test_state_resets_between_episodes_and_survives_a_cut_rollout():
     batch = tfl.SequenceBatch.concatenate([collector.collect(1), collector.collect(3)])
     assert batch.initial_state.ravel().tolist() == [0, 1, 0]
     packed = pack(batch, 4)
-    frames = [tf.constant(c[batch.frame_of_step[packed.steps[0]]]) for c in batch.frames]
+    frames = [tf.constant(c[batch.frame_of_step[packed.steps[0]]]) for c in batch.frames.columns()]
     features, _ = agent._torsos[0](agent._read(frames, tf.constant(packed.restart.T, tf.float32)))
     assert features.vectors[0].numpy().ravel().tolist() == [1, 2, 1, 2]
 

@@ -63,7 +63,7 @@ def played(kind):
     episodes, actions = [], []
     for seed in range(4):
         (seen, info), state, reward, over = game.reset(seed=seed), None, 0.0, False
-        episodes.append({"state": agent.interface.state_size, "steps": []})
+        episodes.append({"state": agent.traits.memory_size, "steps": []})
         while not over:
             items = np.zeros((max(8, 2 ** (len(seen["items"]) - 1).bit_length()), 2))
             items[: len(seen["items"])] = np.reshape(seen["items"], (-1, 2))

@@ -83,7 +83,7 @@ def contents(run):
         found[f"{name} weights"] = total(agent.get_weights())
         found[f"{name} optimizer"] = total(agent.state()["optimizer"])
         if hasattr(agent, "replay"):
-            found[f"{name} replay"] = total(agent.replay.sample(20).to_batch().frames)
+            found[f"{name} replay"] = total(agent.replay.sample(20).to_batch().frames.columns())
     return found
 
 

@@ -28,12 +28,12 @@ from tfagents_lite.policies.compiled import Compiled
 from tfagents_lite.policies.graph import ActingGraph
 from tfagents_lite.policies.noise import Noise, split_noise
 from tfagents_lite.policies.policy import NetworkPolicy
-from tfagents_lite.specs.interface import Frame, Interface
+from tfagents_lite.specs.frames import Traits
+from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.layout import describe
 from tfagents_lite.storage import archive
 
 Factory = Callable[[], Any] | None
-AGENT_FILE = "agent.zip"
 
 
 class TrainResult(NamedTuple):
@@ -112,9 +112,9 @@ class Agent(tf.Module, abc.ABC):
         self._torsos: list[Torso] = [part.network for part in torsos]
         statistics = [v for part in torsos for v in part.variables if not v.trainable]
         self._has_statistics = any(v.dtype.is_floating for v in statistics)
-        interface.state_size = sum(torso.state_size for torso in self._torsos)
-        interface.state_size += previous_size(self._blueprint)
-        interface.feeds_reward, interface.points = config.feed_previous, self._torsos[0].points
+        size = sum(torso.state_size for torso in self._torsos)
+        size += previous_size(self._blueprint)
+        self.traits = Traits(size, config.feed_previous, self._torsos[0].points)
         # A critic's memory is stepped while acting too, so that every step has its state.
         acting = [*(torsos if self.recurrent else torsos[:1]), policy_head]
         variables = self._read.variables[1:] + [v for part in acting for v in part.variables]
@@ -123,7 +123,9 @@ class Agent(tf.Module, abc.ABC):
         rebuild = functools.partial(
             type(self), *spaces, network=network, cell=cell, state_space=central
         )
-        self.graph = ActingGraph(interface, self._decide, variables, config.acting, rebuild)
+        self.graph = ActingGraph(
+            interface, self.traits, self._decide, variables, config.acting, rebuild
+        )
         if network or cell:
             self.graph.check_self_contained()
         self.policy = NetworkPolicy(self)
@@ -192,7 +194,7 @@ class Agent(tf.Module, abc.ABC):
             state += [choices.one_hot(action[:, : layout.components])] if layout.sizes else []
             state += [action[:, layout.components :]] if layout.numbers else []
             state.append(tf.zeros_like(action[:, :1]))
-        if self.interface.points and features.illegal is not None:
+        if self.traits.points and features.illegal is not None:
             stuck = tf.reduce_min(choices.total(1 - features.illegal), axis=1, keepdims=True) < 1
             action = tf.where(stuck, -1.0, action)
         return join([action, *state])
@@ -210,9 +212,9 @@ class Agent(tf.Module, abc.ABC):
             for torso in self._torsos:
                 torso(inputs, training=True)
 
-    def _finish(self, frames: Frame, outputs: dict[str, np.ndarray], steps: int) -> TrainResult:
+    def _finish(self, frames: list[Any], outputs: dict[str, np.ndarray], steps: int) -> TrainResult:
         """Takes the new weights and the metrics' sums from a compiled update on `frames`."""
-        self.counters.saw_masks |= bool(frames[self.interface.illegal_at].size)
+        self.counters.saw_masks |= bool(self.interface.name_columns(frames).illegal.size)
         self.graph.forget_weights(outputs.pop("weights"))
         self.counters.gradient_steps += steps
         metrics = {name: float(total) / max(steps, 1) for name, total in outputs.items()}
@@ -278,6 +280,17 @@ class Agent(tf.Module, abc.ABC):
         _assign(self._variables(), weights, "weights")
         self.graph.forget_weights()
 
+    @property
+    def is_on_policy(self) -> bool:
+        return not self.explores_at_random
+
+    def summary(self) -> dict[str, Any]:
+        """Plain settings that tell this agent from one that is more than another seed of it."""
+        return dataclasses.asdict(self.config) | {
+            "agent": self.name,
+            "weights": self.graph.offsets[-1],
+        }
+
     def description(self) -> dict[str, Any]:
         """What it takes to build this agent again, but for the factories themselves."""
         interface = self.interface
@@ -321,7 +334,7 @@ class Agent(tf.Module, abc.ABC):
 
         example = self._blueprint.example
         observation = tf.nest.map_structure(made_up, example.observation)
-        state = tf.zeros((2, self.interface.state_size))
+        state = tf.zeros((2, self.traits.memory_size))
         features, _ = self._torsos[0](example._replace(observation=observation, state=state))
         return join(features.vectors).numpy()
 
@@ -350,7 +363,7 @@ class Agent(tf.Module, abc.ABC):
 
     def save(self, directory: str | os.PathLike[str]) -> None:
         """Writes the weights, optimizer and counters for `tfagents_lite.load`."""
-        archive.write(os.path.join(directory, AGENT_FILE), {"agents": {"": self.state()}})
+        archive.write(os.path.join(directory, archive.AGENT_FILE), {"agents": {"": self.state()}})
 
 
 class _CountersState(tf.train.experimental.PythonState):

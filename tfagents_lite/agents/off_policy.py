@@ -93,7 +93,7 @@ class OffPolicyAgent(Agent):
     def train(self, experience: Sample | SequenceBatch | Experience) -> TrainResult:
         """Takes one gradient step. With memory, it trains on a sequence around each step."""
         if isinstance(experience, Experience):
-            experience = to_batch(experience, self.interface)
+            experience = to_batch(experience, self.interface, self.traits.memory_size)
         if isinstance(experience, SequenceBatch):
             if not experience.steps:
                 return TrainResult(0.0, {}, 0)
@@ -137,7 +137,10 @@ class OffPolicyAgent(Agent):
 
     @functools.cached_property
     def _longest_burst(self) -> int:
-        frame_bytes = sum(column.zeros(64).nbytes for column in self.interface.columns)
+        frame_bytes = sum(
+            column.zeros(64).nbytes
+            for column in self.interface.columns(self.traits.memory_size).columns()
+        )
         fitting = max(BURST_BYTES // (2 * self.config.batch_size * frame_bytes), 1)
         return min(1 << fitting.bit_length() - 1, LONGEST_BURST)
 

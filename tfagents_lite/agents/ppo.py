@@ -26,7 +26,7 @@ from tfagents_lite.networks.inputs import Inputs
 from tfagents_lite.networks.torso import Features, Torso
 from tfagents_lite.networks.tracking import Tracked
 from tfagents_lite.policies.noise import Noise
-from tfagents_lite.specs.interface import next_power_of_two
+from tfagents_lite.specs.frames import next_power_of_two
 
 CHUNK_FRAMES = 512
 
@@ -134,7 +134,9 @@ class PPO(Agent):
         size = min(CHUNK_FRAMES, next_power_of_two(2 * batch.steps))
         chunks = (np.arange(-(-count // size) * size) % count).reshape(-1, size)
         parts = [
-            self._assess([c.take(rows, axis=0) for c in batch.frames], action=actions[rows])
+            self._assess(
+                [c.take(rows, axis=0) for c in batch.frames.columns()], action=actions[rows]
+            )
             for rows in chunks
         ]
         value, log_prob = (np.concatenate([p[key] for p in parts]) for key in ("value", "log_prob"))
@@ -167,7 +169,7 @@ class PPO(Agent):
         """Runs all epochs on steps that the present weights collected."""
         config, batch = self.config, experience
         if isinstance(batch, Experience):
-            batch = to_batch(batch, self.interface)
+            batch = to_batch(batch, self.interface, self.traits.memory_size)
         if not isinstance(batch, SequenceBatch):
             kind = type(batch).__name__
             raise UserError(f"PPO trains on what collect returns or an Experience, not a {kind}.")
@@ -184,7 +186,7 @@ class PPO(Agent):
         ]
         rows = batch.frame_of_step[packed.steps]
         outputs = self._update(
-            [column.take(rows, axis=0) for column in batch.frames],
+            [column.take(rows, axis=0) for column in batch.frames.columns()],
             order=order,
             count=np.array(count, np.int32),
             schedules=np.array(schedules),
@@ -192,7 +194,7 @@ class PPO(Agent):
             restart=packed.restart.astype(np.float32),
             **{name: values[packed.steps] for name, values in steps.items()},
         )
-        return self._finish(batch.frames, outputs, int(outputs.pop("taken")))
+        return self._finish(batch.frames.columns(), outputs, int(outputs.pop("taken")))
 
     def collection_length(self, num_envs: int) -> int:
         return self.config.rollout_steps
@@ -217,4 +219,4 @@ class PPO(Agent):
         return [SequenceBatch.concatenate(self._rollout).state()] if self._rollout else []
 
     def restore_held_steps(self, state: Any) -> None:
-        self._rollout = [SequenceBatch(self.interface, **fields) for fields in state]
+        self._rollout = [SequenceBatch.from_state(self.interface, fields) for fields in state]

@@ -50,17 +50,27 @@ def _help(text: str, flags: absl_flags.FlagValues) -> str:
     return "\n".join(lines)
 
 
-def run(program: Callable[[list[str]], None], flags: absl_flags.FlagValues) -> None:
-    """Parses the command line, and calls `program` with the arguments that are not flags."""
+def run(
+    program: Callable[[list[str]], None],
+    flags: absl_flags.FlagValues,
+    add_flags: Callable[[absl_flags.FlagValues, list[str]], None] | None = None,
+) -> None:
+    """Parses the command line, and calls `program` with the arguments that are not flags.
+
+    `add_flags` defines the flags that depend on the arguments, such as an algorithm's settings.
+    """
     log = logging.getLogger("tfagents_lite")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
+        arguments = list(_expanded(sys.argv[1:]))
+        if add_flags:
+            add_flags(flags, arguments)
         if {"--help", "-h"} & set(sys.argv):
             print(_help(sys.modules[program.__module__].__doc__ or "", flags))
             return
-        program(flags([sys.argv[0], *_expanded(sys.argv[1:])])[1:])
+        program(flags([sys.argv[0], *arguments])[1:])
     except (UserError, absl_flags.Error, OSError) as error:
         if isinstance(error, UserError) and (cause := error.unexpected_cause()):
             traceback.print_exception(cause)

@@ -8,6 +8,7 @@ from absl import flags as absl_flags
 from tfagents_lite import quiet
 from tfagents_lite.bin import code_flags
 from tfagents_lite.errors import UserError
+from tfagents_lite.training.reading import read_run
 
 
 def define(flags: absl_flags.FlagValues) -> None:
@@ -16,13 +17,11 @@ def define(flags: absl_flags.FlagValues) -> None:
 
 
 def read(directory: str, best: bool) -> dict[str, Any]:
-    quiet.tensorflow()
-    from tfagents_lite.training.loading import read_run
-
     return read_run(directory, best)
 
 
 def revive(tree: dict[str, Any], flags: absl_flags.FlagValues) -> Any:
+    quiet.tensorflow()
     from tfagents_lite.training import loading
 
     states = tree["agents"] | {

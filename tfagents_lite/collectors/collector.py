@@ -4,8 +4,8 @@ import dataclasses
 import itertools
 from typing import Any, Self
 
-from tfagents_lite.collectors.fleet import MAX_RESTARTS, WORKER_TIMEOUT, Fleet
 from tfagents_lite.collectors.lineup import SOLE, PolicyFor, by_name, cast, make_lineup
+from tfagents_lite.collectors.pool import MAX_RESTARTS, WORKER_TIMEOUT, RunnerPool
 from tfagents_lite.errors import check_count
 
 _serial = itertools.count()
@@ -30,15 +30,15 @@ class Collector:
         given = by_name(policy)
         # Collectors with one seed may feed one replay, which must tell their episodes apart.
         self._salt = next(_serial) << 32
-        self._fleet = fleet = Fleet(
+        self._runners = runners = RunnerPool(
             env, num_envs, seed, num_workers, ray_address, worker_timeout, max_restarts
         )
         self.returns: list[float] = []  # Of the episodes that ended in the last `collect`.
         try:
-            fleet.seating = [[make_lineup(fleet.info, list(given), policy_for)]]
-            for name, own in cast(given, fleet.info, fleet.seating[0]).items():
+            runners.seating = [[make_lineup(runners.info, list(given), policy_for)]]
+            for name, own in cast(given, runners.info, runners.seating[0]).items():
                 own.refresh()
-                fleet.seat(name, own, records=True)
+                runners.add_policy(name, own, records=True)
         except BaseException:
             self.close()
             raise
@@ -48,9 +48,9 @@ class Collector:
 
         Returns a `SequenceBatch`, or a dict of them for a dict of policies.
         """
-        self._fleet.start(-(-check_count("steps", steps) // self._fleet.num_envs))
-        batches, episodes, taken = self._fleet.finish()
-        for policy in set(self._fleet.policies.values()):
+        self._runners.start(-(-check_count("steps", steps) // self._runners.num_envs))
+        batches, episodes, taken = self._runners.finish()
+        for policy in set(self._runners.policies.values()):
             policy.count(taken)
         self.returns = [result.total for episode in episodes for result in episode]
         for name, batch in batches.items():
@@ -59,7 +59,7 @@ class Collector:
 
     def close(self) -> None:
         """Closes the workers, and the environments that it made."""
-        self._fleet.close()
+        self._runners.close()
 
     def __enter__(self) -> Self:
         return self

@@ -8,20 +8,22 @@ import numpy as np
 
 from tfagents_lite import quiet
 from tfagents_lite.errors import UserError
-from tfagents_lite.specs.interface import Interface, stack, widen
+from tfagents_lite.specs.frames import Frame, stack, widen
+from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec
 
 RUNNING, TERMINATED, TRUNCATED = 0, 1, 2
+_STORED_ARRAYS = ("actions", "rewards", "row_splits", "episodes", "offsets", "ends")
 
 
 def ending(terminated: Any, truncated: Any) -> int:
     return TERMINATED if terminated else TRUNCATED if truncated else RUNNING
 
 
-class Piece(NamedTuple):
+class Fragment(NamedTuple):
     """Consecutive steps of one player in one episode, as they were gathered."""
 
-    arrays: list[np.ndarray]  # The frames end to end; there is one more than there are steps.
+    frames: list[Frame]  # There is one more than there are steps.
     actions: list[np.ndarray]
     rewards: list[float]
     episode: int
@@ -42,7 +44,7 @@ class SequenceBatch:
     """
 
     interface: Interface
-    frames: list[np.ndarray]  # Each sequence's frames, and the one after its last step.
+    frames: Frame  # Each sequence's frames, and the one after its last step.
     actions: np.ndarray  # On the policy's scale.
     rewards: np.ndarray
     row_splits: np.ndarray
@@ -51,24 +53,26 @@ class SequenceBatch:
     ends: np.ndarray  # Per sequence: RUNNING, TERMINATED or TRUNCATED.
 
     @classmethod
-    def from_pieces(cls, interface: Interface, pieces: Sequence[Piece]) -> "SequenceBatch":
-        arrays: list[np.ndarray] = []
+    def from_fragments(
+        cls, interface: Interface, fragments: Sequence[Fragment], memory_size: int = 0
+    ) -> "SequenceBatch":
+        frames: list[Frame] = []
         actions: list[np.ndarray] = []
         rewards: list[float] = []
         splits = [0]
-        for piece in pieces:
-            arrays += piece.arrays
-            actions += piece.actions
-            rewards += piece.rewards
+        for fragment in fragments:
+            frames += fragment.frames
+            actions += fragment.actions
+            rewards += fragment.rewards
             splits.append(len(rewards))
-        columns = interface.columns
-        if pieces:
-            stacked = [stack(arrays[i :: len(columns)], c.variable) for i, c in enumerate(columns)]
+        if frames:
+            stacked = interface.stack(frames)
         else:
-            stacked = [stack([c.zeros()], c.variable)[:0] for c in columns]
-        illegal = stacked[interface.illegal_at]
-        if not illegal.any():  # Tasks without masks pay nothing for them.
-            stacked[interface.illegal_at] = illegal[:, :0]
+            stacked = interface.columns(memory_size).map(
+                lambda c: stack([c.zeros()], c.variable)[:0]
+            )
+        if not stacked.illegal.any():  # Tasks without masks pay nothing for them.
+            stacked = stacked._replace(illegal=stacked.illegal[:, :0])
         return cls(
             interface,
             stacked,
@@ -77,7 +81,7 @@ class SequenceBatch:
             ),
             np.array(rewards, np.float32),
             np.array(splits),
-            *np.array([piece[3:] for piece in pieces], np.int64).reshape(-1, 3).T,
+            *np.array([fragment[3:] for fragment in fragments], np.int64).reshape(-1, 3).T,
         )
 
     @classmethod
@@ -90,13 +94,13 @@ class SequenceBatch:
         for batch in batches:
             interface.check_accepts(batch.interface)
         frames = []
-        for parts in zip(*(batch.frames for batch in batches)):
+        for parts in zip(*(batch.frames.columns() for batch in batches)):
             shape = max(part.shape[1:] for part in parts)
             frames.append(np.concatenate([widen(part, shape) for part in parts]))
         splits = np.cumsum(np.concatenate([[0], *(batch.lengths for batch in batches)]))
         names = ("actions", "rewards", "episodes", "offsets", "ends")
         joined = {name: np.concatenate([getattr(b, name) for b in batches]) for name in names}
-        return cls(interface, frames, row_splits=splits, **joined)
+        return cls(interface, interface.name_columns(frames), row_splits=splits, **joined)
 
     def __len__(self) -> int:
         """The number of sequences."""
@@ -133,7 +137,7 @@ class SequenceBatch:
         doubled = batch.row_splits[1:][~last] + np.flatnonzero(~last)
         return dataclasses.replace(
             batch,
-            frames=[np.delete(column, doubled, axis=0) for column in batch.frames],
+            frames=batch.frames.map(lambda column: np.delete(column, doubled, axis=0)),
             row_splits=batch.row_splits[np.append(first, True)],
             episodes=batch.episodes[first],
             offsets=batch.offsets[first],
@@ -145,7 +149,7 @@ class SequenceBatch:
         steps, frames = _ranges(starts, lengths), _ranges(starts + source, lengths + 1)
         return SequenceBatch(
             self.interface,
-            [column[frames] for column in self.frames],
+            self.frames.map(lambda column: column[frames]),
             self.actions[steps],
             self.rewards[steps],
             np.append(0, np.cumsum(lengths)),
@@ -164,7 +168,7 @@ class SequenceBatch:
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in (*self.frames, self.actions, self.rewards))
+        return sum(array.nbytes for array in (*self.frames.columns(), self.actions, self.rewards))
 
     @property
     def frame_of_step(self) -> np.ndarray:
@@ -184,7 +188,7 @@ class SequenceBatch:
     @property
     def initial_state(self) -> np.ndarray:
         """Per sequence: the policy's state before its first step."""
-        return self.frames[self.interface.state_at][self.row_splits[:-1] + np.arange(len(self))]
+        return self.frames.memory[self.row_splits[:-1] + np.arange(len(self))]
 
     @property
     def observation(self) -> Any:
@@ -209,7 +213,7 @@ class SequenceBatch:
 
     def _observations(self, rows: np.ndarray) -> Any:
         layout, leaves = self.interface.observation, []
-        for spec, columns in layout.by_leaf(self.frames):
+        for spec, columns in layout.by_leaf(self.frames.observation):
             arrays = [column[rows] for column in columns]
             if isinstance(spec, BoxSpec | DiscreteSpec):
                 values = arrays[0] + spec.start if isinstance(spec, DiscreteSpec) else arrays[0]
@@ -221,4 +225,10 @@ class SequenceBatch:
 
     def state(self) -> dict[str, Any]:
         """Returns every field but the interface, to be stored or sent."""
-        return {name: value for name, value in vars(self).items() if name != "interface"}
+        arrays = {name: getattr(self, name) for name in _STORED_ARRAYS}
+        return {"frames": self.frames.columns(), **arrays}
+
+    @classmethod
+    def from_state(cls, interface: Interface, state: dict[str, Any]) -> "SequenceBatch":
+        arrays = {name: state[name] for name in _STORED_ARRAYS}
+        return cls(interface, interface.name_columns(state["frames"]), **arrays)

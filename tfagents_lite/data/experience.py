@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfagents_lite.data.batch import Piece, SequenceBatch, ending
+from tfagents_lite.data.batch import Fragment, SequenceBatch, ending
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.layout import Layout
@@ -21,7 +21,7 @@ class Experience(NamedTuple):
     truncated: Any
 
 
-def to_batch(experience: Experience, interface: Interface) -> SequenceBatch:
+def to_batch(experience: Experience, interface: Interface, memory_size: int) -> SequenceBatch:
     """Checks the transitions and makes each a sequence of one step, from an empty memory."""
     if interface.central:
         raise UserError("An Experience has no state() for the critic. Use a Collector.")
@@ -42,11 +42,11 @@ def to_batch(experience: Experience, interface: Interface) -> SequenceBatch:
         raise UserError(f"The fields of the Experience differ in length: {sizes}.")
     if not np.isfinite(experience.reward).all():
         raise UserError("The Experience holds a NaN or infinite reward.")
-    state, pieces = interface.initial_state(), []
+    state, fragments = np.zeros(memory_size, np.float32), []
     for row, (now, action, reward, later, terminated, truncated) in enumerate(
         zip(*fields.values())
     ):
         end = ending(terminated, truncated)
-        frames = interface.frame(now, None, state) + interface.frame(later, None, state, True)
-        pieces.append(Piece(frames, [interface.action.encode(action)], [reward], row, 0, end))
-    return SequenceBatch.from_pieces(interface, pieces)
+        frames = [interface.frame(now, None, state), interface.frame(later, None, state, True)]
+        fragments.append(Fragment(frames, [interface.action.encode(action)], [reward], row, 0, end))
+    return SequenceBatch.from_fragments(interface, fragments)

@@ -10,7 +10,7 @@ import numpy as np
 from tfagents_lite import quiet
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.replay import FRAME, NEXT_FRAME, Sample
-from tfagents_lite.specs.interface import next_power_of_two
+from tfagents_lite.specs.frames import next_power_of_two
 
 
 class Packed(NamedTuple):

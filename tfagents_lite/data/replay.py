@@ -39,7 +39,16 @@ class Sample:
         frames = self.replay.frames.take(links[:, [FRAME, NEXT_FRAME]].ravel())
         splits, ends = np.arange(len(self) + 1), np.where(ended, TERMINATED, RUNNING)
         interface, offsets = self.replay.interface, np.zeros_like(self.ids)
-        return SequenceBatch(interface, frames, actions, rewards, splits, self.ids, offsets, ends)
+        return SequenceBatch(
+            interface,
+            interface.name_columns(frames),
+            actions,
+            rewards,
+            splits,
+            self.ids,
+            offsets,
+            ends,
+        )
 
 
 class ReplayBuffer:
@@ -71,11 +80,11 @@ class ReplayBuffer:
 
     def prepare(self, interface: Interface) -> None:
         """Fixes what a step holds, and refuses a replay that cannot fit in memory."""
-        step_bytes = least_bytes(interface.columns) + 4 * interface.action.size + 37
+        step_bytes = least_bytes(interface.columns().columns()) + 4 * interface.action.size + 37
         what = f"A replay of {self.capacity:,} steps of {step_bytes:,} bytes"
         check_memory(self.capacity * step_bytes, what)
         self.interface = interface
-        self.frames = FrameStore(interface.columns, self.capacity)
+        self.frames = FrameStore(interface.columns().columns(), self.capacity)
 
     def add(self, batch: SequenceBatch) -> None:
         """Adds what a collector returned. Sequences join the earlier steps of their episodes."""
@@ -92,7 +101,7 @@ class ReplayBuffer:
         links, ended, stored = self._link(batch)
         self.steps.append([links, batch.actions, batch.rewards, ended])
         self.frames.append(
-            batch.frames, stored, lambda: min([self._oldest_frame(), *stored.values()])
+            batch.frames.columns(), stored, lambda: min([self._oldest_frame(), *stored.values()])
         )
         self._connect(np.arange(max(first, self.steps.start), self.steps.end), links)
         if len(self._open) > 2 * self.capacity:  # Abandoned episodes never report an end.

@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 
 from tfagents_lite.errors import UserError
-from tfagents_lite.specs.interface import widen
+from tfagents_lite.specs.frames import widen
 from tfagents_lite.storage.archive import Chunk
 
 CHUNK_BYTES = 2**20

@@ -1,11 +1,19 @@
 """The one form that the collector knows. A single player is its simplest case."""
 
 import abc
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-# A player must act, or has finished: (its index, observation, mask, reward since its last
-# action, RUNNING or how it ended). A last observation may be None if the environment gives none.
-Event = tuple[int, Any, Any, Any, int]
+
+class Event(NamedTuple):
+    """A player must act, or has finished."""
+
+    player: int
+    observation: Any  # After the end, None if the environment gives none.
+    mask: Any
+    reward: Any  # Since the player's last action.
+    end: int  # RUNNING, or how the player's episode ended.
+    info: Mapping[str, Any] | None = None
 
 
 class EnvInfo(NamedTuple):
@@ -30,6 +38,10 @@ class Environment(abc.ABC):
 
     @abc.abstractmethod
     def step(self, actions: dict[int, Any]) -> list[Event]: ...
+
+    def call(self, name: str, *arguments: Any) -> Any:
+        """Calls a method of the user's environment, through any wrappers."""
+        return self.env.get_wrapper_attr(name)(*arguments)
 
 
 def name_of(env: Any) -> str:

@@ -9,8 +9,9 @@ import gymnasium
 from gymnasium.envs.registration import load_env_creator
 
 from tfagents_lite.environments.base import Environment
-from tfagents_lite.environments.gymnasium_envs import SingleEnvironment, VectorEnvironment
+from tfagents_lite.environments.gymnasium_envs import SingleEnvironment
 from tfagents_lite.environments.pettingzoo_envs import ParallelEnvironment, TurnEnvironment
+from tfagents_lite.environments.vector_envs import VectorEnvironment
 from tfagents_lite.errors import EnvError, UserError, require
 from tfagents_lite.importing import import_function
 

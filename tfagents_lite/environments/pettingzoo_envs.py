@@ -5,7 +5,7 @@ from typing import Any
 from tfagents_lite.data.batch import RUNNING, TERMINATED, ending
 from tfagents_lite.environments.base import EnvInfo, Environment, Event, name_of
 from tfagents_lite.errors import UserError
-from tfagents_lite.specs.interface import MASK_KEY
+from tfagents_lite.specs.masks import MASK_KEY
 
 
 class _Players(Environment):
@@ -25,7 +25,7 @@ class ParallelEnvironment(_Players):
     def reset(self, seed: int) -> list[Event]:
         observations, infos = self.env.reset(seed=seed)
         return [
-            (self._index[p], observations[p], infos.get(p, {}).get(MASK_KEY), 0, RUNNING)
+            Event(self._index[p], observations[p], infos.get(p, {}).get(MASK_KEY), 0, RUNNING)
             for p in self.env.agents
         ]
 
@@ -40,7 +40,9 @@ class ParallelEnvironment(_Players):
             end = end or (RUNNING if player in present else TERMINATED)
             observation = observations.get(player) if end else observations[player]
             mask = infos.get(player, {}).get(MASK_KEY)
-            events.append((self._index[player], observation, mask, rewards.get(player, 0), end))
+            events.append(
+                Event(self._index[player], observation, mask, rewards.get(player, 0), end)
+            )
         return events
 
 
@@ -69,7 +71,7 @@ class TurnEnvironment(_Players):
             player = env.agent_selection
             observation, _, terminated, truncated, info = env.last()
             end, reward = ending(terminated, truncated), self._owed.pop(player, 0)
-            events.append((self._index[player], observation, info.get(MASK_KEY), reward, end))
+            events.append(Event(self._index[player], observation, info.get(MASK_KEY), reward, end))
             if not end:
                 break
             env.step(None)

@@ -131,7 +131,7 @@ class Reader:
         """Two frames of zeros. Each set has its own size, to tell which one a network scores."""
         sizes = (n for n in itertools.count(3) if n not in self.interface.action.sizes)
         arrays, size = [], next(sizes)
-        for column in self.interface.columns:
+        for column in self.interface.columns().columns():
             arrays.append(tf.constant(np.stack([column.zeros(size)] * 2)))
             if column.name.endswith("/mask"):  # The last column of a set.
                 size = next(sizes)
@@ -150,13 +150,13 @@ class Reader:
             return tf.clip_by_value((values - shift) * scale, -NORMALIZED_LIMIT, NORMALIZED_LIMIT)
 
         observation, central = self._visit(frames, standardize)
-        illegal = frames[interface.illegal_at]
+        illegal = frames[len(interface.observation.columns)]
         illegal = tf.cast(illegal, tf.float32) if illegal.shape[-1] else None
-        return Inputs(observation, illegal, frames[interface.state_at], central, restart)
+        return Inputs(observation, illegal, interface.name_columns(frames).memory, central, restart)
 
     def _visit(self, frames: list[tf.Tensor], hook: BoxHook) -> tuple[Any, Any]:
         observation = encode(self.interface.observation, frames, hook)
-        layout, central = self.interface.central, frames[self.interface.state_at + 1 :]
+        layout, central = self.interface.central, self.interface.name_columns(frames).central
         return observation, encode(layout, central, hook) if layout and central else None
 
     def update(self, frames: list[tf.Tensor], real: tf.Tensor) -> None:

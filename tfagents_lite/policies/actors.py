@@ -11,7 +11,8 @@ import numpy as np
 
 from tfagents_lite import quiet
 from tfagents_lite.policies.noise import split_noise
-from tfagents_lite.specs.interface import Frame, Interface, stack
+from tfagents_lite.specs.frames import Frame
+from tfagents_lite.specs.interface import Interface
 
 
 class Parameters(NamedTuple):
@@ -24,7 +25,7 @@ class Actor:
     def load(self, parameters: Parameters) -> None:
         """Takes new weights, if it has any."""
 
-    def decide(self, frames: Sequence[Frame], noise: np.ndarray, seen: Sequence[Any]) -> np.ndarray:
+    def decide(self, frames: Frame, noise: np.ndarray, seen: Sequence[Any]) -> np.ndarray:
         """`seen` holds each row's observation as the environment gave it, or None if idle."""
         raise NotImplementedError
 
@@ -33,11 +34,10 @@ class RandomActor(Actor):
     def __init__(self, interface: Interface) -> None:
         self.interface = interface
 
-    def decide(self, frames: Sequence[Frame], noise: np.ndarray, seen: Sequence[Any]) -> np.ndarray:
+    def decide(self, frames: Frame, noise: np.ndarray, seen: Sequence[Any]) -> np.ndarray:
         action = self.interface.action
         parts, offsets = split_noise(noise, action), action.offsets
-        illegal = np.array([frame[self.interface.illegal_at] for frame in frames])
-        scores = np.where(illegal, -np.inf, parts.gumbel)
+        scores = np.where(frames.illegal, -np.inf, parts.gumbel)
         choices = [scores[:, a:b].argmax(axis=1) for a, b in zip(offsets, offsets[1:])]
         return np.column_stack([*choices, parts.uniform]).astype(np.float32)
 
@@ -47,11 +47,11 @@ class ScriptedActor(Actor):
         self.interface, self.script = interface, script
         self._takes_mask = "mask" in inspect.signature(script).parameters
 
-    def decide(self, frames: Sequence[Frame], noise: np.ndarray, seen: Sequence[Any]) -> np.ndarray:
-        decisions = np.zeros((len(frames), self.interface.action.size), np.float32)
-        for row, (frame, observation) in enumerate(zip(frames, seen)):
+    def decide(self, frames: Frame, noise: np.ndarray, seen: Sequence[Any]) -> np.ndarray:
+        decisions = np.zeros((len(seen), self.interface.action.size), np.float32)
+        for row, (illegal, observation) in enumerate(zip(frames.illegal, seen)):
             if observation is not None:
-                legal = frame[self.interface.illegal_at] == 0
+                legal = illegal == 0
                 options = {"mask": legal.astype(np.int8)} if self._takes_mask else {}
                 decisions[row] = self.interface.action.encode(self.script(observation, **options))
         return decisions
@@ -110,9 +110,10 @@ class LiteActor(Actor):
     def load(self, parameters: Parameters) -> None:
         self._parameters = parameters
 
-    def decide(self, frames: Sequence[Frame], noise: np.ndarray, seen: Sequence[Any]) -> np.ndarray:
+    def decide(self, frames: Frame, noise: np.ndarray, seen: Sequence[Any]) -> np.ndarray:
         columns = self.model.columns
-        arrays = [stack([frame[column] for frame in frames], varies) for column, varies in columns]
+        given = frames.columns()
+        arrays = [given[column] for column, _ in columns]
         shapes = tuple([arrays[i].shape for i in self._varying]) if self._varying else ()
         runtime = self._runtimes.get(shapes)
         if runtime is None:

@@ -45,9 +45,9 @@ def _signature(agent: Any, rows: int | None, masked: bool) -> Any:
     ]
     if masked:
         specs.append(tf.TensorSpec((rows, layout.choices), tf.bool, "action_mask"))
-    if interface.state_size:
-        specs.append(tf.TensorSpec((rows, interface.state_size), name="state"))
-    if interface.feeds_reward:
+    if agent.traits.memory_size:
+        specs.append(tf.TensorSpec((rows, agent.traits.memory_size), name="state"))
+    if agent.traits.feeds_reward:
         specs.append(tf.TensorSpec((rows,), name="reward"))
 
     def act(*arguments: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -59,15 +59,15 @@ def _signature(agent: Any, rows: int | None, masked: bool) -> Any:
         count = rows or tf.shape(arguments[0])[0]
         if layout.choices:
             legal = given["action_mask"] if masked else tf.ones((count, layout.choices), tf.bool)
-            frames[interface.illegal_at] = 1 - tf.cast(legal, tf.float32)
-        if interface.state_size:
-            frames[interface.state_at] = given["state"]
-        if interface.feeds_reward:
+            frames[len(columns)] = 1 - tf.cast(legal, tf.float32)
+        if agent.traits.memory_size:
+            frames[len(columns) + 1] = given["state"]
+        if agent.traits.feeds_reward:
             parts = [given["state"][:, :-1], given["reward"][:, None]]
-            frames[interface.state_at] = tf.concat(parts, axis=1)
+            frames[len(columns) + 1] = tf.concat(parts, axis=1)
         noise = tf.zeros((count, noise_size(layout)))
         decisions = graph.decide(graph.complete(frames), noise, tf.zeros(1))
-        outputs = {"next_state": decisions[:, layout.size :]} if interface.state_size else {}
+        outputs = {"next_state": decisions[:, layout.size :]} if agent.traits.memory_size else {}
         leaves = zip(_names("action", layout.names), layout.leaves, layout.spans, layout.scales)
         for name, leaf, span, box in leaves:
             values = decisions[:, span]
@@ -98,7 +98,7 @@ def export(
         raise UserError(f'format is "saved_model" or "litert", not {format!r}.')
     agent: Any = policy.agent
     if masked is None:
-        masked = agent.counters.saw_masks or agent.interface.holds_mask
+        masked = agent.counters.saw_masks or agent.interface.masks.declared
     module = tf.Module()
     module.weights = list(agent.graph.variables)
     rows = 1 if format == "litert" else None

@@ -15,7 +15,8 @@ from tfagents_lite.policies.actors import Actor, LiteActor, LiteModel, Parameter
 from tfagents_lite.policies.compiled import Compiled
 from tfagents_lite.policies.convert import to_litert
 from tfagents_lite.policies.noise import draw_noise, noise_size
-from tfagents_lite.specs.interface import Frame, Interface, stack
+from tfagents_lite.specs.frames import Frame, Traits
+from tfagents_lite.specs.interface import Interface
 
 MOST_LITERT_WEIGHTS = 1_000_000  # Beyond this, TensorFlow's kernels make up for its slow calls.
 
@@ -29,6 +30,7 @@ class ActingGraph:
     def __init__(
         self,
         interface: Interface,
+        traits: Traits,
         decide: Callable[[list[tf.Tensor], tf.Tensor, tf.Tensor], tf.Tensor],
         variables: list[tf.Variable],
         backend: str,
@@ -36,7 +38,7 @@ class ActingGraph:
     ) -> None:
         self.interface, self.decide, self.variables = interface, decide, variables
         self.rebuild = rebuild
-        self.columns = interface.columns[: interface.state_at + 1]
+        self.columns = interface.columns(traits.memory_size)._replace(central=()).columns()
         self.offsets = [0, *itertools.accumulate(v.shape.num_elements() for v in variables)]
         self.backend = backend
         self.compiled = Compiled(self._decide_with)
@@ -115,10 +117,13 @@ class ActingGraph:
         columns = [(i, self.columns[i].variable) for i in self.specs(rows)]
         model = LiteModel(to_litert(*self._traceable(rows), names), columns)
         # Some operations convert and then fail when they run.
-        actor, frame = LiteActor(model), [column.zeros(1) for column in self.columns]
+        actor, frame = (
+            LiteActor(model),
+            self.interface.name_columns([np.stack([c.zeros(8)] * rows) for c in self.columns]),
+        )
         actor.load(Parameters(self.weights(), 0.0))
         noise = draw_noise(np.random.default_rng(0), self.interface.action, (rows,))
-        actor.decide([frame] * rows, noise, ())
+        actor.decide(frame, noise, ())
         return model
 
     def _decide_with(
@@ -159,8 +164,8 @@ class TensorFlowActor(Actor):
             self._weights = tf.constant(parameters.weights)
         self._parameters = parameters
 
-    def decide(self, frames: Sequence[Frame], noise: np.ndarray, seen: Sequence[Any]) -> np.ndarray:
-        columns = [stack(rows, c.variable) for rows, c in zip(zip(*frames), self.graph.columns)]
+    def decide(self, frames: Frame, noise: np.ndarray, seen: Sequence[Any]) -> np.ndarray:
+        columns = frames._replace(central=()).columns()
         return self.graph.compiled(
             [*columns, self._weights],
             noise=noise * 0 if self._parameters.greedy else noise,

@@ -10,6 +10,7 @@ import numpy as np
 from tfagents_lite.errors import UserError
 from tfagents_lite.policies.actors import Actor, Parameters, RandomActor, ScriptedActor
 from tfagents_lite.policies.noise import draw_noise
+from tfagents_lite.specs.frames import Traits
 from tfagents_lite.specs.interface import Interface
 
 NO_WEIGHTS = np.zeros(0, np.float32)
@@ -22,8 +23,9 @@ def check_pointed(interface: Interface, decision: np.ndarray) -> None:
 
 
 class Policy(abc.ABC):
-    def __init__(self, interface: Interface, seed: int = 0) -> None:
+    def __init__(self, interface: Interface, seed: int = 0, traits: Traits | None = None) -> None:
         self.interface = interface
+        self.traits = traits or Traits()
         self._rng = np.random.default_rng([seed, 1])
 
     @abc.abstractmethod
@@ -60,27 +62,27 @@ class Policy(abc.ABC):
         frame = interface.frame(observation, mask, self._state(state, reward))
         self._single.load(self.parameters(greedy))
         noise = self._noise(greedy)
-        decision = self._single.decide([frame], noise, [observation])[0]
-        if interface.points:
+        decision = self._single.decide(interface.stack([frame]), noise, [observation])[0]
+        if self.traits.points:
             check_pointed(interface, decision)
         if not greedy:
             self.count(1)
         size = interface.action.size
-        return interface.action.decode(decision), decision[size:] if interface.state_size else ()
+        return interface.action.decode(decision), decision[size:] if self.traits.memory_size else ()
 
     def _noise(self, greedy: bool) -> np.ndarray:
         return draw_noise(self._rng, self.interface.action, (1,))
 
     def _state(self, state: Any, reward: float | None) -> np.ndarray:
         if state is None:
-            return self.interface.initial_state()
+            return self.traits.initial_memory()
         state = np.array(state, np.float32)
-        if state.shape != (self.interface.state_size,):
-            expected = (self.interface.state_size,)
+        if state.shape != (self.traits.memory_size,):
+            expected = (self.traits.memory_size,)
             raise UserError(
                 f"state has shape {state.shape}, not {expected}. Pass what act returned."
             )
-        if self.interface.feeds_reward:
+        if self.traits.feeds_reward:
             if reward is None or not np.isfinite(reward):
                 raise UserError("This policy reads the previous reward. Pass a finite reward=.")
             state[-1] = reward
@@ -114,6 +116,7 @@ class Source(Protocol):
     """The agent behind a policy."""
 
     interface: Interface
+    traits: Traits
     seed: int
     graph: Any
 
@@ -126,7 +129,7 @@ class NetworkPolicy(Policy):
     """Follows an agent's weights or, as a snapshot, keeps the ones it was given."""
 
     def __init__(self, agent: Source, frozen: Parameters | None = None) -> None:
-        super().__init__(agent.interface, agent.seed)
+        super().__init__(agent.interface, agent.seed, agent.traits)
         self.agent, self.frozen = agent, frozen
         self._no_noise = 0 * super()._noise(True)
 

@@ -95,7 +95,15 @@ class ActionLayout(Layout):
 
     def encode(self, action: Any) -> np.ndarray:
         """Checks one action as the environment takes it, and returns its vector."""
-        vector = np.empty(self.size, np.float32)
-        for array, span, scale in zip(self.store(action), self.spans, self.scales):
-            vector[span] = scale.encode(array.ravel()) if scale else array.ravel()
-        return vector
+        return self._to_vectors([array[None] for array in self.store(action)])[0]
+
+    def encode_rows(self, actions: Any) -> np.ndarray:
+        """`encode` for a nest of batched actions."""
+        return self._to_vectors(self.store_rows(actions))
+
+    def _to_vectors(self, arrays: list[np.ndarray]) -> np.ndarray:
+        vectors = np.empty((len(arrays[0]), self.size), np.float32)
+        for array, span, scale in zip(arrays, self.spans, self.scales):
+            rows = array.reshape(len(array), -1)
+            vectors[:, span] = scale.encode(rows) if scale else rows
+        return vectors

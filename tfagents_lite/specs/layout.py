@@ -88,9 +88,28 @@ class Layout:
             for position, leaf in enumerate(self.leaves):
                 arrays += leaf.store(self.pick(nest, position))
         except (ValueError, TypeError) as error:
-            cause = str(error).removeprefix(f"{self.labels[position]} ").rstrip(".")
-            raise UserError(f"{self.labels[position]} {cause}.") from None
+            raise self._fault(position, error) from None
         return arrays
+
+    def store_rows(self, nest: Any) -> list[np.ndarray]:
+        """`store` for a nest of batched values. Each column has a leading axis."""
+        position, arrays = 0, []
+        try:
+            for position, leaf in enumerate(self.leaves):
+                values = self.pick(nest, position)
+                if np.isscalar(values) or getattr(values, "shape", None) == () or not len(values):
+                    raise ValueError("needs a batch axis with at least one row")
+                arrays += leaf.store_rows(values)
+        except (ValueError, TypeError) as error:
+            raise self._fault(position, error) from None
+        if len({len(array) for array in arrays}) > 1:
+            sizes = ", ".join(f"{c.name}: {len(a)}" for c, a in zip(self.columns, arrays))
+            raise UserError(f"The leaves hold different numbers of values ({sizes}).")
+        return arrays
+
+    def _fault(self, position: int, error: Exception) -> UserError:
+        cause = str(error).removeprefix(f"{self.labels[position]} ").rstrip(".")
+        return UserError(f"{self.labels[position]} {cause}.")
 
     def unstack(self, nest: Any) -> list[Any]:
         """Turns a nest of batched values into a list of nests."""

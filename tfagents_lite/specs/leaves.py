@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from tfagents_lite.errors import UserError
+from tfagents_lite.specs.frames import stack
 
 _FLOAT32 = np.dtype(np.float32)
 
@@ -37,6 +38,11 @@ class Spec(abc.ABC):
     @abc.abstractmethod
     def store(self, value: Any) -> list[np.ndarray]:
         """Copies a value into one array per column, or raises a ValueError that describes it."""
+
+    def store_rows(self, values: Any) -> list[np.ndarray]:
+        """`store` for a batch of values. Each column has a leading axis."""
+        by_column = zip(*map(self.store, values))
+        return [stack(rows, column.variable) for rows, column in zip(by_column, self.columns())]
 
     @abc.abstractmethod
     def describe(self) -> dict[str, Any]:
@@ -113,6 +119,9 @@ class BoxSpec(Spec):
                 raise ValueError(f"holds {given.dtype} values that are not whole and in 0..255")
         return [given.astype(np.uint8, order="C")]
 
+    def store_rows(self, values: Any) -> list[np.ndarray]:
+        return self.store(values, (len(values),))
+
     def describe(self) -> dict[str, Any]:
         bounds = {"low": _plain(self.low), "high": _plain(self.high)}
         return {"kind": "box", "shape": list(self.shape), "dtype": self.dtype.name, **bounds}
@@ -150,7 +159,12 @@ class DiscreteSpec(Spec):
     def store(self, value: Any) -> list[np.ndarray]:
         if isinstance(value, int | np.integer) and int(value) in self._lone_range:
             return [np.array(int(value) - self._lone_range.start, np.int32)]
-        given = _numbers(value, self.shape)
+        return self._store(_numbers(value, self.shape))
+
+    def store_rows(self, values: Any) -> list[np.ndarray]:
+        return self._store(_numbers(values, (len(values), *self.shape)))
+
+    def _store(self, given: np.ndarray) -> list[np.ndarray]:
         if given.dtype.kind == "f":
             _check_finite(given)
         index = given - self.start

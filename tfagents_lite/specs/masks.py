@@ -11,6 +11,59 @@ from tfagents_lite.specs.actions import ActionLayout
 from tfagents_lite.specs.layout import Path, children, label
 from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec, Spec
 
+MASK_KEY = "action_mask"
+
+
+def _has_mask(spec: Any) -> bool:
+    return isinstance(spec, dict) and MASK_KEY in spec
+
+
+def _without_mask(spec: Any) -> Any:
+    return {k: v for k, v in spec.items() if k != MASK_KEY} if _has_mask(spec) else spec
+
+
+class ObservedMasks:
+    """Where an observation holds masks. `rest` is the spec of what is left for networks."""
+
+    def __init__(self, spec: Any, action: ActionLayout) -> None:
+        self._whole = _has_mask(spec)
+        self._slots: list[bool] = []
+        both_tuples = isinstance(spec, tuple) and isinstance(action.spec, tuple)
+        if both_tuples and len(spec) == len(action.spec):
+            self._slots = [_has_mask(slot) for slot in spec]
+            spec = tuple(map(_without_mask, spec))
+        self.rest = _without_mask(spec)
+        self.declared = self._whole or any(self._slots)
+
+    def find(self, observation: Any) -> Any:
+        """Returns the mask of an observation, or of a nest of batched ones, or None."""
+        if not self.declared:
+            return None
+        try:
+            if self._whole:
+                return observation[MASK_KEY]
+            return tuple(o[MASK_KEY] if has else None for o, has in zip(observation, self._slots))
+        except KeyError:
+            raise UserError(f'observation["{MASK_KEY}"] is missing.') from None
+
+
+def illegal_rows(
+    action: ActionLayout, masks: Any, rows: int, *, final: np.ndarray | bool = False
+) -> np.ndarray:
+    """`illegal_choices` for a mask whose arrays all have a batch axis. Returns [rows, choices]."""
+
+    def row_of(mask: Any, row: int) -> Any:
+        if isinstance(mask, Mapping):
+            return {key: row_of(child, row) for key, child in mask.items()}
+        if isinstance(mask, tuple):
+            return tuple(row_of(child, row) for child in mask)
+        return None if mask is None else mask[row]
+
+    finals = np.broadcast_to(final, rows)
+    return np.array(
+        [illegal_choices(action, row_of(masks, i), final=f) for i, f in enumerate(finals)]
+    )
+
 
 def illegal_choices(action: ActionLayout, mask: Any, *, final: bool = False) -> np.ndarray:
     """Reads a mask in the form of the space's `sample(mask=)`, or flat as in sb3-contrib.

@@ -14,6 +14,7 @@ import numpy as np
 from tfagents_lite.errors import UserError
 
 FORMAT = 1
+AGENT_FILE = "agent.zip"
 
 
 class DamagedError(UserError):

@@ -7,9 +7,9 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from tfagents_lite.collectors.fleet import Fleet
-from tfagents_lite.collectors.game import Result, Seating
+from tfagents_lite.collectors.driver import EpisodeResult, Seating
 from tfagents_lite.collectors.lineup import SOLE, PolicyFor, by_name, cast, make_lineup
+from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.environments.base import EnvInfo
 from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.policies.policy import NetworkPolicy
@@ -33,7 +33,7 @@ class Evaluation:
         return statistics.fmean(self.outcomes) if self.outcomes else None
 
 
-def outcome(ours: Sequence[Result], theirs: Sequence[Result]) -> float:
+def outcome(ours: Sequence[EpisodeResult], theirs: Sequence[EpisodeResult]) -> float:
     gap = statistics.fmean(r.total for r in ours) - max(r.total for r in theirs)
     return 0.5 if gap == 0 else float(gap > 0)
 
@@ -57,15 +57,15 @@ def evaluate(
     """
     check_count("episodes", episodes)
     given = by_name(policy)
-    fleet = Fleet(env, seed=seed)
-    with contextlib.closing(fleet):
-        info = fleet.info
+    runners = RunnerPool(env, seed=seed)
+    with contextlib.closing(runners):
+        info = runners.info
         if opponent is None and seat is None:
-            fleet.seating = [[make_lineup(info, list(given), policy_for)]]
+            runners.seating = [[make_lineup(info, list(given), policy_for)]]
         else:
-            fleet.seating = _against(info, given, opponent, seat)
+            runners.seating = _against(info, given, opponent, seat)
             given |= {f"opponent {i}": opponent for i in range(len(info.players))}
-        lineups = [options[0] for options in fleet.seating]
+        lineups = [options[0] for options in runners.seating]
         playing = {name: given[name] for lineup in lineups for name in lineup}
         policies = cast(playing, info, lineups)
         networks = [name for name, own in policies.items() if isinstance(own, NetworkPolicy)]
@@ -73,8 +73,8 @@ def evaluate(
         evaluated = [SOLE] if SOLE in policies else agents or networks or list(policies)
         for name, own in policies.items():
             own.refresh()
-            fleet.seat(name, own, records=False, greedy=greedy)
-        return _summarize(_play(fleet, episodes), evaluated, info)
+            runners.add_policy(name, own, records=False, greedy=greedy)
+        return _summarize(_play(runners, episodes), evaluated, info)
 
 
 def _against(info: EnvInfo, given: dict[str, Any], opponent: Any, seat: int | None) -> Seating:
@@ -89,26 +89,28 @@ def _against(info: EnvInfo, given: dict[str, Any], opponent: Any, seat: int | No
     return [[[SOLE if i == own else f"opponent {i}" for i in players]] for own in seats]
 
 
-def _play(fleet: Fleet, count: int) -> list[list[Result]]:
+def _play(runners: RunnerPool, count: int) -> list[list[EpisodeResult]]:
     # A vector's environments each play a fixed share, or short episodes would be favoured.
-    owed = [len(range(i, count, fleet.num_envs)) for i in range(fleet.num_envs)]
-    game, episodes = fleet.links[0].rollout.games[0], []
+    owed = [len(range(i, count, runners.num_envs)) for i in range(runners.num_envs)]
+    game, episodes = runners.links[0].runner.games[0], []
     while any(owed):
-        fleet.start(1)
-        for episode in fleet.finish().episodes:
-            row = episode[0].player if fleet.info.is_vector else 0
+        runners.start(1)
+        for episode in runners.finish().episodes:
+            row = episode[0].player if runners.info.is_vector else 0
             if owed[row]:
                 owed[row] -= 1
                 episodes.append(episode)
-        if game.episode_steps >= LONGEST_EPISODE * (count if fleet.info.is_vector else 1):
+        if game.episode_steps >= LONGEST_EPISODE * (count if runners.info.is_vector else 1):
             logging.getLogger("tfagents_lite").warning(
                 f"An episode was cut off after {LONGEST_EPISODE:,} steps. Give it a time limit."
             )
-            game.end(fleet.seating)
+            game.end(runners.seating)
     return episodes
 
 
-def _summarize(episodes: list[list[Result]], evaluated: list[str], info: EnvInfo) -> Evaluation:
+def _summarize(
+    episodes: list[list[EpisodeResult]], evaluated: list[str], info: EnvInfo
+) -> Evaluation:
     summary = Evaluation([], [], {}, [])
     for episode in episodes:
         ours = [result for result in episode if result.policy in evaluated]

@@ -3,10 +3,9 @@
 import json
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-from tfagents_lite.agents.agent import AGENT_FILE, Agent
+from tfagents_lite.agents.agent import Agent
 from tfagents_lite.agents.dqn import DQN
 from tfagents_lite.agents.ppo import PPO
 from tfagents_lite.agents.sac import SAC
@@ -16,25 +15,9 @@ from tfagents_lite.policies.actors import Parameters
 from tfagents_lite.policies.policy import NetworkPolicy
 from tfagents_lite.specs.layout import Layout, difference
 from tfagents_lite.specs.spaces import from_description
-from tfagents_lite.storage import archive
-from tfagents_lite.storage.checkpoints import Checkpoints
+from tfagents_lite.training.reading import read_run
 
 AGENTS: dict[str, type[Agent]] = {"dqn": DQN, "ppo": PPO, "sac": SAC}
-BEST_FILE = "best.zip"
-
-
-def read_run(directory: str | os.PathLike[str], best: bool = False) -> dict[str, Any]:
-    """Returns the stored tree of a saved agent or of a run, without any replay."""
-    root = Path(directory)
-    if best:
-        if not (root / BEST_FILE).is_file():
-            raise UserError(f"{root} has no best agent. Train with eval_every to keep one.")
-        return archive.read(root / BEST_FILE)
-    trees = list(filter(None, [Checkpoints(root).latest(with_replay=False)]))
-    trees += [archive.read(root / AGENT_FILE)] if (root / AGENT_FILE).is_file() else []
-    if not trees:
-        raise UserError(f"{root} holds neither a saved agent nor a checkpoint.")
-    return max(trees, key=lambda tree: max(a["counters"]["steps"] for a in tree["agents"].values()))
 
 
 def build(name: str, description: dict[str, Any], factories: Mapping[str, Any]) -> Agent:

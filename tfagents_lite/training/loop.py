@@ -11,8 +11,8 @@ from typing import Any
 import tqdm
 
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.collectors.fleet import Fleet
 from tfagents_lite.collectors.lineup import PolicyFor, by_name
+from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.environments.making import EnvRecipe, as_source
 from tfagents_lite.errors import UserError
 from tfagents_lite.training.roster import Roster
@@ -64,20 +64,20 @@ def train(
             stored["identity"]["stream_seed"] if stored else seed + (learners[0].steps << 64)
         )
         workers = (settings.ray_address, settings.worker_timeout, settings.max_restarts)
-        fleet = Fleet(source, settings.num_envs, stream_seed, settings.num_workers, *workers)
-        stack.callback(fleet.close)
-        roster = Roster(given, policy_for, self_play, fleet)
+        runners = RunnerPool(source, settings.num_envs, stream_seed, settings.num_workers, *workers)
+        stack.callback(runners.close)
+        roster = Roster(given, policy_for, self_play, runners)
         identity = {
             "policy_for": roster.lineup,
             "seed": seed,
             "stream_seed": stream_seed,
             "env": source.description() if isinstance(source, EnvRecipe) else None,
-            "environment": fleet.info.name,
-            "num_envs": fleet.num_envs,
+            "environment": runners.info.name,
+            "num_envs": runners.num_envs,
             "overlap": settings.overlap,
             "self_play": self_play and dataclasses.asdict(self_play),
         }
-        run = Run(settings, identity, fleet, roster, folder)
+        run = Run(settings, identity, runners, roster, folder)
         run.begin(stored)
         caught = stack.enter_context(_signals_stop(run))
         _loop(run, settings, list(callbacks), source if eval_env is None else eval_env, caught)

@@ -3,8 +3,8 @@
 from typing import Any
 
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.collectors.fleet import Fleet
 from tfagents_lite.collectors.lineup import PolicyFor, cast, make_lineup
+from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.errors import UserError
 from tfagents_lite.policies.policy import NetworkPolicy, RandomPolicy
 from tfagents_lite.training import loading
@@ -14,34 +14,38 @@ from tfagents_lite.training.settings import SelfPlay
 
 class Roster:
     def __init__(
-        self, given: dict[str, Any], policy_for: PolicyFor, self_play: SelfPlay | None, fleet: Fleet
+        self,
+        given: dict[str, Any],
+        policy_for: PolicyFor,
+        self_play: SelfPlay | None,
+        runners: RunnerPool,
     ) -> None:
-        self._fleet = fleet
+        self._runners = runners
         self.given: dict[str, Any] = {}
         self.agents: dict[str, Agent] = {}
-        self.lineup = make_lineup(fleet.info, list(given), policy_for)
+        self.lineup = make_lineup(runners.info, list(given), policy_for)
         self._seat(given, self.lineup)
-        fleet.seating = [[self.lineup]]
+        runners.seating = [[self.lineup]]
         self.pool = None
         if self_play:
             if len(given) > 1:
                 raise UserError("self_play takes one agent. Add other opponents from a callback.")
-            self.pool = OpponentPool(self_play, *next(iter(self.agents.items())), fleet)
+            self.pool = OpponentPool(self_play, *next(iter(self.agents.items())), runners)
 
     def _seat(self, given: dict[str, Any], lineup: list[str]) -> None:
         agents = self.agents | {name: a for name, a in given.items() if isinstance(a, Agent)}
         if len(set(map(id, agents.values()))) < len(agents):
             raise UserError("One agent has two names. To share it, let policy_for give one name.")
-        policies = cast(self.given | given, self._fleet.info, [lineup])
+        policies = cast(self.given | given, self._runners.info, [lineup])
         for name in given:
             policies[name].refresh()
-            self._fleet.seat(
+            self._runners.add_policy(
                 name, policies[name], records=name in agents, frozen=name not in agents
             )
         self.given, self.agents = self.given | given, agents
 
     def add(self, name: str, item: Any, policy_for: PolicyFor) -> None:
-        if not isinstance(name, str) or not name or name in self._fleet.policies:
+        if not isinstance(name, str) or not name or name in self._runners.policies:
             raise UserError(f"A new policy needs a new name, but {name!r} is empty or taken.")
         if bool(self.pool) == bool(policy_for):
             raise UserError("add_policy needs policy_for, except in self-play, which takes none.")
@@ -49,15 +53,15 @@ class Roster:
             self._seat({name: item}, [name] * len(self.lineup))
             self.pool.admit(name)
         else:
-            lineup = make_lineup(self._fleet.info, [*self.given, name], policy_for)
+            lineup = make_lineup(self._runners.info, [*self.given, name], policy_for)
             self._seat({name: item}, lineup)
-            self.lineup, self._fleet.seating = lineup, [[lineup]]
+            self.lineup, self._runners.seating = lineup, [[lineup]]
 
     def state(self) -> dict[str, Any]:
         """All but the steps that agents hold."""
         frozen: dict[str, Any] = {}
         for name in [name for name in self.given if name not in self.agents]:
-            policy = self._fleet.policies[name]
+            policy = self._runners.policies[name]
             kind = "random" if isinstance(policy, RandomPolicy) else "scripted"
             frozen[name] = loading.freeze(policy) if isinstance(policy, NetworkPolicy) else kind
         return {
@@ -101,7 +105,7 @@ class Roster:
         self._seat(added, self.lineup)
         for name, agent in self.agents.items():
             agent.restore(tree["agents"][name])
-        self._fleet.seating = [[self.lineup]]
+        self._runners.seating = [[self.lineup]]
         if self.pool:
             self.pool.restore(tree["pool"])
 

@@ -1,6 +1,5 @@
 """A run in progress: what callbacks see, and what checkpoints hold."""
 
-import dataclasses
 import logging
 import statistics
 import time
@@ -8,10 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.agents.off_policy import OffPolicyAgent
-from tfagents_lite.collectors.fleet import Collected, Fleet
-from tfagents_lite.collectors.game import Result
+from tfagents_lite.collectors.driver import EpisodeResult
 from tfagents_lite.collectors.lineup import SOLE, PolicyFor
+from tfagents_lite.collectors.pool import Collected, RunnerPool
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.errors import UserError
 from tfagents_lite.training import loading
@@ -29,7 +27,7 @@ class Run:
         self,
         settings: RunSettings,
         identity: dict[str, Any],
-        fleet: Fleet,
+        runners: RunnerPool,
         roster: Roster,
         folder: RunFolder | None,
     ) -> None:
@@ -38,7 +36,7 @@ class Run:
         self.exact = True  # False after a resume that had to start new episodes.
         self.stopped = False
         self._settings, self._identity = settings, identity
-        self._fleet, self._roster, self._folder = fleet, roster, folder
+        self._runners, self._roster, self._folder = runners, roster, folder
         self._means = Means()
         self._ahead: Collected | None = None  # With overlap: collected, and not yet learned from.
         self._collecting = False
@@ -75,9 +73,7 @@ class Run:
         self.stopped = True
 
     def _check_overlap(self, given: Mapping[str, Any]) -> None:
-        on_policy = [
-            a for a in given.values() if isinstance(a, Agent) and not isinstance(a, OffPolicyAgent)
-        ]
+        on_policy = [a for a in given.values() if isinstance(a, Agent) and a.is_on_policy]
         if self._settings.overlap and on_policy:
             raise UserError("overlap is for DQN and SAC. PPO needs steps from its present weights.")
 
@@ -103,21 +99,20 @@ class Run:
         """For plots: runs with equal settings are seeds of one experiment."""
         settings = {k: v for k, v in self._identity.items() if "seed" not in k}
         for name, agent in self.agents.items():
-            own = dataclasses.asdict(agent.config) | {"agent": type(agent).__name__}
-            own["weights"] = agent.graph.offsets[-1]
+            own = agent.summary()
             settings |= {f"{name}.{key}".lstrip("."): value for key, value in own.items()}
-        kinds = "+".join(dict.fromkeys(type(agent).__name__ for agent in self.agents.values()))
-        label = f"{kinds} {self._fleet.info.name}"
+        kinds = "+".join(dict.fromkeys(agent.name for agent in self.agents.values()))
+        label = f"{kinds} {self._runners.info.name}"
         return {"seed": self._identity["seed"], "label": label, "settings": settings}
 
     def _start_collection(self) -> None:
-        envs = self._fleet.num_envs
-        self._fleet.start(min([agent.collection_length(envs) for agent in self.agents.values()]))
+        envs = self._runners.num_envs
+        self._runners.start(min([agent.collection_length(envs) for agent in self.agents.values()]))
         self._collecting = True
 
     def _settle(self) -> None:
         if self._collecting:
-            self._ahead, self._collecting = self._fleet.finish(), False
+            self._ahead, self._collecting = self._runners.finish(), False
 
     def advance(self) -> None:
         """Collects once, and runs the updates that are then owed."""
@@ -132,14 +127,14 @@ class Run:
         if self._settings.overlap:
             self._start_collection()
         for name, batch in batches.items():
-            for result in self.agents[name].learn(batch, steps, self._fleet.num_envs):
+            for result in self.agents[name].learn(batch, steps, self._runners.num_envs):
                 self._means.add(result.metrics, result.gradient_steps, f"{name}/train/".lstrip("/"))
         for episode in episodes:
             self._count(episode)
         if self._roster.pool:
             self._roster.pool.record(episodes, self.steps, self._means)
 
-    def _count(self, episode: list[Result]) -> None:
+    def _count(self, episode: list[EpisodeResult]) -> None:
         for result in episode:
             values = {"episode/return": result.total, "episode/length": result.length}
             if result.policy in self.agents:
@@ -148,7 +143,7 @@ class Run:
                 self._means.add(values, prefix=f"{result.policy}/")
 
     def evaluate(self, env: Any) -> None:
-        roster, players = self._roster, self._fleet.info.players
+        roster, players = self._roster, self._runners.info.players
         names = {name: f"policy {name}" for name in roster.given}
         options: dict[str, Any] = {"policy": next(iter(self.agents.values())), "opponent": "random"}
         if not roster.pool:
@@ -189,7 +184,7 @@ class Run:
             "steps": self.steps,
             "seconds": self._seconds,
             "held": {name: agent.held_steps() for name, agent in self.agents.items()},
-            "fleet": self._fleet.state(),
+            "fleet": self._runners.state(),
             "ahead": ahead and [{n: b.state() for n, b in ahead.batches.items()}, *ahead[1:]],
             "means": list(self._means.sums.items()),
             "metrics_size": self._folder.metrics.sync(),
@@ -217,11 +212,13 @@ class Run:
         self._means.sums = dict(tree["means"])
         if tree["ahead"]:
             fields, episodes, steps = tree["ahead"]
-            batches = {n: SequenceBatch(self.agents[n].interface, **f) for n, f in fields.items()}
-            results = [[Result(*result) for result in episode] for episode in episodes]
+            batches = {
+                n: SequenceBatch.from_state(self.agents[n].interface, f) for n, f in fields.items()
+            }
+            results = [[EpisodeResult(*result) for result in episode] for episode in episodes]
             self._ahead = Collected(batches, results, steps)
         log = logging.getLogger("tfagents_lite")
         log.info(f"Resuming at step {self.steps:,}.")
-        if problem := self._fleet.restore(tree["fleet"]):
+        if problem := self._runners.restore(tree["fleet"]):
             self.exact = False
             log.warning(f"The resume is not exact: {problem}. New episodes start instead.")

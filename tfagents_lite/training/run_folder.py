@@ -11,8 +11,8 @@ import filelock
 from tfagents_lite.errors import UserError
 from tfagents_lite.storage import archive
 from tfagents_lite.storage.checkpoints import Checkpoints
-from tfagents_lite.training.loading import BEST_FILE
 from tfagents_lite.training.metrics import MetricFiles
+from tfagents_lite.training.reading import BEST_FILE
 
 
 class RunFolder:

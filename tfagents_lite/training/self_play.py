@@ -5,9 +5,9 @@ import statistics
 from typing import Any
 
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.collectors.fleet import Fleet
-from tfagents_lite.collectors.game import Result
+from tfagents_lite.collectors.driver import EpisodeResult
 from tfagents_lite.collectors.lineup import cast
+from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.errors import UserError
 from tfagents_lite.policies.actors import Parameters
 from tfagents_lite.policies.policy import NetworkPolicy
@@ -21,24 +21,26 @@ RANDOM = "pool/random"
 class OpponentPool:
     """The learner takes each seat in turn, against one opponent drawn for the whole episode."""
 
-    def __init__(self, settings: SelfPlay, name: str, agent: Agent, fleet: Fleet) -> None:
-        if len(fleet.info.players) < 2 or fleet.info.is_vector:
-            raise UserError(f"Self-play needs several players, but {fleet.info.name} has one.")
-        self._settings, self._name, self._agent, self._fleet = settings, name, agent, fleet
+    def __init__(self, settings: SelfPlay, name: str, agent: Agent, runners: RunnerPool) -> None:
+        if len(runners.info.players) < 2 or runners.info.is_vector:
+            raise UserError(f"Self-play needs several players, but {runners.info.name} has one.")
+        self._settings, self._name, self._agent, self._runners = settings, name, agent, runners
         self.snapshots: list[NetworkPolicy] = []
         self.added = 0
         self._last_added = 0
         self._recent: collections.deque[float] = collections.deque(maxlen=settings.min_games)
         self._guests: list[str] = []
-        fleet.seat(RANDOM, cast({RANDOM: "random"}, fleet.info, [])[RANDOM], records=False)
+        runners.add_policy(
+            RANDOM, cast({RANDOM: "random"}, runners.info, [])[RANDOM], records=False
+        )
         self._seat_all()
 
     def _seat_all(self) -> None:
         names = [f"pool/{i}" for i in range(len(self.snapshots))]
         for name, snapshot in zip(names, self.snapshots):
-            self._fleet.seat(name, snapshot, records=False)
-        players, opponents = range(len(self._fleet.info.players)), [RANDOM, *names, *self._guests]
-        self._fleet.seating = [
+            self._runners.add_policy(name, snapshot, records=False)
+        players, opponents = range(len(self._runners.info.players)), [RANDOM, *names, *self._guests]
+        self._runners.seating = [
             [[self._name if i == seat else opponent for i in players] for opponent in opponents]
             for seat in players
         ]
@@ -48,7 +50,7 @@ class OpponentPool:
         self._guests.append(name)
         self._seat_all()
 
-    def record(self, episodes: list[list[Result]], steps: int, means: Means) -> None:
+    def record(self, episodes: list[list[EpisodeResult]], steps: int, means: Means) -> None:
         """Counts the games, and adds a snapshot if one is due."""
         for episode in episodes:
             ours = [result for result in episode if result.policy == self._name]

@@ -3,7 +3,7 @@
 import dataclasses
 
 from tfagents_lite.agents.configs import Settings, setting
-from tfagents_lite.collectors.fleet import MAX_RESTARTS, WORKER_TIMEOUT
+from tfagents_lite.collectors.pool import MAX_RESTARTS, WORKER_TIMEOUT
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

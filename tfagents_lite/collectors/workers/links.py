@@ -1,12 +1,12 @@
-"""Calls on a `Rollout`, whether it is in this process or in a worker."""
+"""Calls on a `Runner`, whether it is in this process or in a worker."""
 
 import contextlib
 from typing import Any
 
 import cloudpickle
 
-from tfagents_lite.collectors.rollout import Rollout
-from tfagents_lite.collectors.transport import Worker, WorkerLost
+from tfagents_lite.collectors.runner import Runner
+from tfagents_lite.collectors.workers.transport import Worker, WorkerLost
 from tfagents_lite.errors import EnvError, UserError
 
 START_UP_SECONDS = 120.0
@@ -15,7 +15,7 @@ CLOSING_SECONDS = 5.0
 
 class LocalLink:
     def __init__(self) -> None:
-        self.rollout = Rollout()
+        self.runner = Runner()
         self.knows_seats = False
 
     def send(self, method: str, *arguments: Any) -> None:
@@ -23,10 +23,10 @@ class LocalLink:
 
     def receive(self) -> Any:
         method, arguments = self._call
-        return getattr(self.rollout, method)(*arguments)
+        return getattr(self.runner, method)(*arguments)
 
     def close(self) -> None:
-        self.rollout.close()
+        self.runner.close()
 
 
 class RemoteLink:

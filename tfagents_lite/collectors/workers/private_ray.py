@@ -13,7 +13,7 @@ from unittest import mock
 
 import psutil
 
-from tfagents_lite.collectors.transport import import_path
+from tfagents_lite.collectors.workers.transport import import_path
 from tfagents_lite.errors import UserError, require
 
 _STOP_SECONDS = 10

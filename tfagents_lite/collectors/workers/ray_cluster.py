@@ -17,9 +17,9 @@ from unittest import mock
 
 import cloudpickle
 
-from tfagents_lite.collectors.host import Host
-from tfagents_lite.collectors.private_ray import private_ray
-from tfagents_lite.collectors.transport import WorkerLost, import_path
+from tfagents_lite.collectors.workers.host import Host
+from tfagents_lite.collectors.workers.private_ray import private_ray
+from tfagents_lite.collectors.workers.transport import WorkerLost, import_path
 from tfagents_lite.errors import UserError, require
 
 _CONNECT_SECONDS = 5

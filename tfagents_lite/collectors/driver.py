@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfagents_lite.collectors.seat import Seat, Stream
-from tfagents_lite.data.batch import RUNNING, TRUNCATED, Piece
+from tfagents_lite.collectors.acting import ActingPolicy, Episode
+from tfagents_lite.data.batch import RUNNING, TRUNCATED, Fragment
 from tfagents_lite.environments.base import Environment, Event
 from tfagents_lite.errors import EnvError, UserError
 from tfagents_lite.policies.policy import check_pointed
@@ -22,10 +22,10 @@ LARGEST_FLOAT32 = 3e38
 Seating = list[list[list[str]]]
 
 # Which game last reset an environment, by its id. Users often train and evaluate on one object.
-_last_user: "weakref.WeakValueDictionary[int, Game]" = weakref.WeakValueDictionary()
+_last_user: "weakref.WeakValueDictionary[int, EnvDriver]" = weakref.WeakValueDictionary()
 
 
-class Result(NamedTuple):
+class EpisodeResult(NamedTuple):
     """How an episode went for one player."""
 
     player: int
@@ -44,23 +44,25 @@ def _as_reward(reward: Any) -> float:
     return value
 
 
-def _digest(stream: Stream, digest: int) -> int:
-    for array in stream.frame[: stream.seat.interface.state_at]:
+def _digest(stream: Episode, digest: int) -> int:
+    for array in (*stream.frame.observation, stream.frame.illegal):
         digest = zlib.crc32(array.data, digest)
     return digest
 
 
-class Game:
+class EnvDriver:
     """Keeps the running episode's actions, so that the episode can be rebuilt from its seed."""
 
-    def __init__(self, env: Environment, index: int, seed: int, seats: dict[str, Seat]) -> None:
+    def __init__(
+        self, env: Environment, index: int, seed: int, seats: dict[str, ActingPolicy]
+    ) -> None:
         self.env, self.index, self._seed, self._seats = env, index, seed, seats
         self.episode = -1
-        self._waiting: list[Stream] = []
+        self._waiting: list[Episode] = []
         self.started = False
         self.is_borrowed = id(env.env) in _last_user
-        self.pieces: list[tuple[Seat, Piece]] = []
-        self.results: list[list[Result]] = []  # One list for each finished episode.
+        self.fragments: list[tuple[ActingPolicy, Fragment]] = []
+        self.results: list[list[EpisodeResult]] = []  # One list for each finished episode.
 
     @property
     def is_running(self) -> bool:
@@ -74,9 +76,9 @@ class Game:
         self._key = int.from_bytes(hashlib.blake2b(key, digest_size=7).digest(), "little")
         lineups = seating[(self.episode + self.index) % len(seating)]
         self._lineup = lineups[(self._key >> 31) % len(lineups)]
-        self._streams: dict[int, Stream] = {}
+        self._streams: dict[int, Episode] = {}
         self._waiting = []
-        self._finished: list[Result] = []
+        self._finished: list[EpisodeResult] = []
         self._log: dict[int, list[np.ndarray]] = collections.defaultdict(list)
         self._steps = self._digest = self._joined = 0
         self.started, _last_user[id(self.env.env)] = True, self
@@ -94,9 +96,9 @@ class Game:
             actions = {}
             for stream in self._waiting:
                 interface, action = stream.seat.interface, stream.decision
-                if interface.points:
+                if stream.seat.traits.points:
                     check_pointed(interface, action)
-                if interface.state_size:
+                if stream.seat.traits.memory_size:
                     size = interface.action.size
                     action, stream.state = action[:size].copy(), action[size:]
                 stream.actions.append(action)
@@ -128,7 +130,7 @@ class Game:
 
     def _observe(self, events: list[Event]) -> None:
         central = None
-        for player, observation, mask, reward, end in events:
+        for player, observation, mask, reward, end, _ in events:
             stream = self._streams.get(player) or self._join(player)
             seat = stream.seat
             interface = seat.interface
@@ -141,19 +143,19 @@ class Game:
                     frame = interface.frame(observation, mask, stream.state, end != RUNNING)
                     if interface.central and seat.records:
                         central = central or interface.central.store(self.env.env.state())
-                        frame += central
+                        frame = frame._replace(central=central)
             except UserError as error:
                 players = self.env.info.players
                 raise (
                     UserError(f"for {players[player]!r}, {error}") if players[1:] else error
                 ) from None
             stream.total += reward
-            if stream.frame:  # What a player earns before its first move follows no action.
+            if stream.frames:  # What a player earns before its first move follows no action.
                 stream.rewards.append(reward)
-                if interface.feeds_reward:
+                if seat.traits.feeds_reward:
                     stream.state[-1] = reward
             stream.frame = frame
-            stream.arrays += frame
+            stream.frames.append(frame)
             if not self._steps % DIGEST_EVERY:
                 self._digest = _digest(stream, self._digest)
             if end:
@@ -163,31 +165,31 @@ class Game:
                 self._waiting.append(stream)
                 stream.queue.append(stream)
 
-    def _join(self, player: int) -> Stream:
+    def _join(self, player: int) -> Episode:
         self._joined += 1
         seat = self._seats[self._lineup[player]]
-        self._streams[player] = Stream(seat, self.index, player, self._key + self._joined)
+        self._streams[player] = Episode(seat, self.index, player, self._key + self._joined)
         return self._streams[player]
 
-    def _close(self, stream: Stream, end: int) -> None:
+    def _close(self, stream: Episode, end: int) -> None:
         del self._streams[stream.player]
         self._hand_over(stream, end)
-        result = Result(stream.player, stream.seat.name, stream.total, stream.offset)
+        result = EpisodeResult(stream.player, stream.seat.name, stream.total, stream.offset)
         if self.env.info.is_vector:
             self.results.append([result])
         else:
             self._finished.append(result)
 
-    def _hand_over(self, stream: Stream, end: int) -> None:
+    def _hand_over(self, stream: Episode, end: int) -> None:
         if stream.rewards:
-            piece = stream.cut(end)
+            fragment = stream.cut(end)
             if self._steps <= LONGEST_PLAYBACK:
-                self._log[stream.player] += piece.actions
+                self._log[stream.player] += fragment.actions
             if stream.seat.records:
-                self.pieces.append((stream.seat, piece))
+                self.fragments.append((stream.seat, fragment))
 
     def cut(self) -> None:
-        """Moves the running episode's complete steps to `pieces`."""
+        """Moves the running episode's complete steps to `fragments`."""
         for stream in self._streams.values():
             self._hand_over(stream, RUNNING)
 
@@ -209,8 +211,7 @@ class Game:
             "fingerprint": self._fingerprint(),
             "actions": [[player, np.array(rows)] for player, rows in actions.items()],
             "memories": [
-                np.array([stream.frame[stream.seat.interface.state_at], stream.state])
-                for stream in self._streams.values()
+                np.array([stream.frame.memory, stream.state]) for stream in self._streams.values()
             ],
         }
 
@@ -229,7 +230,7 @@ class Game:
         elif not self._play_back(state):
             self.started = False
             problem = "an environment gave other observations for the same seed and actions"
-        self.episode, self.pieces, self.results = state["episode"], [], []
+        self.episode, self.fragments, self.results = state["episode"], [], []
         return problem
 
     def _play_back(self, state: dict[str, Any]) -> bool:
@@ -247,11 +248,10 @@ class Game:
             except EnvError:  # The old actions may be illegal in an episode that went otherwise.
                 return False
             self.cut()
-            self.pieces = []
+            self.fragments = []
         if self._fingerprint() != state["fingerprint"]:
             return False
         for stream, (before, after) in zip(self._streams.values(), state["memories"]):
-            at = stream.seat.interface.state_at
-            stream.frame[at] = stream.arrays[at] = before.copy()
+            stream.frame = stream.frames[0] = stream.frame._replace(memory=before.copy())
             stream.state = after.copy()
         return True

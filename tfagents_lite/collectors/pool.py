@@ -6,11 +6,11 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tfagents_lite.collectors.game import Result, Seating
-from tfagents_lite.collectors.links import LocalLink, RemoteLink
-from tfagents_lite.collectors.rollout import News
-from tfagents_lite.collectors.seat import SeatPlan, Shape
-from tfagents_lite.collectors.transport import Cluster, WorkerLost
+from tfagents_lite.collectors.acting import ActingPlan, Shape
+from tfagents_lite.collectors.driver import EpisodeResult, Seating
+from tfagents_lite.collectors.runner import News
+from tfagents_lite.collectors.workers.links import LocalLink, RemoteLink
+from tfagents_lite.collectors.workers.transport import Cluster, WorkerLost
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.environments.base import EnvInfo
 from tfagents_lite.environments.making import as_source, is_ready_made
@@ -24,21 +24,21 @@ MAX_RESTARTS = 3
 
 class Collected(NamedTuple):
     batches: dict[str, SequenceBatch]
-    episodes: list[list[Result]]
+    episodes: list[list[EpisodeResult]]
     steps: int
 
 
 def _start_cluster(ray_address: str | None, workers: int) -> Cluster:
     if ray_address:
-        from tfagents_lite.collectors.ray_cluster import RayCluster
+        from tfagents_lite.collectors.workers.ray_cluster import RayCluster
 
         return RayCluster(ray_address, workers)
-    from tfagents_lite.collectors.processes import ProcessCluster
+    from tfagents_lite.collectors.workers.processes import ProcessCluster
 
     return ProcessCluster()
 
 
-class Fleet:
+class RunnerPool:
     """Seat the policies and set `seating`; then `start` a collection and `finish` it."""
 
     def __init__(
@@ -57,7 +57,7 @@ class Fleet:
         self._restarts, self._max_restarts = 0, max_restarts
         self.policies: dict[str, Policy] = {}
         self.seating: Seating = []
-        self._plans: dict[str, SeatPlan] = {}
+        self._plans: dict[str, ActingPlan] = {}
         self._modes: dict[str, tuple[bool, bool]] = {}
         self._sent: dict[str, Parameters] = {}
         self._tick = 0
@@ -143,7 +143,7 @@ class Fleet:
         self.links[i].restart()
         self._send_open(i)
 
-    def seat(
+    def add_policy(
         self,
         name: str,
         policy: Policy,
@@ -159,8 +159,10 @@ class Fleet:
         self.policies[name], self._modes[name] = policy, (greedy, frozen)
         if name not in self._plans:
             rows = len(self.info.players) if self.info.simultaneous else 1
-            shape = Shape.of(policy.interface, self._games, rows)
-            self._plans[name] = SeatPlan(policy.interface, policy.actor(shape.rows), shape, records)
+            shape = Shape.of(policy.interface, policy.traits, self._games, rows)
+            self._plans[name] = ActingPlan(
+                policy.interface, policy.traits, policy.actor(shape.rows), shape, records
+            )
 
     def _tell(self) -> Callable[[Any], News]:
         """Returns what each link has yet to hear."""
@@ -193,11 +195,13 @@ class Fleet:
 
     def finish(self) -> Collected:
         answers = self._gather(self._request)
-        del self._request  # It refers to this fleet, which would then outlive its last user.
+        del self._request  # It refers to this runners, which would then outlive its last user.
         self._tick += self._ticks
         batches = {}
         for name in answers[0][0]:
-            parts = [SequenceBatch(self._plans[name].interface, **a[0][name]) for a in answers]
+            parts = [
+                SequenceBatch.from_state(self._plans[name].interface, a[0][name]) for a in answers
+            ]
             batches[name] = SequenceBatch.concatenate(parts) if parts[1:] else parts[0]
         episodes = [episode for answer in answers for episode in answer[1]]
         return Collected(batches, episodes, self._ticks * self.num_envs)

@@ -14,8 +14,8 @@ import sys
 import threading
 from multiprocessing.connection import Connection
 
-from tfagents_lite.collectors.host import Host
-from tfagents_lite.collectors.transport import WorkerLost, import_path
+from tfagents_lite.collectors.workers.host import Host
+from tfagents_lite.collectors.workers.transport import WorkerLost, import_path
 
 STALL_SECONDS = 120
 

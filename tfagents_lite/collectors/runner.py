@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from tfagents_lite.collectors.game import Game, Result, Seating
-from tfagents_lite.collectors.seat import Seat, SeatPlan
+from tfagents_lite.collectors.acting import ActingPlan, ActingPolicy
+from tfagents_lite.collectors.driver import EnvDriver, EpisodeResult, Seating
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.environments.base import EnvInfo
 from tfagents_lite.environments.making import is_ready_made, open_environment
@@ -14,21 +14,21 @@ from tfagents_lite.policies.actors import Parameters
 class News(NamedTuple):
     """What has changed since a rollout last heard from the learner."""
 
-    seats: dict[str, SeatPlan]
+    seats: dict[str, ActingPlan]
     parameters: dict[str, Parameters]
     seating: Seating
 
 
-class Rollout:
+class Runner:
     def __init__(self) -> None:
-        self.games: list[Game] = []
-        self._seats: dict[str, Seat] = {}
+        self.games: list[EnvDriver] = []
+        self._seats: dict[str, ActingPolicy] = {}
         self._owns_envs = False
 
     def open(self, source: Any, envs: range, seed: int, first_episode: int) -> EnvInfo:
         self._seed, self._envs, self._owns_envs = seed, envs, not is_ready_made(source)
         for index in envs:
-            self.games.append(Game(open_environment(source), index, seed, self._seats))
+            self.games.append(EnvDriver(open_environment(source), index, seed, self._seats))
             self.games[-1].episode = first_episode - 1
         if len({id(game.env.env) for game in self.games}) < len(envs):
             raise UserError("The env function must return a new environment on every call.")
@@ -36,13 +36,13 @@ class Rollout:
 
     def _hear(self, news: News) -> None:
         for name, plan in news.seats.items():
-            self._seats[name] = Seat(name, plan, self._seed, self._envs)
+            self._seats[name] = ActingPolicy(name, plan, self._seed, self._envs)
         for name, parameters in news.parameters.items():
             self._seats[name].actor.load(parameters)
 
     def run(
         self, news: News, first_tick: int, ticks: int
-    ) -> tuple[dict[str, dict[str, Any]], list[list[Result]]]:
+    ) -> tuple[dict[str, dict[str, Any]], list[list[EpisodeResult]]]:
         """Steps every environment `ticks` times. Returns the batches' fields and the results."""
         self._hear(news)
         games, seats, seating = self.games, self._seats.values(), news.seating
@@ -54,17 +54,19 @@ class Rollout:
                 seat.decide(tick)
             for game in games:
                 game.step(tick, seating)
-        pieces: dict[Seat, list[Any]] = {seat: [] for seat in seats if seat.records}
+        fragments: dict[ActingPolicy, list[Any]] = {seat: [] for seat in seats if seat.records}
         results = []
         for game in games:
             game.cut()
-            for seat, piece in game.pieces:
-                pieces[seat].append(piece)
+            for seat, fragment in game.fragments:
+                fragments[seat].append(fragment)
             results += game.results
-            game.pieces, game.results = [], []
+            game.fragments, game.results = [], []
         batches = {
-            seat.name: SequenceBatch.from_pieces(seat.interface, own).state()
-            for seat, own in pieces.items()
+            seat.name: SequenceBatch.from_fragments(
+                seat.interface, own, seat.traits.memory_size
+            ).state()
+            for seat, own in fragments.items()
         }
         return batches, results
 
