@@ -34,6 +34,9 @@ class Compiled:
         if program := self._programs.get(key):
             return program(arrays)
         program = _Program(self._function, arrays, list(named), self._jit)
+        if self._jit and program.holds_convolution:
+            self._jit = False
+            return self(frames, **named)
         try:
             results = program(arrays)
         except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError) as error:
@@ -72,6 +75,9 @@ class _Program:
         traced = tf.function(run, jit_compile=jit, autograph=False)
         packed = tf.TensorSpec([sum(sizes) + 1], tf.int32)
         self._concrete = traced.get_concrete_function(packed, *(specs[i] for i in self.loose))
+        graph = self._concrete.graph.as_graph_def()
+        nodes = [*graph.node, *(n for f in graph.library.function for n in f.node_def)]
+        self.holds_convolution = any("Conv2D" in node.op or "Conv3D" in node.op for node in nodes)
         # The flat call skips the binding of arguments, which takes as long as a small update.
         self._call = self._concrete.inference_fn.call_flat
         self._captured = self._concrete.captured_inputs
