@@ -4,6 +4,9 @@ import abc
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from tfagents_lite.environments.layers import layers
+from tfagents_lite.errors import UserError
+
 
 class Event(NamedTuple):
     """A player must act, or has finished."""
@@ -13,7 +16,7 @@ class Event(NamedTuple):
     mask: Any
     reward: Any  # Since the player's last action.
     end: int  # RUNNING, or how the player's episode ended.
-    info: Mapping[str, Any] | None = None
+    info: Mapping[str, Any] | None = None  # The environment's own, for this player and step.
 
 
 class EnvInfo(NamedTuple):
@@ -41,7 +44,16 @@ class Environment(abc.ABC):
 
     def call(self, name: str, *arguments: Any) -> Any:
         """Calls a method of the user's environment, through any wrappers."""
-        return self.env.get_wrapper_attr(name)(*arguments)
+        for layer in layers(self.env):
+            if hasattr(layer, name):
+                method = getattr(layer, name)
+                if not callable(method):
+                    raise UserError(
+                        f"{name} of {self.info.name} is {method!r:.40}, not a method. Give the "
+                        "environment a method that reads or sets it."
+                    )
+                return method(*arguments)
+        raise UserError(f"{self.info.name} and its wrappers have no method named {name!r}.")
 
 
 def name_of(env: Any) -> str:

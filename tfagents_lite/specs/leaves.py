@@ -1,23 +1,31 @@
 """Specs of fixed size, and how their values become arrays."""
 
 import abc
+import copy
 import math
-from typing import Any, NamedTuple
+import numbers
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from tfagents_lite.advice import warn_once
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.frames import stack
 
 _FLOAT32 = np.dtype(np.float32)
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+LARGEST_EXACT = 2**24  # Up to here, float32 holds every whole number.
+
+SpecNest: TypeAlias = "Spec | dict[Any, SpecNest] | tuple[SpecNest, ...]"
 
 
 class Column(NamedTuple):
     """One of the arrays that hold a value. A leading size of None varies from step to step."""
 
     name: str
-    shape: tuple[Any, ...]
+    shape: tuple[Any, ...]  # Of int, after any leading None.
     dtype: type
     start: Any = None  # For discrete values, which are stored from 0: what to add.
 
@@ -57,9 +65,27 @@ class Spec(abc.ABC):
         return isinstance(other, Spec) and self.describe() == other.describe()
 
 
-def _numbers(value: Any, shape: tuple[int, ...]) -> np.ndarray:
+def as_array(value: object) -> np.ndarray:
+    """`np.asarray`, which also reads numbers of mixed types, such as a pandas row's."""
     array = np.asarray(value)
+    if array.dtype.kind == "O" and all(map(_is_number, array.flat)):
+        return array.astype(np.float64)
+    return array
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, numbers.Number | np.bool_) and not isinstance(value, complex)
+
+
+def _numbers(value: Any, shape: tuple[int, ...]) -> np.ndarray:
+    array = as_array(value)
     if array.dtype.kind not in "fiub":
+        if isinstance(value, Mapping):
+            raise ValueError(f"is a dict of {list(value)!r:.60}, not numbers. Declare a Dict space")
+        if array.dtype.kind == "O" and array.ndim == 1:
+            names = list(value.keys()) if hasattr(value, "keys") else range(len(array))
+            name, odd = next(pair for pair in zip(names, array) if not _is_number(pair[1]))
+            raise ValueError(f"holds {odd!r:.40} at {name!r}, not numbers")
         raise ValueError(f"is {value!r:.60}, not numbers")
     if array.shape != shape:
         raise ValueError(f"has shape {array.shape}, not {shape}")
@@ -78,7 +104,14 @@ def _plain(array: np.ndarray) -> Any:
 
 
 class BoxSpec(Spec):
-    """An array of numbers between bounds."""
+    """An array of numbers between bounds. It is stored as float32, unless it is uint8.
+
+    Args:
+        shape: The size of each axis.
+        dtype: The dtype of the environment's values, and of the actions that it gets.
+        low: The lower bound: one number, or an array that broadcasts to `shape`.
+        high: The upper bound, likewise. Bounds scale actions, and are not enforced on observations.
+    """
 
     def __init__(
         self,
@@ -94,6 +127,13 @@ class BoxSpec(Spec):
         self._stored: type = np.uint8 if self.dtype == np.uint8 else np.float32
         is_short = self._stored is np.float32 and len(self.shape) == 1 and self.shape[0] <= 32
         self._short_shape = self.shape if is_short else None
+        self._label = "A Box"
+
+    def labelled(self, label: str) -> Self:
+        """A copy whose warnings call it `label`."""
+        other = copy.copy(self)
+        other._label = label
+        return other
 
     def columns(self) -> list[Column]:
         return [Column("", self.shape, self._stored)]
@@ -110,14 +150,30 @@ class BoxSpec(Spec):
             return [value.copy()]
         given = _numbers(value, leading + self.shape)
         if self._stored is np.float32:
-            array = given.astype(np.float32, order="C")
-            _check_finite(array)
-            return [array]
+            # One dot product finds NaN, infinite and large numbers alike.
+            wide = given if given.dtype.kind == "f" else given.astype(np.float64)
+            if not float(np.vdot(wide, wide)) < LARGEST_EXACT**2:
+                self._check_large(given)
+            return [given.astype(np.float32, order="C")]
         if given.dtype != np.uint8:
             _check_finite(given)
             if given.min() < 0 or given.max() > 255 or (given % 1).any():
                 raise ValueError(f"holds {given.dtype} values that are not whole and in 0..255")
         return [given.astype(np.uint8, order="C")]
+
+    def _check_large(self, given: np.ndarray) -> None:
+        _check_finite(given)
+        if given.dtype.itemsize < 4 or given.dtype == np.float32:
+            return
+        large = given[np.abs(given) > LARGEST_EXACT].astype(np.float64)
+        if (np.abs(large) > _LARGEST_FLOAT32).any():
+            raise ValueError(f"holds {np.abs(large).max():g}, which is too large for float32")
+        if (large.astype(np.float32) != large).any():
+            warn_once(
+                f"{self._label} holds numbers beyond {LARGEST_EXACT:,}, which are rounded to "
+                "float32, so that close ones become equal. Subtract an offset in the environment, "
+                "or number ids from 0."
+            )
 
     def store_rows(self, values: Any) -> list[np.ndarray]:
         return self.store(values, (len(values),))
@@ -138,7 +194,11 @@ class BoxSpec(Spec):
 class DiscreteSpec(Spec):
     """One choice among `n`, or an array of choices if `n` is an array. Stored counting from 0.
 
-    `binary` marks a MultiBinary space, whose masks have a form of their own.
+    Args:
+        n: The number of choices, or an array of such numbers.
+        start: The value of the first choice: one number, or an array shaped like `n`.
+        dtype: The dtype of an array of actions.
+        binary: Marks a MultiBinary space, whose masks have a form of their own.
     """
 
     def __init__(
@@ -188,7 +248,12 @@ class DiscreteSpec(Spec):
 
 
 class TextSpec(Spec):
-    """A string, stored as character numbers from 1, with 0 after its end."""
+    """A string, stored as character numbers from 1, with 0 after its end.
+
+    Args:
+        max_length: The most characters in a value.
+        characters: Every character that may occur, in any order.
+    """
 
     def __init__(self, max_length: int, characters: str) -> None:
         self.max_length = int(max_length)

@@ -1,44 +1,79 @@
 """Every form of action mask becomes one flat vector that marks the illegal choices."""
 
+import math
 import warnings
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfagents_lite.advice import warn_once
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.actions import ActionLayout
 from tfagents_lite.specs.layout import Path, children, label
-from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec, Spec
+from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec, Spec, SpecNest, as_array
 
 MASK_KEY = "action_mask"
+MASK_METHOD = "action_masks"
+MASK_NAMES = (MASK_KEY, MASK_METHOD)  # Either serves as a key, a method or an attribute.
+
+Mask = Any  # As the user gives it: array-like, or a nest of those. None means all legal.
 
 
-def _has_mask(spec: Any) -> bool:
+def mask_entry(entries: Mapping[Any, Any]) -> Mask:
+    """The mask in an info or in one dict of an observation, or None."""
+    mask = entries.get(MASK_KEY)
+    return entries.get(MASK_METHOD) if mask is None else mask
+
+
+def count_choices(spec: SpecNest) -> int:
+    if isinstance(spec, Spec):
+        return spec.width if isinstance(spec, DiscreteSpec) else 0
+    return sum(count_choices(child) for _, child in children(spec))
+
+
+def _has_mask(spec: SpecNest) -> bool:
     return isinstance(spec, dict) and MASK_KEY in spec
 
 
-def _without_mask(spec: Any) -> Any:
-    return {k: v for k, v in spec.items() if k != MASK_KEY} if _has_mask(spec) else spec
+def _without_mask(spec: SpecNest) -> SpecNest:
+    if isinstance(spec, dict):
+        return {key: child for key, child in spec.items() if key != MASK_KEY}
+    return spec
+
+
+class _Place(NamedTuple):
+    """A dict within an observation, and the part of the action that a mask there would be for."""
+
+    path: Path
+    target: Path
 
 
 class ObservedMasks:
-    """Where an observation holds masks. `rest` is the spec of what is left for networks."""
+    """Where an observation holds masks. `rest` is the spec of what is left for networks.
 
-    def __init__(self, spec: Any, action: ActionLayout) -> None:
+    Only an "action_mask" at the top of the space, or of a slot, is kept from networks. A mask
+    anywhere else applies too, but stays an input, which stored networks expect.
+    """
+
+    def __init__(self, spec: SpecNest, action: ActionLayout) -> None:
+        self._action = action.spec
         self._whole = _has_mask(spec)
         self._slots: list[bool] = []
-        both_tuples = isinstance(spec, tuple) and isinstance(action.spec, tuple)
-        if both_tuples and len(spec) == len(action.spec):
-            self._slots = [_has_mask(slot) for slot in spec]
-            spec = tuple(map(_without_mask, spec))
         self.rest = _without_mask(spec)
+        action_slots = len(action.spec) if isinstance(action.spec, tuple) else None
+        if isinstance(spec, tuple) and len(spec) == action_slots:
+            self._slots = [_has_mask(slot) for slot in spec]
+            self.rest = tuple(map(_without_mask, spec))
         self.declared = self._whole or any(self._slots)
+        self._places: list[_Place] = []
+        if action.choices and not self.declared:
+            self._places = list(_places(spec, action.spec, _Place((), ())))
 
-    def find(self, observation: Any) -> Any:
+    def find(self, observation: Any) -> Mask:
         """Returns the mask of an observation, or of a nest of batched ones, or None."""
         if not self.declared:
-            return None
+            return self._search(observation) if self._places else None
         try:
             if self._whole:
                 return observation[MASK_KEY]
@@ -46,26 +81,70 @@ class ObservedMasks:
         except KeyError:
             raise UserError(f'observation["{MASK_KEY}"] is missing.') from None
 
+    def _search(self, observation: Any) -> Mask:
+        found: dict[Path, list[tuple[Path, Mask]]] = {}
+        for place in self._places:
+            entries = observation
+            for key in place.path:
+                entries = entries[key]
+            if hasattr(entries, "get") and (mask := mask_entry(entries)) is not None:
+                found.setdefault(place.target, []).append((place.path, mask))
+        if not found:
+            return None
+        masks = {}
+        for target, rivals in found.items():
+            (outer_path, mask), *others = rivals
+            if all(path[: len(outer_path)] == outer_path for path, _ in others):
+                masks[target] = mask
+            else:
+                names = " and ".join(label("observation", path) for path, _ in rivals)
+                warn_once(
+                    f"{names} each hold a mask for {label('action', target)}, so none is used. "
+                    f'Put the one that applies in info["{MASK_KEY}"].'
+                )
+        return _assemble(self._action, masks, ()) if masks else None
 
-def illegal_rows(
-    action: ActionLayout, masks: Any, rows: int, *, final: np.ndarray | bool = False
-) -> np.ndarray:
-    """`illegal_choices` for a mask whose arrays all have a batch axis. Returns [rows, choices]."""
 
-    def row_of(mask: Any, row: int) -> Any:
-        if isinstance(mask, Mapping):
-            return {key: row_of(child, row) for key, child in mask.items()}
-        if isinstance(mask, tuple):
-            return tuple(row_of(child, row) for child in mask)
-        return None if mask is None else mask[row]
+def _places(spec: SpecNest, action: Any, place: _Place) -> Iterator[_Place]:
+    """Outermost first. A key that the action has too leads into that part of the action."""
+    if isinstance(spec, Spec):
+        return
+    if isinstance(spec, dict):
+        name = next((name for name in MASK_NAMES if name in spec), None)
+        if name is None or _could_mask(spec[name], action):
+            yield place
+        else:
+            warn_once(
+                f"{label('observation', (*place.path, name))} is not used as a mask: "
+                f"{label('action', place.target)} has {count_choices(action)} choices, and it "
+                f'has another size. Put the mask that applies in info["{MASK_KEY}"].'
+            )
+    is_alike = type(spec) is type(action) and (isinstance(spec, dict) or len(spec) == len(action))
+    parts = dict(children(action)) if is_alike else {}
+    for key, child in children(spec):
+        target = (*place.target, key) if key in parts else place.target
+        yield from _places(child, parts.get(key, action), _Place((*place.path, key), target))
 
-    finals = np.broadcast_to(final, rows)
-    return np.array(
-        [illegal_choices(action, row_of(masks, i), final=f) for i, f in enumerate(finals)]
-    )
+
+def _could_mask(spec: SpecNest, action: SpecNest) -> bool:
+    if not isinstance(spec, BoxSpec | DiscreteSpec):
+        return not isinstance(spec, Spec)  # A nest is checked when it is read.
+    size = math.prod(spec.shape)
+    return size == count_choices(action) or _is_one_per_bit(action, size)
 
 
-def illegal_choices(action: ActionLayout, mask: Any, *, final: bool = False) -> np.ndarray:
+def _is_one_per_bit(action: SpecNest, size: int) -> bool:
+    return isinstance(action, DiscreteSpec) and action.binary and 2 * size == action.width
+
+
+def _assemble(action: SpecNest, masks: dict[Path, Mask], path: Path) -> Mask:
+    if path in masks or isinstance(action, Spec):
+        return masks.get(path)
+    parts = {key: _assemble(child, masks, (*path, key)) for key, child in children(action)}
+    return parts if isinstance(action, dict) else tuple(parts.values())
+
+
+def illegal_choices(action: ActionLayout, mask: Mask, *, final: bool = False) -> np.ndarray:
     """Reads a mask in the form of the space's `sample(mask=)`, or flat as in sb3-contrib.
 
     A component without a legal choice is an error, unless the step is an episode's `final` one.
@@ -74,47 +153,133 @@ def illegal_choices(action: ActionLayout, mask: Any, *, final: bool = False) -> 
     empty = np.logical_and.reduceat(illegal, action.offsets[:-1])
     if empty.any():
         if not final:
-            component = int(empty.argmax())
-            name = next(
-                n for n, s in zip(action.labels, action.spans) if s.start <= component < s.stop
-            )
-            raise UserError(f"The action mask leaves no legal choice for {name}.")
+            raise _no_legal_choice(action, int(empty.argmax()))
         illegal = illegal & ~np.repeat(empty, action.sizes)
     return illegal.view(np.uint8)
 
 
-def _choices(spec: Any) -> int:
-    if isinstance(spec, Spec):
-        return spec.width if isinstance(spec, DiscreteSpec) else 0
-    return sum(_choices(child) for _, child in children(spec))
+def illegal_rows(
+    action: ActionLayout, masks: Mask, rows: int, *, final: np.ndarray | bool = False
+) -> np.ndarray:
+    """`illegal_choices` for a mask whose arrays all have a batch axis. Returns [rows, choices].
+
+    A list, or an array of objects, holds a mask or None for each row. A tuple holds parts.
+    """
+    illegal = _read_rows(action.spec, masks, rows)
+    if illegal is None:
+        illegal = np.array([_read(action.spec, row, ()) for row in _split(masks, rows)])
+    empty = np.logical_and.reduceat(illegal, action.offsets[:-1], axis=1)
+    if empty.any():
+        stuck = np.argwhere(empty & ~np.broadcast_to(final, rows).astype(bool)[:, None])
+        if len(stuck):
+            row, component = stuck[0]
+            raise _no_legal_choice(action, component, f" in row {row}")
+        illegal = illegal & ~np.repeat(empty, action.sizes, axis=1)
+    return illegal.view(np.uint8)
 
 
-def _flat(mask: Any) -> np.ndarray:
-    if isinstance(mask, tuple | list) and len(mask) and not np.isscalar(mask[0]):
+def _no_legal_choice(action: ActionLayout, component: int, where: str = "") -> UserError:
+    spans = zip(action.labels, action.spans)
+    name = next(name for name, span in spans if span.start <= component < span.stop)
+    return UserError(f"The action mask leaves no legal choice for {name}{where}.")
+
+
+def _split(masks: Mask, rows: int) -> Sequence[Mask]:
+    """One mask for each row."""
+    if masks is None:
+        return [None] * rows
+    if isinstance(masks, Mapping):
+        parts = {key: _split(child, rows) for key, child in masks.items()}
+        return [{key: part[row] for key, part in parts.items()} for row in range(rows)]
+    if isinstance(masks, tuple):
+        return list(zip(*(_split(child, rows) for child in masks)))
+    values = masks if isinstance(masks, list) else np.atleast_1d(masks)
+    if len(values) != rows:
+        raise UserError(f"The masks need a batch axis of {rows} rows, but have {len(values)}.")
+    return list(values)
+
+
+def _read_rows(spec: SpecNest, masks: Mask, rows: int) -> np.ndarray | None:
+    """Reads sound arrays with no work for each row. Returns None for anything else."""
+    if masks is None or isinstance(spec, BoxSpec):
+        return np.zeros((rows, count_choices(spec)), bool)
+    if isinstance(spec, dict) and isinstance(masks, Mapping) and masks.keys() <= spec.keys():
+        parts = [_read_rows(spec[key], masks.get(key), rows) for key in sorted(spec)]
+    elif isinstance(spec, tuple) and isinstance(masks, tuple) and len(masks) == len(spec):
+        parts = [_read_rows(slot, mask, rows) for slot, mask in zip(spec, masks)]
+    else:
+        arrays = masks if isinstance(masks, tuple) else (masks,)
+        if not all(isinstance(a, np.ndarray) and a.shape[:1] == (rows,) for a in arrays):
+            return None
+        return _read_flat(spec, np.concatenate([a.reshape(rows, -1) for a in arrays], axis=1))
+    read = [part for part in parts if part is not None]
+    return np.concatenate(read, axis=1) if len(read) == len(parts) else None
+
+
+def _flat(mask: Mask) -> np.ndarray:
+    if isinstance(mask, tuple | list) and not all(map(np.isscalar, mask)):
         return np.concatenate([_flat(part) for part in mask])
-    return np.asarray(mask).ravel()
+    array = as_array(mask)
+    if array.dtype == object and array.ndim == 1:  # Parts of unequal lengths.
+        return np.concatenate([as_array(part).ravel() for part in array] or [array])
+    return array.ravel()
 
 
-def _read(spec: Any, mask: Any, path: Path) -> np.ndarray:
+def _read(spec: SpecNest, mask: Mask, path: Path) -> np.ndarray:
     if mask is None or isinstance(spec, BoxSpec):
-        return np.zeros(_choices(spec), bool)
-    if isinstance(spec, dict) and isinstance(mask, Mapping):
-        if unknown := mask.keys() - spec.keys():
+        return np.zeros(count_choices(spec), bool)
+    if isinstance(spec, dict) and (parts := _named_parts(mask, spec)) is not None:
+        if unknown := parts.keys() - spec.keys():
             raise UserError(f"The mask has {label('action', (*path, unknown.pop()))}, no action.")
-        return np.concatenate([_read(spec[k], mask.get(k), (*path, k)) for k in sorted(spec)])
-    per_slot = isinstance(mask, tuple | list) and not all(map(np.isscalar, mask))
-    if isinstance(spec, tuple) and per_slot and len(mask) == len(spec):
-        return np.concatenate([_read(s, mask[i], (*path, i)) for i, s in enumerate(spec)])
-    if isinstance(spec, dict) and (keys := [k for k in spec if _choices(spec[k])]) != sorted(keys):
-        warnings.warn(f"A flat mask is read in sorted order of keys: {sorted(keys)}.", stacklevel=1)
-    values, expected = _flat(mask), _choices(spec)
-    if values.dtype.kind in "biuf":
-        if isinstance(spec, DiscreteSpec) and spec.binary and values.size * 2 == expected:
-            return np.stack([values == 1, values == 0], axis=1).ravel()  # 2 leaves a bit free.
-        illegal = values == 0
-        if values.size == expected and (illegal | (values == 1)).all():
-            return illegal
-    raise UserError(
-        f"The mask for {label('action', path)} needs {expected} entries of 0 or 1, "
-        f"but is {' '.join(repr(mask).split()):.80}."
-    )
+        return np.concatenate([_read(spec[k], parts.get(k), (*path, k)) for k in sorted(spec)])
+    if isinstance(spec, tuple) and isinstance(mask, tuple | list):
+        is_per_slot = len(mask) == len(spec) and not all(map(np.isscalar, mask))
+        if is_per_slot:
+            return np.concatenate([_read(s, mask[i], (*path, i)) for i, s in enumerate(spec)])
+    illegal = _read_flat(spec, _flat(mask))
+    if illegal is None:
+        raise UserError(
+            f"The mask for {label('action', path)} needs {count_choices(spec)} entries of 0 or 1, "
+            f"but is {' '.join(repr(mask).split()):.80}.{_cure(mask)}"
+        )
+    return illegal
+
+
+def _named_parts(mask: Mask, spec: dict[Any, Any]) -> Mapping[Any, Mask] | None:
+    """The parts of a dict, or of a pandas object whose labels are the action's keys."""
+    if isinstance(mask, Mapping):
+        return mask
+    if hasattr(mask, "keys") and set(mask.keys()) <= spec.keys():
+        return dict(mask.items())
+    return None
+
+
+def _read_flat(spec: SpecNest, values: np.ndarray) -> np.ndarray | None:
+    """Reads along the last axis. Returns None if the values are no mask for `spec`."""
+    if values.dtype.kind not in "biuf":
+        return None
+    if isinstance(spec, dict):
+        keys = [key for key in spec if count_choices(spec[key])]
+        if keys != sorted(keys):
+            text = f"A flat mask is read in sorted order of keys: {sorted(keys)}."
+            warnings.warn(text, stacklevel=1)
+    if _is_one_per_bit(spec, values.shape[-1]):
+        pairs = np.stack([values == 1, values == 0], axis=-1)  # 2 leaves a bit free.
+        return pairs.reshape(*values.shape[:-1], -1)
+    illegal = values == 0
+    is_sound = values.shape[-1] == count_choices(spec) and (illegal | (values == 1)).all()
+    return illegal if is_sound else None
+
+
+def _cure(mask: Mask) -> str:
+    """Advice for the forms that other libraries call a mask."""
+    if callable(mask):
+        return " Give what the function returns."
+    if isinstance(mask, Mapping):
+        return " Give its values in the order of the choices."
+    values = _flat(list(mask) if isinstance(mask, set | frozenset) else mask)
+    if values.dtype.kind in "if" and (values < 0).any():
+        return " If it is meant to be added to logits, give `mask == 0`."
+    if values.dtype.kind in "iu":
+        return " If it lists the legal actions, give `np.isin(np.arange(n), legal)`."
+    return ""

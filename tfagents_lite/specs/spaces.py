@@ -7,22 +7,43 @@ import numpy as np
 from gymnasium import spaces
 
 from tfagents_lite.errors import UserError
+from tfagents_lite.specs.array_specs import as_space, is_array_spec
 from tfagents_lite.specs.layout import Path, label
-from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec, Spec, TextSpec
+from tfagents_lite.specs.leaves import (
+    LARGEST_EXACT,
+    BoxSpec,
+    DiscreteSpec,
+    Spec,
+    SpecNest,
+    TextSpec,
+)
 from tfagents_lite.specs.structured import GraphSpec, OneOfSpec, SequenceSpec
 
 MAX_DEPTH = 32
 MAX_LEAVES = 1_024
-MAX_WIDTH = 2**24  # Also the largest count up to which float32 holds every whole number.
+MAX_WIDTH = LARGEST_EXACT  # Choices travel as float32.
+
+_TIME_STEP_FIELDS = ("step_type", "reward", "discount", "observation")
 
 
 def from_space(space: Any, root: str = "space") -> Any:
-    """Returns the nest of specs for a space, or for a nest of spaces and specs."""
+    """Returns the nest of specs for a space.
+
+    Args:
+        space: A Gymnasium space, a spec, a `tf.TensorSpec`, an array spec of
+            `tfagents_lite.compat`, or dicts, tuples and lists of those.
+        root: What errors call the whole. Under "action", a bounded integer array spec is a
+            discrete choice.
+    """
+    if getattr(space, "_fields", None) == _TIME_STEP_FIELDS:
+        space = space.observation
     leaves: list[Spec] = []
 
-    def convert(space: Any, path: Path) -> Any:
+    def convert(space: Any, path: Path) -> SpecNest:
         if len(path) > MAX_DEPTH:
             raise UserError(f"{root} is nested more than {MAX_DEPTH} deep, which is the limit.")
+        if is_array_spec(space):
+            space = as_space(space, root, path)
         if isinstance(space, Mapping):
             if not all(isinstance(key, str) for key in space) and not all(
                 isinstance(key, int) for key in space
@@ -39,9 +60,10 @@ def from_space(space: Any, root: str = "space") -> Any:
         else:
             inner = [convert(space.spaces, path)] if isinstance(space, spaces.OneOf) else []
         try:
-            leaves.append(_leaf(space, inner))
+            leaf = _leaf(space, inner)
         except UserError as error:
             raise UserError(f"{label(root, path)} {error}.") from None
+        leaves.append(leaf.labelled(label(root, path)) if isinstance(leaf, BoxSpec) else leaf)
         if len(leaves) > MAX_LEAVES:
             raise UserError(f"{root} has more than {MAX_LEAVES:,} leaves, which is the limit.")
         if leaves[-1].width > MAX_WIDTH:

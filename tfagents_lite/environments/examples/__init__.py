@@ -14,6 +14,7 @@ _TASKS = (
     ("Hybrid-v0", "hybrid:Hybrid", None),
     ("Catch-v0", "catch:Catch", None),
     ("Cue-v0", "cue:Cue", None),
+    ("Corridor-v0", "corridor:Corridor", None),
 )
 
 

@@ -1,0 +1,112 @@
+import numpy as np
+import pyspiel
+import pytest
+from gymnasium import spaces
+
+import tfagents_lite as tfl
+from tfagents_lite.environments.making import EnvRecipe, open_environment
+from tfagents_lite.environments.open_spiel import OpenSpielGame
+from tfagents_lite.specs.spaces import from_space
+
+MEAN_FIELD = pyspiel.GameType.Dynamics.MEAN_FIELD
+PLAYABLE = [
+    kind.short_name
+    for kind in pyspiel.registered_games()
+    if kind.default_loadable and kind.dynamics != MEAN_FIELD and kind.short_name != "crossword"
+]
+WITH_PARAMETERS = [
+    "kuhn_poker(players=3)",
+    "goofspiel(num_cards=4,players=3)",
+    "misere(game=tic_tac_toe())",
+    "turn_based_simultaneous_game(game=matrix_rps())",
+    "repeated_game(stage_game=matrix_pd(),num_repetitions=5)",
+    "python_kuhn_poker",
+]
+
+
+def play(env, seed, choose=None):
+    """Returns each player's rewards, and all that the players saw."""
+    rng = np.random.default_rng(seed)
+    rewards = [[] for _ in env.info.players]
+    seen = []
+    events = env.reset(seed)
+    while True:
+        for event in events:
+            rewards[event.player].append(event.reward)
+        mover = events[-1]
+        if mover.end:
+            return rewards, seen
+        seen.append(mover.observation)
+        action = choose(mover) if choose else rng.choice(np.flatnonzero(mover.mask))
+        events = env.step({mover.player: int(action)})
+
+
+@pytest.mark.parametrize("game", PLAYABLE + WITH_PARAMETERS)
+def test_random_play_earns_the_games_own_returns(game):
+    env = open_environment(EnvRecipe(f"open_spiel:{game}"))
+    rewards, seen = play(env, seed=0)
+    assert env.env.game_state.is_terminal()
+    np.testing.assert_allclose(list(map(sum, rewards)), env.env.game_state.returns(), atol=1e-9)
+    spec = from_space(env.info.spaces[0][0])
+    spec.store(seen[0])
+    spec.store(env.env.observe("player_0"))
+
+
+def test_random_kuhn_poker_is_worth_an_eighth_to_the_first_player():
+    returns = tfl.evaluate("random", "open_spiel:kuhn_poker", episodes=2000).player_returns
+    assert set(returns["player_0"]) == {-2, -1, 1, 2}
+    assert np.mean(returns["player_0"]) == pytest.approx(1 / 8, abs=0.1)
+
+
+def test_simultaneous_moves_are_hidden_and_paid_once_as_they_happen():
+    game = "repeated_game(stage_game=matrix_pd(),num_repetitions=3)"
+    env = open_environment(OpenSpielGame(game))
+    rewards, seen = play(env, 0, choose=lambda event: event.player)  # Only the second defects.
+    assert rewards == [[0, 0, 0, 0], [0, 10, 10, 10]]
+    np.testing.assert_array_equal(seen[0], seen[1])
+
+
+@pytest.mark.parametrize("game", ["leduc_poker", "negotiation"])
+def test_chance_follows_the_seed(game):
+    env = open_environment(OpenSpielGame(game))
+    first = [play(env, seed, lambda event: event.mask.argmax())[1][0].tolist() for seed in range(6)]
+    assert len(set(map(str, first))) > 1
+    assert play(env, 2)[1][0].tolist() == first[2]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        EnvRecipe("open_spiel:connect_four(rows=5,columns=4)"),
+        EnvRecipe("open_spiel:connect_four", {"rows": 5, "columns": 4}),
+        EnvRecipe("open_spiel:connect_four(rows=5)", {"columns": 4}),
+        pyspiel.load_game("connect_four(rows=5,columns=4)"),
+    ],
+)
+def test_parameters_hold_in_every_form_and_outlive_a_reset(source):
+    env = open_environment(source)
+    assert {seen.shape for seed in (0, 1) for seen in play(env, seed)[1]} == {(3, 5, 4)}
+
+
+def test_stored_runs_find_the_names_and_spaces_that_they_know():
+    info = open_environment(EnvRecipe("open_spiel:connect_four")).info
+    assert info.name == "OpenSpielCompatibilityV0"
+    assert info.players == ["player_0", "player_1"]
+    assert info.spaces[0] == (spaces.Box(-np.inf, np.inf, (3, 6, 7), float), spaces.Discrete(7))
+    assert not info.simultaneous
+
+
+@pytest.mark.parametrize(
+    ("game", "parameters", "message"),
+    [
+        ("mfg_garnet", {}, "mean-field"),
+        ("crossword", {}, "no fixed, numbered set of actions"),
+        ("misere", {}, "cannot set up misere"),
+        ("kuhn_poker", {"player": 3}, r"no parameter 'player'. It has \['players'\]"),
+        ("kuhn_poker", {"players": "three"}, "cannot set up kuhn_poker"),
+        ("kuhn_poker(players=3)", {"players": 4}, "given twice"),
+    ],
+)
+def test_a_game_that_cannot_be_played_is_refused(game, parameters, message):
+    with pytest.raises(tfl.UserError, match=message):
+        OpenSpielGame(game, parameters)

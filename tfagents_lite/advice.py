@@ -1,0 +1,10 @@
+"""Warnings about a user's set-up, which many environments or steps would otherwise repeat."""
+
+import functools
+import logging
+
+
+@functools.cache
+def warn_once(text: str) -> None:
+    """Logs a warning, unless this process has already given the same one."""
+    logging.getLogger("tfagents_lite").warning(text)

@@ -1,0 +1,168 @@
+"""Finds the action mask that an environment offers beside its observation."""
+
+import inspect
+import math
+import re
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+import gymnasium
+
+from tfagents_lite.advice import warn_once
+from tfagents_lite.environments.base import EnvInfo
+from tfagents_lite.environments.layers import layers
+from tfagents_lite.specs.layout import children, label
+from tfagents_lite.specs.masks import (
+    MASK_KEY,
+    MASK_METHOD,
+    MASK_NAMES,
+    Mask,
+    count_choices,
+    mask_entry,
+)
+from tfagents_lite.specs.spaces import from_space
+
+# These may mean the opposite, or list the legal actions' numbers, so they are not guessed at.
+_LOOK_ALIKE = re.compile(
+    r"_?(get_?|compute_?)?"
+    r"(((in)?valid|(il)?legal|avail(able)?|allowed)_?(actions?|moves?|(?=mask))(_?masks?)?"
+    r"|actions?[ _-]?masks?(_?fn)?)",
+    re.IGNORECASE,
+)
+_LOOKS = 2  # Some environments offer nothing until their first step.
+_DEEPEST = 4  # Of the dicts that are searched for look-alikes.
+
+
+class MaskFinder:
+    """Finds masks in the order of the manual.
+
+    First comes a Gymnasium environment's `action_masks()`, then the info, then the observation,
+    which is left to the policy's `Interface`, and last any other method or attribute.
+    """
+
+    def __init__(self, env: object, info: EnvInfo) -> None:
+        self._env = env
+        self._info = info
+        self._has_players = not isinstance(env, gymnasium.Env)
+        self._first_method: Callable[[], Mask] | None = None
+        if isinstance(env, gymnasium.Env) and env.has_wrapper_attr(MASK_METHOD):
+            member = env.get_wrapper_attr(MASK_METHOD)
+            self._first_method = member if callable(member) and _takes(member, 0) else None
+        self._readers: dict[int, Callable[[Hashable], Mask]] = {}
+        self._looks_left = [_LOOKS] * len(info.players)
+
+    def find(self, player: int, observation: object, info: Mapping[str, Any]) -> Mask:
+        """The mask of a player who must act, or None."""
+        mask = None
+        if self._first_method:
+            mask = self._first_method()
+        elif info:
+            mask = mask_entry(info)
+        if self._looks_left[player]:
+            is_settled = self._look(player, observation, info, mask)
+            self._looks_left[player] = 0 if is_settled else self._looks_left[player] - 1
+        if mask is None and player in self._readers:
+            return self._readers[player](self._info.players[player])
+        return mask
+
+    def _look(self, player: int, observation: object, info: Mapping[str, Any], mask: Mask) -> bool:
+        """Searches for a mask, and warns of any that goes unused. Says if it found either."""
+        name = self._info.name
+        observation_space, action_space = self._info.spaces[player]
+        choices = count_choices(from_space(action_space, "action"))
+        if mask is not None or self._first_method or _holds_mask(observation, observation_space):
+            if not choices and (mask is not None or self._first_method):
+                warn_once(
+                    f"{name} gives an action mask, but {action_space} has no choices to rule out. "
+                    "Masks need Discrete, MultiDiscrete or MultiBinary."
+                )
+            return True
+        if not choices:
+            return True
+        if reader := self._member(action_space):
+            self._readers[player] = reader
+            return True
+        suspects = [
+            *_look_alike_entries(observation, "observation", choices),
+            *_look_alike_entries(info, "info", choices),
+            *self._look_alike_members(),
+        ]
+        if suspects:
+            warn_once(
+                f"{suspects[0]} of {name} looks like an action mask, but is not used as one. If it "
+                f'is, put it in info["{MASK_KEY}"], as a 0 or 1 for each choice with 1 for legal.'
+            )
+        return bool(suspects)
+
+    def _member(self, action_space: object) -> Callable[[Hashable], Mask] | None:
+        """Returns a function from a player's id to the mask in a method or attribute."""
+        for layer in layers(self._env):
+            own_space = getattr(layer, "action_space", action_space)
+            if not callable(own_space) and own_space != action_space:
+                return None  # A wrapper has changed what the actions mean.
+            for name in MASK_NAMES:
+                if hasattr(layer, name) and (reader := self._reader(layer, name)):
+                    return reader
+        return None
+
+    def _reader(self, layer: object, name: str) -> Callable[[Hashable], Mask] | None:
+        member = getattr(layer, name)
+        if isinstance(member, gymnasium.Space):
+            return None
+        if not callable(member):
+            return lambda player: self._own_part(getattr(layer, name), player)
+        if self._has_players and _takes(member, 1):
+            return member
+        if _takes(member, 0):
+            return lambda player: self._own_part(member(), player)
+        return None
+
+    def _own_part(self, mask: Mask, player: Hashable) -> Mask:
+        is_by_player = self._has_players and isinstance(mask, Mapping) and player in mask
+        return mask[player] if is_by_player else mask
+
+    def _look_alike_members(self) -> Iterator[str]:
+        for layer in layers(self._env):
+            for name in filter(_LOOK_ALIKE.fullmatch, dir(layer)):
+                if callable(getattr(type(layer), name, None)):
+                    yield f"The method {name}"
+                elif "mask" in name.lower():  # A plain `valid_actions` is mostly a fixed list.
+                    yield f"The attribute {name}"
+
+
+def _takes(function: Callable[..., Any], arguments: int) -> bool:
+    try:
+        inspect.signature(function).bind(*[None] * arguments)
+    except TypeError:
+        return False
+    except ValueError:  # Compiled code may have no signature.
+        return arguments == 0
+    return True
+
+
+def _holds_mask(observation: Any, space: Any) -> bool:
+    """Whether a mask lies in one of the dicts that the space declares."""
+    if isinstance(space, Mapping) and hasattr(observation, "get"):
+        if mask_entry(observation) is not None:
+            return True
+        return any(_holds_mask(observation.get(key), part) for key, part in space.items())
+    if isinstance(space, Sequence) and isinstance(observation, Sequence):
+        return any(map(_holds_mask, observation, space))
+    return False
+
+
+def _look_alike_entries(nest: Any, name: str, choices: int, depth: int = 0) -> Iterator[str]:
+    if depth > _DEEPEST or not isinstance(nest, Mapping | tuple):
+        return
+    entries = nest._asdict() if hasattr(nest, "_asdict") else nest
+    for key, value in children(entries):
+        inner = label(name, (key,))
+        is_plain_mask = key in ("mask", "masks") and _size(value) == choices
+        if is_plain_mask or _LOOK_ALIKE.fullmatch(str(key)):
+            yield inner
+        else:
+            yield from _look_alike_entries(value, inner, choices, depth + 1)
+
+
+def _size(value: object) -> int:
+    return len(value) if isinstance(value, list) else math.prod(getattr(value, "shape", ()))
