@@ -5,7 +5,9 @@ from typing import Any
 
 import cloudpickle
 
+from tfagents_lite.advice import warn_once
 from tfagents_lite.collectors.runner import Runner
+from tfagents_lite.collectors.workers.host import Reply
 from tfagents_lite.collectors.workers.transport import Worker, WorkerLost
 from tfagents_lite.errors import EnvError, UserError
 
@@ -31,9 +33,11 @@ class LocalLink:
 
 class RemoteLink:
     def __init__(self, worker: Worker, timeout: float) -> None:
-        self.worker, self._timeout = worker, timeout
+        self.worker = worker
+        self.knows_seats = False
+        self._timeout = timeout
         self._answers = 0
-        self._busy = self.knows_seats = False
+        self._busy = False
 
     def send(self, method: str, *arguments: Any) -> None:
         try:
@@ -49,15 +53,19 @@ class RemoteLink:
     def receive(self) -> Any:
         # The first answer includes the worker's start.
         timeout = self._timeout + (0 if self._answers else START_UP_SECONDS)
-        result, fault = cloudpickle.loads(self.worker.receive(timeout))
-        self._answers, self._busy = self._answers + 1, False
-        if fault:
-            raise EnvError(fault)
-        return result
+        reply: Reply = cloudpickle.loads(self.worker.receive(timeout))
+        self._answers += 1
+        self._busy = False
+        for text in reply.warnings:
+            warn_once(text)
+        if reply.fault:
+            raise EnvError(reply.fault)
+        return reply.result
 
     def restart(self) -> None:
         self.worker.restart()
-        self._answers, self.knows_seats = 0, False
+        self._answers = 0
+        self.knows_seats = False
 
     def close(self) -> None:
         try:

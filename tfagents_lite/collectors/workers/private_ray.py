@@ -13,7 +13,7 @@ from unittest import mock
 
 import psutil
 
-from tfagents_lite.collectors.workers.transport import import_path
+from tfagents_lite.collectors.workers.transport import import_path, refuse_windows
 from tfagents_lite.errors import UserError, require
 
 _STOP_SECONDS = 10
@@ -22,6 +22,7 @@ _STOP_SECONDS = 10
 @contextlib.contextmanager
 def private_ray(workers: int) -> Iterator[str]:
     """Runs `_serve` in a process of its own, and yields its address."""
+    refuse_windows('ray_address="local"', "num_envs without workers")
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(import_path()),
         # Despite its name, this is what keeps every server on loopback, on Linux too.

@@ -15,7 +15,12 @@ import threading
 from multiprocessing.connection import Connection
 
 from tfagents_lite.collectors.workers.host import Host
-from tfagents_lite.collectors.workers.transport import WorkerLost, import_path
+from tfagents_lite.collectors.workers.transport import (
+    CPU_ONLY,
+    WorkerLost,
+    import_path,
+    refuse_windows,
+)
 
 STALL_SECONDS = 120
 
@@ -29,13 +34,17 @@ class ProcessWorker:
         for option in (socket.SO_SNDTIMEO, socket.SO_RCVTIMEO):  # For a worker frozen mid-message.
             ours.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", STALL_SECONDS, 0))
         self._connection = Connection(ours.detach())
-        path = os.pathsep.join(import_path())
+        settings = {
+            "PYTHONPATH": os.pathsep.join(import_path()),
+            "PYTHONUNBUFFERED": "1",  # A worker ends by SIGKILL, which flushes nothing.
+            "OPENBLAS_NUM_THREADS": "1",
+        }
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
                 stdin=subprocess.PIPE,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | {"PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"},
+                env=os.environ | settings | CPU_ONLY,
                 start_new_session=True,  # Ctrl-C is for the parent, which still has to checkpoint.
             )
 
@@ -67,6 +76,9 @@ class ProcessWorker:
 
 
 class ProcessCluster:
+    def __init__(self) -> None:
+        refuse_windows("num_workers", "num_envs without workers")
+
     def start_worker(self) -> ProcessWorker:
         return ProcessWorker()
 
@@ -80,6 +92,9 @@ def _die_with_parent() -> None:
 
 
 def _serve(connection: Connection) -> None:
+    # The learner sees a death as a closed socket, so no child of an environment may keep it open.
+    os.set_inheritable(connection.fileno(), False)
+    os.register_at_fork(after_in_child=connection.close)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     host = Host()
     with contextlib.suppress(EOFError, ConnectionError):

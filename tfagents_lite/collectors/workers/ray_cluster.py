@@ -19,7 +19,7 @@ import cloudpickle
 
 from tfagents_lite.collectors.workers.host import Host
 from tfagents_lite.collectors.workers.private_ray import private_ray
-from tfagents_lite.collectors.workers.transport import WorkerLost, import_path
+from tfagents_lite.collectors.workers.transport import CPU_ONLY, WorkerLost, import_path
 from tfagents_lite.errors import UserError, require
 
 _CONNECT_SECONDS = 5
@@ -84,7 +84,9 @@ class RayWorker:
         self._actor = actor.remote(*self._arguments)
 
     def close(self) -> None:
-        actor, self._actor, self._reply = self._actor, None, None
+        actor = self._actor
+        self._actor = None
+        self._reply = None
         if actor is not None and self._ray.is_initialized():
             self._ray.kill(actor)
 
@@ -96,6 +98,7 @@ class RayWorker:
 
 class _Actor:
     def __init__(self, host: bytes, place: tuple[list[str], str] | None) -> None:
+        os.environ.update(CPU_ONLY)
         if place is not None:
             path, directory = place
             sys.path[:] = dict.fromkeys(path + sys.path)

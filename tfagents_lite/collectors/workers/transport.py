@@ -4,6 +4,11 @@ import os
 import sys
 from typing import Protocol
 
+from tfagents_lite.errors import UserError
+
+# The learner has the GPU. A worker that opened it too would take memory, and round otherwise.
+CPU_ONLY = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
+
 
 class WorkerLost(Exception):
     """A worker died or did not answer in time."""
@@ -28,6 +33,12 @@ class Cluster(Protocol):
     def start_worker(self) -> Worker: ...
 
     def close(self) -> None: ...
+
+
+def refuse_windows(what: str, cure: str) -> None:
+    """Windows cannot hand a socket or pipe to a child, or end a child's whole process group."""
+    if sys.platform == "win32":
+        raise UserError(f"{what} needs Linux or macOS. On Windows, use WSL, or {cure}.")
 
 
 def import_path() -> list[str]:
