@@ -1,7 +1,7 @@
-"""A policy at work on the acting side."""
+"""A policy at work in a runner: its actor, its noise, and the players who wait for it."""
 
 import zlib
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,10 +12,11 @@ from tfagents_lite.specs.frames import Frame, Traits
 from tfagents_lite.specs.interface import Interface
 
 MOST_ROWS = 32
-NOISE_STEPS = 256
+MOST_NOISE_TICKS = 256
+MOST_NOISE_NUMBERS = 2**16  # For one environment at a time.
 
 
-class Shape(NamedTuple):
+class BlockShape(NamedTuple):
     """Players act in blocks of `envs * rows_per_env` rows, each always in the same row.
 
     That follows from the whole run and not from a worker's share, since rounding differs by shape.
@@ -25,7 +26,7 @@ class Shape(NamedTuple):
     rows_per_env: int
 
     @classmethod
-    def of(cls, interface: Interface, traits: Traits, num_envs: int, rows_per_env: int) -> "Shape":
+    def of(cls, interface: Interface, traits: Traits, num_envs: int, rows_per_env: int) -> Self:
         # Sets are padded to the largest in their block, so those blocks hold one environment.
         # So do those of a network that draws, since a block shares one seed.
         alone = interface.variable or traits.draws
@@ -38,78 +39,103 @@ class Shape(NamedTuple):
 
 
 class ActingPlan(NamedTuple):
+    """What a runner needs in order to act for a policy."""
+
     interface: Interface
     traits: Traits
     actor: Actor
-    shape: Shape
-    records: bool
+    shape: BlockShape
+    records: bool  # Whether its steps are collected.
 
 
 class Episode:
     """One player's episode, with the steps that have not been handed over yet."""
 
-    def __init__(self, seat: "ActingPolicy", env: int, player: int, episode: int) -> None:
-        self.seat, self.player, self.episode = seat, player, episode
-        block, place = divmod(env, seat.shape.envs)
-        self.queue = seat.waiting.setdefault(block, [])
-        self.row = place * seat.shape.rows_per_env + player % seat.shape.rows_per_env
-        self.state = seat.traits.initial_memory()
-        self.seen: Any = None
-        self.decision = self.state
-        self.frame = seat.idle  # The latest.
+    def __init__(self, policy: "ActingPolicy", env: int, player: int, identifier: int) -> None:
+        self.policy = policy
+        self.player = player
+        self.identifier = identifier
+        block, place = divmod(env, policy.shape.envs)
+        self.queue = policy.waiting.setdefault(block, [])
+        self.row = place * policy.shape.rows_per_env + player % policy.shape.rows_per_env
+        self.memory = policy.traits.initial_memory()
+        self.observation: object = None  # As the environment gave it.
+        self.decision = self.memory
+        self.frame = policy.idle_frame  # The latest.
         self.frames: list[Frame] = []
         self.actions: list[np.ndarray] = []
         self.rewards: list[float] = []
         self.offset = 0
         self.total = 0.0
+        self.infos: dict[str, float] = {}
 
     def cut(self, end: int) -> Fragment:
         """Hands over the complete steps. A move that still awaits its outcome stays."""
         count = len(self.rewards)
         fragment = Fragment(
-            self.frames, self.actions[:count], self.rewards, self.episode, self.offset, end
+            self.frames, self.actions[:count], self.rewards, self.identifier, self.offset, end
         )
-        self.frames, self.actions, self.rewards = [self.frame], self.actions[count:], []
+        self.frames = [self.frame]
+        self.actions = self.actions[count:]
+        self.rewards = []
         self.offset += count
         return fragment
 
 
+class _DrawnNoise(NamedTuple):
+    period: int
+    values: np.ndarray  # [ticks, rows, noise]
+
+
 class ActingPolicy:
+    """Acts for the players of some environments. A tick is one step of every environment."""
+
     def __init__(self, name: str, plan: ActingPlan, seed: int, envs: range) -> None:
         self.name = name
-        self.interface, self.traits, self.actor, self.shape, self.records = plan
+        self.interface = plan.interface
+        self.traits = plan.traits
+        self.actor = plan.actor
+        self.shape = plan.shape
+        self.records = plan.records
         self.waiting: dict[int, list[Episode]] = {}  # By block.
-        self._key, self._envs = [seed, zlib.crc32(name.encode())], envs
-        self.idle = self.interface.columns(self.traits.memory_size).map(lambda c: c.zeros())
+        self.idle_frame = self.interface.columns(self.traits.memory_size).map(lambda c: c.zeros())
+        self._noise_key = [seed, zlib.crc32(name.encode())]
+        self._envs = envs
         self._rows = self.shape.rows
         self._noise_size = noise_size(self.interface.action)
-        per_step = self.shape.rows_per_env * self._noise_size
-        self._noise_steps = min(max(2**16 // per_step, 1), NOISE_STEPS)
-        self._noise: dict[int, tuple[int, np.ndarray]] = {}
+        per_tick = self.shape.rows_per_env * self._noise_size
+        self._noise_ticks = min(max(MOST_NOISE_NUMBERS // per_tick, 1), MOST_NOISE_TICKS)
+        self._noise: dict[int, _DrawnNoise] = {}  # By block.
 
     def decide(self, tick: int) -> None:
-        """Gives every waiting stream its decision, in one call per block."""
-        period, step = divmod(tick, self._noise_steps)
-        for block, streams in self.waiting.items():
-            if not streams:
+        """Gives every waiting episode its decision, in one call per block."""
+        for block, episodes in self.waiting.items():
+            if not episodes:
                 continue
-            frames, seen = [self.idle] * self._rows, [None] * self._rows
-            for stream in streams:
-                frames[stream.row], seen[stream.row] = stream.frame, stream.seen
-            noise = self._noise.get(block)
-            if noise is None or noise[0] != period:
-                noise = self._noise[block] = period, self._draw(block, period)
-            decisions = self.actor.decide(self.interface.stack(frames), noise[1][step], seen)
-            for stream in streams:
-                stream.decision = decisions[stream.row]
-            streams.clear()
+            frames = [self.idle_frame] * self._rows
+            observations: list[object] = [None] * self._rows
+            for episode in episodes:
+                frames[episode.row] = episode.frame
+                observations[episode.row] = episode.observation
+            stacked = self.interface.stack(frames)
+            decisions = self.actor.decide(stacked, self.noise(block, tick), observations)
+            for episode in episodes:
+                episode.decision = decisions[episode.row]
+            episodes.clear()
+
+    def noise(self, block: int, tick: int) -> np.ndarray:
+        """Depends on the environment and the tick alone, so nothing has to be stored."""
+        period, place = divmod(tick, self._noise_ticks)
+        drawn = self._noise.get(block)
+        if drawn is None or drawn.period != period:
+            drawn = self._noise[block] = _DrawnNoise(period, self._draw(block, period))
+        return drawn.values[place]
 
     def _draw(self, block: int, period: int) -> np.ndarray:
-        """Noise depends on the environment and its step alone, so there is no state to store."""
         envs, rows = self.shape
-        noise = np.zeros((self._noise_steps, envs, rows, self._noise_size), np.float32)
+        noise = np.zeros((self._noise_ticks, envs, rows, self._noise_size), np.float32)
         for place, env in enumerate(range(block * envs, (block + 1) * envs)):
             if env in self._envs:
-                rng = np.random.default_rng([*self._key, env, period])
-                noise[:, place] = draw_noise(rng, self.interface.action, (self._noise_steps, rows))
-        return noise.reshape(self._noise_steps, envs * rows, -1)
+                rng = np.random.default_rng([*self._noise_key, env, period])
+                noise[:, place] = draw_noise(rng, self.interface.action, (self._noise_ticks, rows))
+        return noise.reshape(self._noise_ticks, envs * rows, -1)

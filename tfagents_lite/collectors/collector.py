@@ -12,12 +12,28 @@ _serial = itertools.count()
 
 
 class Collector:
-    """Explores with a policy, or a dict of them. Episodes go on from one `collect` to the next."""
+    """Explores with a policy, or a dict of them. Episodes go on from one `collect` to the next.
+
+    Args:
+        env: An id, a function or class that makes an environment, or a ready-made environment.
+        policy: An agent, a policy, a function of the observation or "random"; or a dict of those.
+        num_envs: Environments that are stepped together. A vector environment has its own size.
+        seed: Seeds the environments and the exploration.
+        policy_for: With a dict of policies, a dict or function from a player's id to a policy's
+            name. Without it, each player gets the policy of its own name.
+        num_workers: Processes that share the environments. With 0, they run in this one.
+        ray_address: Runs the workers on Ray: "local", "auto" or a cluster's address.
+        worker_timeout: Seconds that a worker may take for one collection.
+        max_restarts: How often lost workers are replaced.
+
+    Attributes:
+        returns: The return of each player whose episode ended in the last `collect`.
+    """
 
     def __init__(
         self,
-        env: Any,
-        policy: Any,
+        env: object,
+        policy: object,
         *,
         num_envs: int = 1,
         seed: int = 0,
@@ -28,15 +44,16 @@ class Collector:
         max_restarts: int = MAX_RESTARTS,
     ) -> None:
         given = by_name(policy)
+        self.returns: list[float] = []
         # Collectors with one seed may feed one replay, which must tell their episodes apart.
         self._salt = next(_serial) << 32
         self._runners = runners = RunnerPool(
             env, num_envs, seed, num_workers, ray_address, worker_timeout, max_restarts
         )
-        self.returns: list[float] = []  # Of the episodes that ended in the last `collect`.
         try:
-            runners.seating = [[make_lineup(runners.info, list(given), policy_for)]]
-            for name, own in cast(given, runners.info, runners.seating[0]).items():
+            lineup = make_lineup(runners.info, list(given), policy_for)
+            runners.seating = [[lineup]]
+            for name, own in cast(given, runners.info, [lineup]).items():
                 own.refresh()
                 runners.add_policy(name, own, records=True)
         except BaseException:
@@ -44,17 +61,20 @@ class Collector:
             raise
 
     def collect(self, steps: int) -> Any:
-        """Takes `steps` steps in all, rounded up to a multiple of `num_envs`.
+        """Returns a `SequenceBatch`, or a dict of them for a dict of policies.
 
-        Returns a `SequenceBatch`, or a dict of them for a dict of policies.
+        Args:
+            steps: Environment steps in all, rounded up to a multiple of `num_envs`.
         """
         self._runners.start(-(-check_count("steps", steps) // self._runners.num_envs))
-        batches, episodes, taken = self._runners.finish()
+        collected = self._runners.finish()
         for policy in set(self._runners.policies.values()):
-            policy.count(taken)
-        self.returns = [result.total for episode in episodes for result in episode]
-        for name, batch in batches.items():
-            batches[name] = dataclasses.replace(batch, episodes=batch.episodes ^ self._salt)
+            policy.count(collected.steps)
+        self.returns = [result.total for episode in collected.episodes for result in episode]
+        batches = {
+            name: dataclasses.replace(batch, episodes=batch.episodes ^ self._salt)
+            for name, batch in collected.batches.items()
+        }
         return batches.get(SOLE, batches)
 
     def close(self) -> None:

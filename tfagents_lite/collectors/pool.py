@@ -3,29 +3,42 @@
 import contextlib
 import logging
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from tfagents_lite.collectors.acting import ActingPlan, Shape
-from tfagents_lite.collectors.driver import EpisodeResult, Seating
-from tfagents_lite.collectors.runner import News
+from tfagents_lite.collectors.acting import ActingPlan, BlockShape
+from tfagents_lite.collectors.calls import CallHistory, EnvCall
+from tfagents_lite.collectors.driver import Seating
+from tfagents_lite.collectors.results import Collected, check_info_keys
+from tfagents_lite.collectors.runner import Assignment, News, Opened, Reply
 from tfagents_lite.collectors.workers.links import LocalLink, RemoteLink
 from tfagents_lite.collectors.workers.transport import Cluster, WorkerLost
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.environments.base import EnvInfo
 from tfagents_lite.environments.making import as_source, is_ready_made
-from tfagents_lite.errors import UserError, check_count
+from tfagents_lite.errors import EnvError, UserError, check_count
 from tfagents_lite.policies.actors import Parameters
 from tfagents_lite.policies.policy import Policy
 
 WORKER_TIMEOUT = 600.0
 MAX_RESTARTS = 3
 
+Link = LocalLink | RemoteLink
+Request = Callable[[Link], None]  # Sends one call.
 
-class Collected(NamedTuple):
-    batches: dict[str, SequenceBatch]
-    episodes: list[list[EpisodeResult]]
-    steps: int
+_log = logging.getLogger("tfagents_lite")
+
+
+class _Manner(NamedTuple):
+    greedy: bool
+    frozen: bool
+
+
+class _Collection(NamedTuple):
+    """One that has been started."""
+
+    request: Request
+    ticks: int
 
 
 def _start_cluster(ray_address: str | None, workers: int) -> Cluster:
@@ -38,110 +51,135 @@ def _start_cluster(ray_address: str | None, workers: int) -> Cluster:
     return ProcessCluster()
 
 
+def _are_same(ours: Parameters, theirs: Parameters) -> bool:
+    return (
+        ours.weights is theirs.weights
+        and ours.exploration == theirs.exploration
+        and ours.greedy == theirs.greedy
+    )
+
+
 class RunnerPool:
-    """Seat the policies and set `seating`; then `start` a collection and `finish` it."""
+    """Add the policies and set `seating`; then `start` a collection and `finish` it."""
 
     def __init__(
         self,
-        env: Any,
+        env: object,
         num_envs: int = 1,
         seed: int = 0,
         num_workers: int = 0,
         ray_address: str | None = None,
         worker_timeout: float = WORKER_TIMEOUT,
         max_restarts: int = MAX_RESTARTS,
+        info_keys: Iterable[str] = (),
     ) -> None:
-        self._source, self._seed = as_source(env), check_count("seed", seed, 0)
-        self._games = check_count("num_envs", num_envs)
-        self._check_spread(check_count("num_workers", num_workers, 0), ray_address)
-        self._restarts, self._max_restarts = 0, max_restarts
         self.policies: dict[str, Policy] = {}
         self.seating: Seating = []
+        self.info_keys = check_info_keys(info_keys)
+        self.links: list[Link] = []
+        self._source = as_source(env)
+        self._seed = check_count("seed", seed, 0)
+        self._copies = check_count("num_envs", num_envs)  # A batched environment counts once.
+        self._check_spread(check_count("num_workers", num_workers, 0), ray_address)
+        self._restarts = 0
+        self._max_restarts = max_restarts
         self._plans: dict[str, ActingPlan] = {}
-        self._modes: dict[str, tuple[bool, bool]] = {}
+        self._manners: dict[str, _Manner] = {}
         self._sent: dict[str, Parameters] = {}
+        self._informed: set[Link] = set()  # The links that know all that was sent.
+        self._calls = CallHistory()
+        self._unseen_keys = set(self.info_keys)
+        self._has_finished_episodes = False
+        self._collection: _Collection | None = None
         self._tick = 0
         cleanup = contextlib.ExitStack()
         self.close = weakref.finalize(self, cleanup.close)
         try:
-            self.links: list[Any] = []
             if num_workers:
                 cluster = _start_cluster(ray_address, num_workers)
                 cleanup.callback(cluster.close)
             for _ in range(num_workers or 1):
-                link = (
+                link: Link = (
                     RemoteLink(cluster.start_worker(), worker_timeout)
                     if num_workers
                     else LocalLink()
                 )
-                self.links.append(cleanup.enter_context(contextlib.closing(link)))
-            self.info: EnvInfo = self._open(num_envs)
+                cleanup.callback(link.close)
+                self.links.append(link)
+            self.info = self._open(num_envs)
         except BaseException:
             self.close()
             raise
-        self.num_envs = len(self.info.players) if self.info.is_vector else self._games
+        self.num_envs = len(self.info.players) if self.info.is_vector else self._copies
 
     def _check_spread(self, num_workers: int, ray_address: str | None) -> None:
         if ray_address and not num_workers:
             raise UserError("ray_address needs num_workers of at least 1.")
         if is_ready_made(self._source):
-            if num_workers or self._games not in (1, getattr(self._source, "num_envs", 1)):
+            if num_workers or self._copies not in (1, getattr(self._source, "num_envs", 1)):
                 raise UserError(
                     "num_envs and num_workers need an id or a function that makes an environment, "
                     "not a ready-made one."
                 )
-            self._games = 1
-        if num_workers > self._games:
+            self._copies = 1
+        if num_workers > self._copies:
             raise UserError(f"{num_workers} workers need num_envs of at least {num_workers}.")
 
     def _open(self, num_envs: int) -> EnvInfo:
-        for i in range(len(self.links)):
-            self._send_open(i)
-        info = self._gather(None)[0]
-        if info.is_vector and self._games > 1:
+        for link in self.links:
+            self._send_open(link)
+        opened: Opened = self._gather(None)[0]
+        if opened.info.is_vector and self._copies > 1:
             raise UserError(
                 f"A vector environment has its own size, so num_envs={num_envs} is out."
             )
-        return info
+        return opened.info
 
-    def _send_open(self, i: int) -> None:
-        first, last = (self._games * n // len(self.links) for n in (i, i + 1))
-        # No episode so far has a number above the tick, so a replacement repeats none.
-        first_episode = self._tick and self._tick + 1
-        self.links[i].send("open", self._source, range(first, last), self._seed, first_episode)
+    def _send_open(self, link: Link) -> None:
+        place = self.links.index(link)
+        first, last = (self._copies * n // len(self.links) for n in (place, place + 1))
+        # No environment has been reset more often than this.
+        resets = self._tick + 1 if self._tick else 0
+        envs = range(first, last)
+        link.send(
+            "open", Assignment(self._source, envs, self._seed, self.info_keys, resets, self._calls)
+        )
 
-    def _gather(self, repeat: Callable[[Any], None] | None) -> list[Any]:
-        """Waits for every answer. A lost worker is replaced, and `repeat` sends its call again."""
-        answers: list[Any] = []
-        opening = False
-        while len(answers) < len(self.links):
-            i = len(answers)
-            link = self.links[i]
+    def _gather(self, request: Request | None) -> list[Any]:
+        return [self._receive(link, request) for link in self.links]
+
+    def _receive(self, link: Link, request: Request | None) -> Any:
+        """Waits for the answer. A lost worker is replaced, and gets the `request` again."""
+        is_reopening = False
+        while True:
             try:
                 answer = link.receive()
             except WorkerLost as lost:
-                self._replace(i, lost)
-                opening = True
+                assert isinstance(link, RemoteLink)
+                self._replace(link, lost)
+                is_reopening = True
                 continue
-            if opening and repeat:
-                repeat(link)
-            else:
-                answers.append(answer)
-            opening = False
-        return answers
+            if not is_reopening or request is None:
+                return answer
+            if answer.problem:
+                _log.warning(f"In the new worker, {answer.problem}.")
+            is_reopening = False
+            request(link)
 
-    def _replace(self, i: int, lost: WorkerLost) -> None:
+    def _replace(self, link: RemoteLink, lost: WorkerLost) -> None:
+        number = self.links.index(link)
         self._restarts += 1
         if self._restarts > self._max_restarts:
             raise UserError(
-                f"Worker {i} was lost: {lost}. max_restarts={self._max_restarts} is used up."
+                f"Worker {number} was lost: {lost}. max_restarts={self._max_restarts} is used up."
             ) from None
-        logging.getLogger("tfagents_lite").warning(
-            f"Worker {i} was lost ({lost}) and is replaced, {self._restarts} of at most "
+        _log.warning(
+            f"Worker {number} was lost ({lost}) and is replaced, {self._restarts} of at most "
             f"{self._max_restarts} times. Its environments start new episodes."
         )
-        self.links[i].restart()
-        self._send_open(i)
+        self._informed.discard(link)
+        link.restart()
+        self._send_open(link)
 
     def add_policy(
         self,
@@ -152,70 +190,124 @@ class RunnerPool:
         greedy: bool = False,
         frozen: bool = False,
     ) -> None:
-        """Adds a policy. Seating a name again swaps in other weights for the same network.
+        """Adds a policy. Adding a name again swaps in other weights for the same network.
 
         A `frozen` policy takes no random actions for the sake of exploring.
         """
-        self.policies[name], self._modes[name] = policy, (greedy, frozen)
+        self.policies[name] = policy
+        self._manners[name] = _Manner(greedy, frozen)
         if name not in self._plans:
             rows = len(self.info.players) if self.info.simultaneous else 1
-            shape = Shape.of(policy.interface, policy.traits, self._games, rows)
+            shape = BlockShape.of(policy.interface, policy.traits, self._copies, rows)
             self._plans[name] = ActingPlan(
                 policy.interface, policy.traits, policy.actor(shape.rows), shape, records
             )
 
-    def _tell(self) -> Callable[[Any], News]:
-        """Returns what each link has yet to hear."""
-        seats, changed = {}, {}
+    def _news(self) -> Callable[[Link], News]:
+        """Reads the policies' parameters. Returns what each link has yet to hear."""
+        news = News({}, {}, self.seating)
         for name, policy in self.policies.items():
-            (greedy, frozen), before = self._modes[name], self._sent.get(name)
-            now = policy.parameters(greedy)
-            if frozen:
+            manner = self._manners[name]
+            before = self._sent.get(name)
+            now = policy.parameters(manner.greedy)
+            if manner.frozen:
                 now = now._replace(exploration=0.0)
             if before is None:
-                seats[name] = self._plans[name]
-            if before is None or now.weights is not before.weights or now[1:] != before[1:]:
-                changed[name] = self._sent[name] = now
-        news, seating = News(seats, changed, self.seating), self.seating
+                news.plans[name] = self._plans[name]
+            if before is None or not _are_same(now, before):
+                news.parameters[name] = self._sent[name] = now
+        # The function must not refer to this pool, which would then outlive its last user.
+        informed = self._informed
+        plans = self._plans
+        sent = self._sent
 
-        def news_for(link: Any) -> News:
-            knew, link.knows_seats = link.knows_seats, True
-            return (
-                news if knew else News({n: self._plans[n] for n in self._sent}, self._sent, seating)
-            )
+        def news_for(link: Link) -> News:
+            if link in informed:
+                return news
+            informed.add(link)
+            return News({name: plans[name] for name in sent}, sent, news.seating)
 
         return news_for
 
     def start(self, ticks: int) -> None:
         """Has every environment take `ticks` steps, with the weights as they are now."""
-        news_for, self._ticks = self._tell(), ticks
-        self._request = lambda link: link.send("run", news_for(link), self._tick, ticks)
-        for link in self.links:
-            self._request(link)
+        news_for = self._news()
+        first_tick = self._tick
 
-    def finish(self) -> Collected:
-        answers = self._gather(self._request)
-        del self._request  # It refers to this runners, which would then outlive its last user.
-        self._tick += self._ticks
-        batches = {}
-        for name in answers[0][0]:
-            parts = [
-                SequenceBatch.from_state(self._plans[name].interface, a[0][name]) for a in answers
-            ]
-            batches[name] = SequenceBatch.concatenate(parts) if parts[1:] else parts[0]
-        episodes = [episode for answer in answers for episode in answer[1]]
-        return Collected(batches, episodes, self._ticks * self.num_envs)
+        def request(link: Link) -> None:
+            link.send("run", news_for(link), first_tick, ticks)
 
-    def _ask(self, request: Callable[[Any], None]) -> list[Any]:
+        self._collection = _Collection(request, ticks)
         for link in self.links:
             request(link)
-        return [item for answer in self._gather(request) for item in answer]
+
+    def finish(self) -> Collected:
+        assert self._collection, "No collection was started."
+        request, ticks = self._collection
+        self._collection = None
+        replies: list[Reply] = self._gather(request)
+        self._tick += ticks
+        batches = {}
+        for name in replies[0].batches:
+            interface = self._plans[name].interface
+            parts = [SequenceBatch.from_state(interface, reply.batches[name]) for reply in replies]
+            batches[name] = parts[0] if len(parts) == 1 else SequenceBatch.concatenate(parts)
+        episodes = [episode for reply in replies for episode in reply.episodes]
+        if episodes and self._unseen_keys:
+            self._has_finished_episodes = True
+            self._unseen_keys -= {key for episode in episodes for r in episode for key in r.infos}
+        return Collected(batches, episodes, ticks * self.num_envs)
+
+    def warn_of_missing_info_keys(self) -> None:
+        """Warns of the `info_keys` that no finished episode had, and of each only once."""
+        if self._has_finished_episodes and self._unseen_keys:
+            names = ", ".join(map(repr, sorted(self._unseen_keys)))
+            _log.warning(
+                f"info_keys names {names}, which no finished episode of {self.info.name} had in "
+                "its info. Check the spelling."
+            )
+            self._unseen_keys.clear()
+
+    def _ask(self, request: Request) -> list[Any]:
+        """Joins the lists that the runners answer with."""
+        assert not self._collection, "Finish the collection first."
+        for link in self.links:
+            request(link)
+        items = []
+        faults = []
+        for link in self.links:
+            try:
+                items += self._receive(link, request)
+            except EnvError as fault:  # The other answers must not be left for the next request.
+                faults.append(fault)
+        if faults:
+            raise faults[0]
+        return items
+
+    def call_envs(self, name: str, *arguments: object) -> list[Any]:
+        """Calls a method of every environment, between collections, and returns the results."""
+        call = EnvCall.of(name, arguments)
+        results = self._ask(lambda link: link.send("call", call, len(self._calls)))
+        self._calls.append(call)
+        return results
+
+    def cut_off(self, longest: int) -> bool:
+        """Ends the episodes that have reached `longest` steps. Says whether there was one."""
+        return any(self._ask(lambda link: link.send("cut_off", longest, self.seating)))
 
     def state(self) -> dict[str, Any]:
-        return {"tick": self._tick, "games": self._ask(lambda link: link.send("state"))}
+        state = {"tick": self._tick, "games": self._ask(lambda link: link.send("state"))}
+        return state | {"calls": self._calls.state()} if self._calls else state
 
     def restore(self, state: dict[str, Any]) -> str | None:
         """Rebuilds the running episodes. Returns why the resume is not exact, if it is not."""
-        self._tick, news_for = state["tick"], self._tell()
-        problems = self._ask(lambda link: link.send("restore", news_for(link), state["games"]))
+        self._tick = state["tick"]
+        calls = CallHistory()
+        if "calls" in state:
+            calls.restore(state["calls"])
+        news_for = self._news()
+        problems = self._ask(
+            lambda link: link.send("restore", news_for(link), state["games"], calls)
+        )
+        self._calls = calls  # Only now, or a replacement would make them all before its playback.
         return next(filter(None, problems), None)

@@ -3,7 +3,10 @@
 from typing import Any, NamedTuple
 
 from tfagents_lite.collectors.acting import ActingPlan, ActingPolicy
-from tfagents_lite.collectors.driver import EnvDriver, EpisodeResult, Seating
+from tfagents_lite.collectors.calls import CallHistory, EnvCall
+from tfagents_lite.collectors.driver import Seating, Surroundings
+from tfagents_lite.collectors.event_driver import EventDriver
+from tfagents_lite.collectors.results import EpisodeResult, InfoWatcher
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.environments.base import EnvInfo
 from tfagents_lite.environments.making import is_ready_made, open_environment
@@ -11,73 +14,110 @@ from tfagents_lite.errors import UserError
 from tfagents_lite.policies.actors import Parameters
 
 
-class News(NamedTuple):
-    """What has changed since a rollout last heard from the learner."""
+class Assignment(NamedTuple):
+    """Which environments a runner makes, and where they start."""
 
-    seats: dict[str, ActingPlan]
+    source: object
+    envs: range
+    seed: int
+    info_keys: tuple[str, ...]
+    resets: int  # That count as done. A replacement must repeat no episode.
+    calls: CallHistory
+
+
+class Opened(NamedTuple):
+    info: EnvInfo
+    problem: str | None  # With one of the earlier calls.
+
+
+class News(NamedTuple):
+    """What has changed since a runner last heard from the learner."""
+
+    plans: dict[str, ActingPlan]
     parameters: dict[str, Parameters]
     seating: Seating
 
 
+class Reply(NamedTuple):
+    """A runner's share of a collection."""
+
+    batches: dict[str, dict[str, Any]]  # By policy, as `SequenceBatch.state` gives them.
+    episodes: list[list[EpisodeResult]]
+
+
 class Runner:
     def __init__(self) -> None:
-        self.games: list[EnvDriver] = []
-        self._seats: dict[str, ActingPolicy] = {}
+        self._drivers: list[EventDriver] = []
+        self._policies: dict[str, ActingPolicy] = {}
         self._owns_envs = False
 
-    def open(self, source: Any, envs: range, seed: int, first_episode: int) -> EnvInfo:
-        self._seed, self._envs, self._owns_envs = seed, envs, not is_ready_made(source)
-        for index in envs:
-            self.games.append(EnvDriver(open_environment(source), index, seed, self._seats))
-            self.games[-1].episode = first_episode - 1
-        if len({id(game.env.env) for game in self.games}) < len(envs):
+    def open(self, assignment: Assignment) -> Opened:
+        self._assignment = assignment
+        self._owns_envs = not is_ready_made(assignment.source)
+        watcher = InfoWatcher(assignment.info_keys)
+        surroundings = Surroundings(assignment.seed, self._policies, watcher)
+        for index in assignment.envs:
+            driver = EventDriver(open_environment(assignment.source), index, surroundings)
+            driver.resets = assignment.resets
+            self._drivers.append(driver)
+        if len({id(driver.env.env) for driver in self._drivers}) < len(self._drivers):
             raise UserError("The env function must return a new environment on every call.")
-        return self.games[0].env.info
+        problems = [driver.catch_up(assignment.calls) for driver in self._drivers]
+        return Opened(self._drivers[0].env.info, next(filter(None, problems), None))
 
     def _hear(self, news: News) -> None:
-        for name, plan in news.seats.items():
-            self._seats[name] = ActingPolicy(name, plan, self._seed, self._envs)
+        for name, plan in news.plans.items():
+            assignment = self._assignment
+            self._policies[name] = ActingPolicy(name, plan, assignment.seed, assignment.envs)
         for name, parameters in news.parameters.items():
-            self._seats[name].actor.load(parameters)
+            self._policies[name].actor.load(parameters)
 
-    def run(
-        self, news: News, first_tick: int, ticks: int
-    ) -> tuple[dict[str, dict[str, Any]], list[list[EpisodeResult]]]:
-        """Steps every environment `ticks` times. Returns the batches' fields and the results."""
+    def run(self, news: News, first_tick: int, ticks: int) -> Reply:
+        """Steps every environment `ticks` times."""
         self._hear(news)
-        games, seats, seating = self.games, self._seats.values(), news.seating
-        for game in games:
-            if not game.is_running:
-                game.begin(seating)
+        drivers = self._drivers
+        policies = self._policies.values()
+        seating = news.seating
+        for driver in drivers:
+            if not driver.is_running:
+                driver.begin(seating)
         for tick in range(first_tick, first_tick + ticks):
-            for seat in seats:
-                seat.decide(tick)
-            for game in games:
-                game.step(tick, seating)
-        fragments: dict[ActingPolicy, list[Any]] = {seat: [] for seat in seats if seat.records}
-        results = []
-        for game in games:
-            game.cut()
-            for seat, fragment in game.fragments:
-                fragments[seat].append(fragment)
-            results += game.results
-            game.fragments, game.results = [], []
-        batches = {
-            seat.name: SequenceBatch.from_fragments(
-                seat.interface, own, seat.traits.memory_size
-            ).state()
-            for seat, own in fragments.items()
-        }
-        return batches, results
+            for policy in policies:
+                policy.decide(tick)
+            for driver in drivers:
+                driver.step(tick, seating)
+        for driver in drivers:
+            driver.cut()
+        batches = {}
+        for policy in policies:
+            if policy.records:
+                fragments = [f for driver in drivers for f in driver.fragments.pop(policy.name, ())]
+                batches[policy.name] = SequenceBatch.from_fragments(
+                    policy.interface, fragments, policy.traits.memory_size
+                ).state()
+        episodes = []
+        for driver in drivers:
+            episodes += driver.results
+            driver.results = []
+        return Reply(batches, episodes)
+
+    def cut_off(self, longest: int, seating: Seating) -> list[bool]:
+        return [driver.cut_off(longest, seating) for driver in self._drivers]
+
+    def call(self, call: EnvCall, number: int) -> list[object]:
+        return [result for driver in self._drivers for result in driver.call(call, number)]
 
     def state(self) -> list[dict[str, Any]]:
-        return [game.state() for game in self.games]
+        return [driver.state() for driver in self._drivers]
 
-    def restore(self, news: News, states: list[dict[str, Any]]) -> list[str | None]:
+    def restore(
+        self, news: News, states: list[dict[str, Any]], calls: CallHistory
+    ) -> list[str | None]:
         self._hear(news)
-        return [game.restore(states[game.index], self._owns_envs) for game in self.games]
+        return [d.restore(states[d.index], calls, self._owns_envs) for d in self._drivers]
 
     def close(self) -> None:
-        while self.games:
-            if not (game := self.games.pop()).is_borrowed and self._owns_envs:
-                game.env.env.close()
+        while self._drivers:
+            driver = self._drivers.pop()
+            if self._owns_envs and not driver.is_borrowed:
+                driver.env.env.close()

@@ -4,12 +4,12 @@ import contextlib
 import dataclasses
 import logging
 import statistics
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Sequence
 
-from tfagents_lite.collectors.driver import EpisodeResult, Seating
+from tfagents_lite.collectors.driver import Seating
 from tfagents_lite.collectors.lineup import SOLE, PolicyFor, by_name, cast, make_lineup
 from tfagents_lite.collectors.pool import RunnerPool
+from tfagents_lite.collectors.results import EpisodeResult
 from tfagents_lite.environments.base import EnvInfo
 from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.policies.policy import NetworkPolicy
@@ -19,17 +19,31 @@ LONGEST_EPISODE = 110_000
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
-    returns: list[float]  # Per episode, the mean over the evaluated players.
+    """The result of `evaluate`.
+
+    Args:
+        returns: For each episode, the mean return of the evaluated players.
+        lengths: For each episode, the most steps that an evaluated player took.
+        player_returns: Each player's returns, by its id. Opponents are included.
+        outcomes: For each episode against opponents: 1 for a win, 0.5 for a draw, 0 for a loss.
+        infos: For each of `info_keys`, and for `is_success` if it appeared, the last value in each
+            episode that had one. Of several evaluated players, it is their mean.
+    """
+
+    returns: list[float]
     lengths: list[int]
-    player_returns: dict[Any, list[float]]  # Opponents included.
-    outcomes: list[float]  # Against opponents: 1 for a win, 0.5 for a draw, 0 for a loss.
+    player_returns: dict[Hashable, list[float]]
+    outcomes: list[float]
+    infos: dict[str, list[float]] = dataclasses.field(default_factory=dict)
 
     @property
     def mean_return(self) -> float:
+        """The mean of `returns`."""
         return statistics.fmean(self.returns)
 
     @property
     def win_rate(self) -> float | None:
+        """The mean of `outcomes`, or None without opponents."""
         return statistics.fmean(self.outcomes) if self.outcomes else None
 
 
@@ -39,25 +53,36 @@ def outcome(ours: Sequence[EpisodeResult], theirs: Sequence[EpisodeResult]) -> f
 
 
 def evaluate(
-    policy: Any,
-    env: Any,
+    policy: object,
+    env: object,
     *,
     episodes: int,
     seed: int = 0,
     greedy: bool = True,
     policy_for: PolicyFor = None,
-    opponent: Any = None,
+    opponent: object = None,
     seat: int | None = None,
+    info_keys: Iterable[str] = (),
 ) -> Evaluation:
-    """Evaluates a policy, or a dict of them with `policy_for`.
+    """Plays episodes without learning, and returns how they went.
 
-    With `opponent` (a policy, a function or "random"), one policy takes the player numbered
-    `seat`, or each in turn, and the opponent all others. In a dict, frozen policies beside an
-    agent count as opponents, and so do random and scripted ones beside a network.
+    Args:
+        policy: An agent, a policy, a function of the observation or "random"; or a dict of those.
+            In a dict, frozen policies beside an agent count as opponents, and so do random and
+            scripted ones beside a network.
+        env: An id, a function or class that makes an environment, or a ready-made environment.
+        episodes: How many episodes to play.
+        seed: Seeds the environment, and whatever the policies draw.
+        greedy: Whether networks take their best action, or draw one as in training.
+        policy_for: With a dict of policies, a dict or function from a player's id to a policy's
+            name. Without it, each player gets the policy of its own name.
+        opponent: A policy, a function or "random", which takes all seats but one.
+        seat: The number of the player that `policy` is against `opponent`. Unset: each in turn.
+        info_keys: Entries of the environment's `info` to report in the result's `infos`.
     """
     check_count("episodes", episodes)
     given = by_name(policy)
-    runners = RunnerPool(env, seed=seed)
+    runners = RunnerPool(env, seed=seed, info_keys=info_keys)
     with contextlib.closing(runners):
         info = runners.info
         if opponent is None and seat is None:
@@ -74,10 +99,14 @@ def evaluate(
         for name, own in policies.items():
             own.refresh()
             runners.add_policy(name, own, records=False, greedy=greedy)
-        return _summarize(_play(runners, episodes), evaluated, info)
+        played = _play(runners, episodes)
+        runners.warn_of_missing_info_keys()
+        return _summarize(played, evaluated, info, runners.info_keys)
 
 
-def _against(info: EnvInfo, given: dict[str, Any], opponent: Any, seat: int | None) -> Seating:
+def _against(
+    info: EnvInfo, given: dict[str, object], opponent: object, seat: int | None
+) -> Seating:
     players = range(len(info.players))
     if SOLE not in given or opponent is None or len(players) < 2 or info.is_vector:
         raise UserError(
@@ -92,7 +121,7 @@ def _against(info: EnvInfo, given: dict[str, Any], opponent: Any, seat: int | No
 def _play(runners: RunnerPool, count: int) -> list[list[EpisodeResult]]:
     # A vector's environments each play a fixed share, or short episodes would be favoured.
     owed = [len(range(i, count, runners.num_envs)) for i in range(runners.num_envs)]
-    game, episodes = runners.links[0].runner.games[0], []
+    episodes = []
     while any(owed):
         runners.start(1)
         for episode in runners.finish().episodes:
@@ -100,18 +129,20 @@ def _play(runners: RunnerPool, count: int) -> list[list[EpisodeResult]]:
             if owed[row]:
                 owed[row] -= 1
                 episodes.append(episode)
-        if game.episode_steps >= LONGEST_EPISODE * (count if runners.info.is_vector else 1):
+        if runners.cut_off(LONGEST_EPISODE):
             logging.getLogger("tfagents_lite").warning(
                 f"An episode was cut off after {LONGEST_EPISODE:,} steps. Give it a time limit."
             )
-            game.end(runners.seating)
     return episodes
 
 
 def _summarize(
-    episodes: list[list[EpisodeResult]], evaluated: list[str], info: EnvInfo
+    episodes: list[list[EpisodeResult]],
+    evaluated: list[str],
+    info: EnvInfo,
+    info_keys: Sequence[str],
 ) -> Evaluation:
-    summary = Evaluation([], [], {}, [])
+    summary = Evaluation([], [], {}, [], {key: [] for key in info_keys})
     for episode in episodes:
         ours = [result for result in episode if result.policy in evaluated]
         theirs = [result for result in episode if result.policy not in evaluated]
@@ -120,6 +151,9 @@ def _summarize(
             summary.lengths.append(max(result.length for result in ours))
         if ours and theirs:
             summary.outcomes.append(outcome(ours, theirs))
-        for result in sorted(episode):
+        for key in dict.fromkeys(key for result in ours for key in result.infos):
+            figures = [result.infos[key] for result in ours if key in result.infos]
+            summary.infos.setdefault(key, []).append(sum(figures) / len(figures))
+        for result in sorted(episode, key=lambda result: result.player):
             summary.player_returns.setdefault(info.players[result.player], []).append(result.total)
     return summary

@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import dataclasses
-import os
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 from tfagents_lite.environments.base import Environment, Event
 from tfagents_lite.environments.making import EnvRecipe, as_source, is_ready_made, open_environment
 from tfagents_lite.errors import UserError, require
+from tfagents_lite.storage.paths import PathLike, local_path
 from tfagents_lite.training.evaluation import evaluate
 
 MOST_FRAMES = 300
@@ -35,9 +35,11 @@ class _Filming(Environment):
 
     def __init__(self, inner: Environment) -> None:
         super().__init__(inner.env)
-        self.info, self._inner = inner.info, inner
+        self.info = inner.info
+        self._inner = inner
         self.frames: list[np.ndarray] = []
-        self.stride, self._steps = 1, 0
+        self.stride = 1
+        self._steps = 0
 
     def reset(self, seed: int) -> list[Event]:
         events = self._inner.reset(seed)
@@ -58,12 +60,21 @@ class _Filming(Environment):
             raise UserError('A video needs one environment with render_mode="rgb_array".')
         self.frames.append(frame.copy())
         if len(self.frames) > MOST_FRAMES:
-            self.frames, self.stride = self.frames[::2], 2 * self.stride
+            self.frames = self.frames[::2]
+            self.stride *= 2
 
 
-def record_video(policy: Any, env: Any, path: str | os.PathLike[str], **options: Any) -> Video:
-    """Plays one episode, with the options of `evaluate`, into a .gif or .mp4 file."""
-    path, source = Path(path), as_source(env)
+def record_video(policy: object, env: object, path: PathLike, **options: Any) -> Video:
+    """Films one episode. The result has the file's `path`, and shows itself in a notebook.
+
+    Args:
+        policy: What `evaluate` takes: an agent, a policy, a function, "random" or a dict of them.
+        env: An id, or an environment with `render_mode="rgb_array"` or a function that makes one.
+        path: The file to write. Its name ends in .gif or .mp4.
+        **options: Passed on to `evaluate`, such as `seed`, `greedy` or `opponent`.
+    """
+    path = local_path(path, "The video's path")
+    source = as_source(env)
     if path.suffix.lower() not in (".gif", ".mp4"):
         raise UserError(f"A video's name must end in .gif or .mp4, but is {path.name!r}.")
     imageio = require("imageio.v3", extra="video")
@@ -79,5 +90,5 @@ def record_video(policy: Any, env: Any, path: str | os.PathLike[str], **options:
     if path.suffix.lower() == ".mp4":
         timing = {"fps": rate, "macro_block_size": 2}
     path.parent.mkdir(parents=True, exist_ok=True)
-    imageio.imwrite(path.resolve(), filming.frames, **timing)
+    imageio.imwrite(path, filming.frames, **timing)
     return Video(path)
