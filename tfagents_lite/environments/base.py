@@ -1,4 +1,4 @@
-"""The one form that the collector knows. A single player is its simplest case."""
+"""The forms that the collector knows. A single player is the simplest case of several."""
 
 import abc
 from collections.abc import Mapping
@@ -20,27 +20,23 @@ class Event(NamedTuple):
 
 
 class EnvInfo(NamedTuple):
+    """What is known of an environment before it is played."""
+
     name: str
-    players: list[Any]
+    players: list[Any]  # Their ids.
     spaces: list[tuple[Any, Any]]  # Each player's observation space and action space.
     state_space: Any = None
     simultaneous: bool = True
     is_vector: bool = False  # If so, its "players" are independent environments.
 
 
-class Environment(abc.ABC):
-    """An episode is over when no event asks anyone to act."""
+class Adapter:
+    """A user's environment, of any kind."""
 
     info: EnvInfo
 
     def __init__(self, env: Any) -> None:
         self.env = env
-
-    @abc.abstractmethod
-    def reset(self, seed: int) -> list[Event]: ...
-
-    @abc.abstractmethod
-    def step(self, actions: dict[int, Any]) -> list[Event]: ...
 
     def call(self, name: str, *arguments: Any) -> Any:
         """Calls a method of the user's environment, through any wrappers."""
@@ -56,7 +52,17 @@ class Environment(abc.ABC):
         raise UserError(f"{self.info.name} and its wrappers have no method named {name!r}.")
 
 
-def name_of(env: Any) -> str:
+class Environment(Adapter, abc.ABC):
+    """Speaks in events. An episode is over when none of them asks anyone to act."""
+
+    @abc.abstractmethod
+    def reset(self, seed: int) -> list[Event]: ...
+
+    @abc.abstractmethod
+    def step(self, actions: dict[int, Any]) -> list[Event]: ...
+
+
+def name_of(env: object) -> str:
     registered = getattr(getattr(env, "spec", None), "id", None)
     metadata = getattr(env, "metadata", None) or {}
     return registered or metadata.get("name") or type(getattr(env, "unwrapped", env)).__name__

@@ -1,11 +1,11 @@
-"""From what a user passes as `env` to an `Environment`."""
+"""From what a user passes as `env` to an `Adapter`."""
 
 import sys
 from typing import Any
 
 import gymnasium
 
-from tfagents_lite.environments.base import Environment
+from tfagents_lite.environments.base import Adapter
 from tfagents_lite.environments.gymnasium_envs import SingleEnvironment
 from tfagents_lite.environments.layers import check_distinct, warn_of_wrappers
 from tfagents_lite.environments.pettingzoo_envs import ParallelEnvironment, TurnEnvironment
@@ -28,7 +28,7 @@ def is_ready_made(source: Source) -> bool:
     return not isinstance(source, type) and hasattr(source, "step")
 
 
-def open_environment(source: Source) -> Environment:
+def open_environment(source: Source) -> Adapter:
     env = source
     if callable(source) and not is_ready_made(source):
         try:
@@ -37,7 +37,7 @@ def open_environment(source: Source) -> Environment:
             raise
         except Exception as error:
             raise EnvError(f"Making the environment raised {error!r}.") from error
-    if isinstance(env, Environment):
+    if isinstance(env, Adapter):
         return env
     if "pyspiel" in sys.modules and isinstance(env, sys.modules["pyspiel"].Game):
         from tfagents_lite.environments.open_spiel import OpenSpielGame
@@ -49,7 +49,7 @@ def open_environment(source: Source) -> Environment:
     return opened
 
 
-def _adapt(env: Any) -> Environment:
+def _adapt(env: Any) -> Adapter:
     if isinstance(env, gymnasium.vector.VectorEnv):
         return VectorEnvironment(env)
     if isinstance(env, gymnasium.Env):

@@ -82,17 +82,7 @@ class MaskFinder:
         if reader := self._member(action_space):
             self._readers[player] = reader
             return True
-        suspects = [
-            *_look_alike_entries(observation, "observation", choices),
-            *_look_alike_entries(info, "info", choices),
-            *self._look_alike_members(),
-        ]
-        if suspects:
-            warn_once(
-                f"{suspects[0]} of {name} looks like an action mask, but is not used as one. If it "
-                f'is, put it in info["{MASK_KEY}"], as a 0 or 1 for each choice with 1 for legal.'
-            )
-        return bool(suspects)
+        return warn_of_look_alikes(self._env, self._info, observation, info, player=player)
 
     def _member(self, action_space: object) -> Callable[[Hashable], Mask] | None:
         """Returns a function from a player's id to the mask in a method or attribute."""
@@ -121,13 +111,41 @@ class MaskFinder:
         is_by_player = self._has_players and isinstance(mask, Mapping) and player in mask
         return mask[player] if is_by_player else mask
 
-    def _look_alike_members(self) -> Iterator[str]:
-        for layer in layers(self._env):
-            for name in filter(_LOOK_ALIKE.fullmatch, dir(layer)):
-                if callable(getattr(type(layer), name, None)):
-                    yield f"The method {name}"
-                elif "mask" in name.lower():  # A plain `valid_actions` is mostly a fixed list.
-                    yield f"The attribute {name}"
+
+def warn_of_look_alikes(
+    env: object,
+    env_info: EnvInfo,
+    observation: object,
+    info: Mapping[str, Any],
+    *,
+    player: int = 0,
+    rows: int = 1,
+) -> bool:
+    """For an environment without a mask: names what looks like one, and says if anything did."""
+    observation_space, action_space = env_info.spaces[player]
+    size = rows * count_choices(from_space(action_space, "action"))
+    if not size or _holds_mask(observation, observation_space):
+        return False
+    suspects = [
+        *_look_alike_entries(observation, "observation", size),
+        *_look_alike_entries(info, "info", size),
+        *_look_alike_members(env),
+    ]
+    if suspects:
+        warn_once(
+            f"{suspects[0]} of {env_info.name} looks like an action mask, but is not used as one. "
+            f'If it is, put it in info["{MASK_KEY}"]: a 0 or 1 for each choice, with 1 for legal.'
+        )
+    return bool(suspects)
+
+
+def _look_alike_members(env: object) -> Iterator[str]:
+    for layer in layers(env):
+        for name in filter(_LOOK_ALIKE.fullmatch, dir(layer)):
+            if callable(getattr(type(layer), name, None)):
+                yield f"The method {name}"
+            elif "mask" in name.lower():  # A plain `valid_actions` is mostly a fixed list.
+                yield f"The attribute {name}"
 
 
 def _takes(function: Callable[..., Any], arguments: int) -> bool:
@@ -151,17 +169,17 @@ def _holds_mask(observation: Any, space: Any) -> bool:
     return False
 
 
-def _look_alike_entries(nest: Any, name: str, choices: int, depth: int = 0) -> Iterator[str]:
+def _look_alike_entries(nest: Any, name: str, size: int, depth: int = 0) -> Iterator[str]:
     if depth > _DEEPEST or not isinstance(nest, Mapping | tuple):
         return
     entries = nest._asdict() if hasattr(nest, "_asdict") else nest
     for key, value in children(entries):
         inner = label(name, (key,))
-        is_plain_mask = key in ("mask", "masks") and _size(value) == choices
+        is_plain_mask = key in ("mask", "masks") and _size(value) == size
         if is_plain_mask or _LOOK_ALIKE.fullmatch(str(key)):
             yield inner
         else:
-            yield from _look_alike_entries(value, inner, choices, depth + 1)
+            yield from _look_alike_entries(value, inner, size, depth + 1)
 
 
 def _size(value: object) -> int:
