@@ -1,9 +1,12 @@
+import contextlib
 import functools
+import multiprocessing
 import os
 import signal
 import subprocess
 import sys
 import time
+import types
 
 import gymnasium as gym
 import numpy as np
@@ -13,6 +16,8 @@ from gymnasium import spaces
 
 import tfagents_lite as tfl
 from tests.tasks import UNIT, Counter, Sampled, same_weights, spaces_of
+from tfagents_lite.advice import warn_once
+from tfagents_lite.collectors.workers import transport
 
 TIC_TAC_TOE = "pettingzoo:classic/tictactoe-v3"
 
@@ -155,3 +160,44 @@ def test_no_worker_outlives_its_parent(number):
             parent.kill()
     _, alive = psutil.wait_procs(workers, timeout=3)
     assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in alive)
+
+
+@pytest.mark.parametrize("child", ["multiprocessing", "shell"])
+def test_a_death_is_seen_at_once_although_a_child_lives_on(child, tmp_path):
+    def die():
+        if child == "shell":
+            os.system(f"sleep 999 & echo $! > {tmp_path}/child")
+        else:
+            process = multiprocessing.get_context("fork").Process(target=time.sleep, args=[999])
+            process.start()
+            (tmp_path / "child").write_text(str(process.pid))
+        os._exit(7)
+
+    with (
+        pytest.raises(tfl.UserError, match="exited with code 7"),
+        tfl.Collector(failing(die), "random", num_workers=1, max_restarts=0, worker_timeout=9) as c,
+    ):
+        c.collect(5)
+    with contextlib.suppress(psutil.NoSuchProcess):
+        orphan = psutil.Process(int((tmp_path / "child").read_text()))
+        _, alive = psutil.wait_procs([orphan], timeout=0.5)
+        assert not alive or orphan.status() == psutil.STATUS_ZOMBIE
+
+
+def test_workers_see_no_gpu_and_their_prints_and_warnings_arrive(capfd, caplog, monkeypatch):
+    def make():
+        print("devices:", os.environ["CUDA_VISIBLE_DEVICES"], end=";")
+        return gym.wrappers.NormalizeObservation(gym.make("CartPole-v1"))
+
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    warn_once.cache_clear()
+    tfl.Collector(make, "random", num_envs=2, num_workers=2).close()
+    assert capfd.readouterr().out.count("-1") == 2
+    assert caplog.text.count("normalize_observations") == 1
+
+
+def test_windows_is_refused_clearly(monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(tfl.UserError, match="On Windows, use WSL"):
+        patch.setattr(transport, "sys", types.SimpleNamespace(platform="win32"))
+        tfl.Collector(Counter, "random", num_workers=1)

@@ -12,7 +12,7 @@ import tfagents_lite as tfl
 from tests.tasks import UNIT, draw_mask, flat_mask
 from tfagents_lite.networks.inputs import Reader
 from tfagents_lite.specs.actions import ActionLayout
-from tfagents_lite.specs.interface import Interface, stack
+from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.layout import describe
 from tfagents_lite.specs.masks import illegal_choices
 from tfagents_lite.specs.spaces import from_description, from_space
@@ -45,8 +45,8 @@ nests = nested(nested(nested(fixed_leaves)))
 
 def encoded(space, value):
     interface = Interface(space, spaces.Discrete(2))
-    frame = interface.frame(value, None, interface.initial_state())
-    columns = [tf.constant(stack([a], c.variable)) for a, c in zip(frame, interface.columns)]
+    frames = interface.stack([interface.frame(value, None, np.zeros(0, np.float32))])
+    columns = [tf.constant(array) for array in frames.columns()]
     return tf.nest.map_structure(lambda x: x.numpy()[0], Reader(interface, False)(columns)[0])
 
 

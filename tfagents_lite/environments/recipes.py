@@ -113,7 +113,9 @@ class EnvRecipe:
         function = getattr(import_place(place, self._folder), name, None)
         spec = _registered(name)
         if not callable(function):
-            if spec is None and name.isidentifier():
+            is_built_in = spec and str(spec.entry_point).startswith("gymnasium.")
+            is_namesake = is_built_in and not place.startswith("gymnasium")
+            if name.isidentifier() and (spec is None or is_namesake):
                 raise UserError(
                     f"{place} has no function named {name!r}, and registers no such id."
                 )

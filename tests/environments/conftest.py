@@ -1,0 +1,8 @@
+import pytest
+
+from tfagents_lite.advice import warn_once
+
+
+@pytest.fixture(autouse=True)
+def warnings_are_given_again():
+    warn_once.cache_clear()
