@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PEERS := --peer_python=.venv-peers/bin/python
 
-.PHONY: train test lint conformance speed scores benchmarks
+.PHONY: train test test-oldest lint conformance speed scores benchmarks
 
 train: $(VENV)/.core
 	$(BIN)/tfagents-train --agent=ppo --env=CartPole-v1 --steps=100000 --root_dir=runs/cartpole
@@ -12,6 +12,10 @@ train: $(VENV)/.core
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -n 2 --dist worksteal
+
+# A short set, on the oldest libraries that setup.py allows.
+test-oldest: .venv-oldest/.ready
+	.venv-oldest/bin/python -m pytest -n 2 --dist worksteal $$(grep -v '^#' .ci/oldest-tests.txt)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -43,6 +47,12 @@ $(VENV)/.core: setup.py | $(BIN)/python
 
 $(VENV)/.dev: setup.py | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+.venv-oldest/.ready: setup.py .ci/oldest-versions.txt
+	$(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/python -m pip install --quiet --constraint .ci/oldest-versions.txt \
+		--editable ".[test,tutorials,video]"
 	touch $@
 
 .venv-peers/.ready:

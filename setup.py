@@ -8,10 +8,12 @@ from setuptools import find_packages, setup
 HERE = Path(__file__).parent
 VERSION = re.findall(r'__version__ = "(.+)"', (HERE / "tfagents_lite/__init__.py").read_text())[0]
 
+# Every range admits the version that Colab has, so that installing there replaces nothing.
 EXTRAS = {
     "plot": ["matplotlib>=3.9"],
     "video": ["imageio[ffmpeg]>=2.35", "gymnasium[classic-control]"],
-    "multiagent": ["pettingzoo>=1.28", "mpe2>=1.2", "open_spiel>=2.0", "shimmy>=2.1", "pygame-ce"],
+    "tune": ["optuna>=4.5"],
+    "multiagent": ["pettingzoo>=1.28", "mpe2>=1.2", "open_spiel>=2.0", "pygame-ce"],
     "atari": ["ale-py>=0.12", "opencv-python-headless"],
     "box2d": ["gymnasium[box2d]"],
     "mujoco": ["gymnasium[mujoco]"],
@@ -19,11 +21,24 @@ EXTRAS = {
     # Keeping a local Ray on loopback relies on some of its private names.
     "ray": ["ray>=2.61,<2.62"],
 }
+# All that the notebooks need but a pygame. `video` and `multiagent` bring pygame-ce, which would
+# overwrite the files of Colab's pygame.
+EXTRAS["tutorials"] = [
+    *EXTRAS["plot"],
+    *EXTRAS["tune"],
+    "imageio[ffmpeg]>=2.35",
+    "open_spiel>=2.0",
+    "pandas>=2.2",
+    "pettingzoo>=1.28",
+]
 EXTRAS["all"] = sorted({name for names in EXTRAS.values() for name in names})
+EXTRAS["test"] = ["pytest>=8", "pytest-xdist", "hypothesis"]
 EXTRAS["dev"] = [
     *EXTRAS["all"],
-    *("pytest>=8", "pytest-xdist", "hypothesis", "ruff", "mypy", "build"),
+    *EXTRAS["test"],
+    *("ruff", "mypy", "build"),
     *("nbclient", "nbformat", "ipykernel"),
+    "shimmy>=2.1",
 ]
 
 setup(
@@ -37,16 +52,18 @@ setup(
     package_data={"tfagents_lite": ["py.typed"]},
     python_requires=">=3.11",
     install_requires=[
-        "tensorflow>=2.22,<2.23",
-        "tf-keras>=2.22,<2.23",
+        "tensorflow>=2.19,<2.23",
+        "tf-keras>=2.19,<2.23",
+        "keras>=3.13",
         "ai-edge-litert>=2.4",
-        "gymnasium>=1.4",
-        "numpy>=2",
-        "absl-py>=2",
+        "gymnasium>=1.3",
+        "numpy>=2.1",
+        "scipy>=1.15",
+        "absl-py>=1.4",
         "cloudpickle>=3",
         "filelock>=3.16",
-        "psutil>=6",
-        "tensorboard>=2.20",
+        "psutil>=5.9.5",
+        "tensorboard>=2.19",
         "tqdm>=4.66",
     ],
     extras_require=EXTRAS,
