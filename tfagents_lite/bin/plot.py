@@ -3,13 +3,15 @@
     tfagents-plot runs/a runs/b --output=curves.png [--metric=eval/return]
 
 Each argument is a run's root_dir, or a folder with runs below it. Runs that differ only in their
-seed are drawn as their mean, with a band from the lowest to the highest.
+seed are drawn as their mean, with a band.
 """
+
+from typing import get_args
 
 from absl import flags as absl_flags
 
 from tfagents_lite.bin import cli
-from tfagents_lite.training.plot import DEFAULT_METRIC, DEFAULT_SMOOTH, plot
+from tfagents_lite.training.plot import DEFAULT_METRIC, DEFAULT_SMOOTH, Band, plot
 
 flags = absl_flags.FlagValues()
 absl_flags.DEFINE_string(
@@ -24,10 +26,17 @@ absl_flags.DEFINE_float(
     "The width of a moving average, as a share of each run's steps. 0 turns it off.",
     flag_values=flags,
 )
+absl_flags.DEFINE_enum(
+    "band",
+    "range",
+    get_args(Band),
+    "From the lowest to the highest seed, or a 95% confidence interval of their mean.",
+    flag_values=flags,
+)
 
 
 def _plot(arguments: list[str]) -> None:
-    plot(arguments, flags.output, metric=flags.metric, smooth=flags.smooth)
+    plot(arguments, flags.output, metric=flags.metric, smooth=flags.smooth, band=flags.band)
     print(flags.output)
 
 

@@ -1,58 +1,45 @@
 """Learning curves, drawn from the files that runs leave behind."""
 
-import dataclasses
 import functools
 import io
-import json
-import math
-import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 
 from tfagents_lite.errors import UserError, require
+from tfagents_lite.storage.paths import PathLike, local_path
+from tfagents_lite.training.experiments import Folders, find_experiments, read_curve
+from tfagents_lite.training.intervals import bootstrap
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
 
-Folder = str | os.PathLike[str]
-Folders = Folder | Iterable[Folder]
+Band = Literal["range", "confidence"]
 
 DEFAULT_METRIC = "episode/return"
 DEFAULT_SMOOTH = 0.05
 
-_METRICS_FILE = "metrics.jsonl"
-_RUN_FILE = "run.json"
-_MOST_SETTINGS_IN_LABEL = 3
-_LONGEST_SETTINGS_IN_LABEL = 60
 _COLOURS = 10
 _LINE_STYLES = ("-", "--", ":", "-.")
-
-
-@dataclasses.dataclass
-class _Experiment:
-    """Runs that differ only in their seed."""
-
-    label: str
-    settings: dict[str, Any] | None
-    runs: list[Path]
+_MOST_BAND_POINTS = 200  # Each costs a bootstrap.
 
 
 def plot(
     runs: Folders | Mapping[str, Folders],
-    output: Folder | None = None,
+    output: PathLike | None = None,
     *,
     metric: str = DEFAULT_METRIC,
     smooth: float = DEFAULT_SMOOTH,
+    band: Band = "range",
 ) -> "Figure":
     """Draws a metric against environment steps, one curve for each experiment.
 
     Runs with equal settings are seeds of one experiment. Its curve is the mean of the seeds that
-    reached each step, and its band spans the lowest to the highest of them.
+    reached each step.
 
     Args:
         runs: A run's folder, a folder with runs below it, or several of either. A dict from
@@ -60,23 +47,23 @@ def plot(
         output: A file to save the picture to, in the format of its suffix.
         metric: A name in the runs' `metrics.jsonl`.
         smooth: The width of a moving average, as a share of each run's steps. 0 turns it off.
+        band: "range" spans the lowest to the highest seed. "confidence" is a 95% bootstrap
+            interval of their mean, at each step by itself.
     """
     if not 0 <= smooth <= 1:
         raise UserError(f"smooth is a share of a run's steps, from 0 to 1, but is {smooth}.")
-    if isinstance(runs, Mapping):
-        experiments = [_Experiment(str(label), None, _find_runs(runs[label])) for label in runs]
-    else:
-        experiments = _group_seeds(_find_runs(runs))
-    if not experiments:
-        raise UserError("There is nothing to plot. Name at least one run's folder.")
+    if band not in get_args(Band):
+        raise UserError(f"band is one of {', '.join(get_args(Band))}, but is {band!r}.")
+    experiments = find_experiments(runs)
 
     # Without pyplot there is no window, no backend to choose and no figure left open.
     figure = require("matplotlib.figure", extra="plot").Figure((7, 4.5), layout="constrained")
     axes = figure.add_subplot()
-    lines, labels = [], []
+    lines = []
+    labels = []
     for index, experiment in enumerate(experiments):
-        curves = [_smoothed(*_read_curve(run, metric), smooth) for run in experiment.runs]
-        lines.append(_draw(axes, curves, index))
+        curves = [_smoothed(*read_curve(run, metric), smooth) for run in experiment.runs]
+        lines.append(_draw(axes, curves, index, band))
         labels.append(experiment.label + (f" ({len(curves)} runs)" if len(curves) > 1 else ""))
 
     axes.set_xlabel("environment steps")
@@ -92,124 +79,8 @@ def plot(
     # A notebook shows a plain Figure only once pyplot has been used.
     figure._repr_png_ = functools.partial(_to_png, figure)
     if output is not None:
-        _save(figure, Path(output).expanduser())
+        _save(figure, local_path(output, "output"))
     return figure
-
-
-def _find_runs(folders: Folders) -> list[Path]:
-    """Returns each run in or below the folders, once."""
-    runs: dict[Path, Path] = {}
-    for name in [folders] if isinstance(folders, str | os.PathLike) else folders:
-        folder = Path(name).expanduser()
-        if not folder.is_dir():
-            raise UserError(f"{folder} is not a folder. Give the root_dir of a run.")
-        if (folder / _METRICS_FILE).is_file():
-            found = [folder]
-        else:
-            found = sorted(path.parent for path in folder.rglob(_METRICS_FILE))
-        if not found:
-            contents = ", ".join(sorted(path.name for path in folder.iterdir())[:10]) or "nothing"
-            raise UserError(f"There is no {_METRICS_FILE} in or below {folder}. It has {contents}.")
-        for run in found:
-            runs.setdefault(run.resolve(), run)
-    if not runs:
-        raise UserError("There is nothing to plot. Name at least one run's folder.")
-    return list(runs.values())
-
-
-def _group_seeds(runs: list[Path]) -> list[_Experiment]:
-    """Joins runs with equal settings, under labels that differ."""
-    experiments: list[_Experiment] = []
-    for run in runs:
-        label, settings = _read_description(run)
-        same = [other for other in experiments if other.settings == settings]
-        if same and settings is not None:
-            same[0].runs.append(run)
-        else:
-            experiments.append(_Experiment(label, settings, [run]))
-
-    for label in {experiment.label for experiment in experiments}:
-        namesakes = [experiment for experiment in experiments if experiment.label == label]
-        if len(namesakes) > 1:
-            for experiment, difference in zip(namesakes, _differences(namesakes)):
-                experiment.label = f"{label}, {difference}"
-    return experiments
-
-
-def _differences(experiments: list[_Experiment]) -> list[str]:
-    """Tells experiments apart by their settings if that is short, or else by their folders."""
-    settings = [_flatten(experiment.settings or {}) for experiment in experiments]
-    varying = [
-        key
-        for key in sorted(set().union(*settings))
-        if any(other.get(key) != settings[0].get(key) for other in settings)
-    ]
-    texts = [", ".join(f"{key[-1]}={each.get(key)}" for key in varying) for each in settings]
-    if (
-        len(set(texts)) == len(texts)
-        and len(varying) <= _MOST_SETTINGS_IN_LABEL
-        and max(map(len, texts)) <= _LONGEST_SETTINGS_IN_LABEL
-    ):
-        return texts
-    folders = [experiment.runs[0].resolve() for experiment in experiments]
-    shared = os.path.commonpath([folder.parent for folder in folders])
-    return [str(folder.relative_to(shared)) for folder in folders]
-
-
-def _flatten(settings: dict[str, Any]) -> dict[tuple[str, ...], Any]:
-    flat: dict[tuple[str, ...], Any] = {}
-    for name, value in settings.items():
-        if isinstance(value, dict):
-            flat.update({(name, *path): leaf for path, leaf in _flatten(value).items()})
-        else:
-            flat[name,] = value
-    return flat
-
-
-def _read_description(run: Path) -> tuple[str, dict[str, Any] | None]:
-    """Returns a run's label and settings. Metrics copied without them go by their folder."""
-    path = run / _RUN_FILE
-    if not path.exists():
-        return run.resolve().name, None
-    try:
-        description = json.loads(_read(path))
-        return str(description["label"]), dict(description["settings"])
-    except (ValueError, KeyError, TypeError) as error:
-        raise UserError(f'{path} should be JSON with "label" and "settings": {error}') from error
-
-
-def _read_curve(run: Path, metric: str) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the steps at which a metric has a finite value, in order, and those values."""
-    path = run / _METRICS_FILE
-    lines = _read(path).rstrip().splitlines()
-    names: set[str] = set()
-    points: dict[float, float] = {}
-    for number, line in enumerate(lines, start=1):
-        try:
-            record = json.loads(line)
-            step = float(record["step"])
-        except (ValueError, KeyError, TypeError) as error:
-            if number == len(lines) or not line.strip():
-                continue  # A run may be writing its last line, or was killed doing so.
-            raise UserError(f'Line {number} of {path} is not JSON with a "step".') from error
-        for name, value in record.items():
-            if name != "step" and isinstance(value, int | float) and math.isfinite(value):
-                names.add(name)
-                if name == metric:
-                    points[step] = value
-    if not names:
-        raise UserError(f"{path} holds no metrics yet.")
-    if not points:
-        raise UserError(f'{run} has no metric "{metric}". It has {", ".join(sorted(names))}.')
-    steps, values = np.array(sorted(points.items())).T
-    return steps, values
-
-
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def _smoothed(steps: np.ndarray, values: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
@@ -221,14 +92,13 @@ def _smoothed(steps: np.ndarray, values: np.ndarray, share: float) -> tuple[np.n
     return steps, np.array([values[start:end].mean() for start, end in zip(starts, ends)])
 
 
-def _draw(axes: "Axes", curves: list[tuple[np.ndarray, np.ndarray]], index: int) -> "Line2D":
-    """Draws the mean and the range of curves, none of which is extended past its own ends."""
+def _draw(axes: "Axes", curves: list[tuple[np.ndarray, np.ndarray]], index: int, band: Band) -> "Line2D":
+    """Draws the mean and the band of curves, none of which is extended past its own ends."""
     steps = np.unique(np.concatenate([own_steps for own_steps, _ in curves]))
     values = np.array([np.interp(steps, *curve, left=np.nan, right=np.nan) for curve in curves])
     colour = f"C{index % _COLOURS}"
     if len(curves) > 1:
-        lowest, highest = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
-        axes.fill_between(steps, lowest, highest, color=colour, alpha=0.2, linewidth=0)
+        axes.fill_between(*_band(steps, values, band), color=colour, alpha=0.2, linewidth=0)
     return axes.plot(
         steps,
         np.nanmean(values, axis=0),
@@ -236,6 +106,16 @@ def _draw(axes: "Axes", curves: list[tuple[np.ndarray, np.ndarray]], index: int)
         linestyle=_LINE_STYLES[index // _COLOURS % len(_LINE_STYLES)],
         marker="o" if len(steps) == 1 else "",
     )[0]
+
+
+def _band(steps: np.ndarray, values: np.ndarray, band: Band) -> tuple[np.ndarray, ...]:
+    """Returns steps, and the lower and upper edges there. `values` is [run, step], with NaN."""
+    if band == "range":
+        return steps, np.nanmin(values, axis=0), np.nanmax(values, axis=0)
+    shown = np.unique(np.linspace(0, len(steps) - 1, _MOST_BAND_POINTS).round().astype(int))
+    estimates = [bootstrap(np.mean, column[~np.isnan(column)]) for column in values.T[shown]]
+    _, low, high = np.transpose(estimates)
+    return steps[shown], low, high
 
 
 def _save(figure: "Figure", path: Path) -> None:
