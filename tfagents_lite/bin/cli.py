@@ -4,36 +4,12 @@ import logging
 import sys
 import textwrap
 import traceback
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 
 from absl import flags as absl_flags
 
+from tfagents_lite.bin import flagfiles
 from tfagents_lite.errors import UserError
-
-DEEPEST_FLAGFILE = 16
-
-
-def _expanded(arguments: list[str], depth: int = 0) -> Iterator[str]:
-    """Reads flagfiles. absl's own reader takes a byte-order mark for part of the first flag."""
-    remaining = iter(arguments)
-    for argument in remaining:
-        name, equals, value = argument.partition("=")
-        if name not in ("--flagfile", "-flagfile"):
-            yield argument
-            continue
-        path = Path(value if equals else next(remaining, ""))
-        if depth > DEEPEST_FLAGFILE:
-            raise UserError(f"The flagfile {path} includes itself.")
-        try:
-            lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines()]
-        except UnicodeDecodeError:
-            raise UserError(f"The flagfile {path} is not UTF-8 text. Save it as UTF-8.") from None
-        kept = [line for line in lines if line and not line.startswith(("#", "//"))]
-        for line in kept:
-            if not line.startswith("-") or len(line.partition("=")[0].split()) > 1:
-                raise UserError(f"{path} needs one --flag=value a line, but holds {line!r}.")
-        yield from _expanded(kept, depth + 1)
 
 
 def _help(text: str, flags: absl_flags.FlagValues) -> str:
@@ -64,7 +40,7 @@ def run(
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
-        arguments = list(_expanded(sys.argv[1:]))
+        arguments = list(flagfiles.expand(sys.argv[1:], flags))
         if add_flags:
             add_flags(flags, arguments)
         if {"--help", "-h"} & set(sys.argv):
