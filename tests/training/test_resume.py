@@ -28,10 +28,10 @@ class Crash(Exception):
     pass
 
 
-def crash_at(step):
+def crash_at(step, error=Crash):
     def callback(run):
         if run.steps >= step:
-            raise Crash
+            raise error
 
     return callback
 
@@ -117,8 +117,11 @@ def test_a_resumed_run_equals_an_unbroken_one(case, tmp_path):
         return train(steps=300, num_envs=2, root_dir=tmp_path / root, **every, **options)
 
     unbroken = run("unbroken")
-    with pytest.raises(Crash):
-        run("broken", crash_at(170))
+    with pytest.raises(KeyboardInterrupt):  # As a kill does, it falls back to a checkpoint.
+        run("broken", crash_at(170, KeyboardInterrupt))
+    if case == "sac_with_memory_workers_and_overlap":
+        with pytest.raises(Crash):  # A callback's error writes one, with a collection under way.
+            run("broken", crash_at(230))
     resumed = run("broken")
     assert resumed.exact
     assert all(same_weights(agent, resumed.agents[n]) for n, agent in unbroken.agents.items())

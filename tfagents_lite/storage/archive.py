@@ -2,7 +2,7 @@
 
 import json
 import math
-import os
+import time
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -12,9 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfagents_lite.errors import UserError
+from tfagents_lite.storage import files
+from tfagents_lite.storage.paths import PathLike, local_path
 
 FORMAT = 1
 AGENT_FILE = "agent.zip"
+
+_READ_ERRORS = (
+    *(OSError, EOFError, zipfile.BadZipFile, zlib.error),
+    *(KeyError, ValueError, TypeError, RuntimeError),
+)
 
 
 class DamagedError(UserError):
@@ -29,7 +36,7 @@ class Chunk(NamedTuple):
 
 
 def write(
-    path: str | os.PathLike[str],
+    path: PathLike,
     tree: Any,
     store_chunk: Callable[[str, Chunk], str] | None = None,
 ) -> None:
@@ -52,29 +59,55 @@ def write(
             return [plain(item, f"{place}/{i}") for i, item in enumerate(value)]
         return value.item() if isinstance(value, np.generic) else value
 
-    text = json.dumps({"format": FORMAT, "content": plain(tree, "")})
-    path = Path(path)
-    partial = path.with_name(path.name + ".tmp")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with open(partial, "wb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                archive.writestr("tree.json", text)
-                with archive.open("arrays.bin", "w", force_zip64=True) as member:
-                    for array in arrays:
-                        member.write(array.tobytes())
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        if partial.is_file():
-            partial.unlink()
+    text = json.dumps({"format": FORMAT, "written": time.time(), "content": plain(tree, "")})
+    path = local_path(path)
+    if is_foreign(path):
+        raise UserError(f"{path} was not written by tfagents_lite. Move it, or use another folder.")
+    with files.replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("tree.json", text)
+        with archive.open("arrays.bin", "w", force_zip64=True) as member:
+            for array in arrays:
+                member.write(array.tobytes())
+
+
+def check_storable(value: object, where: str) -> None:
+    """Refuses a user's value that would not come back as it is, but for tuples as lists."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if not isinstance(key, str):
+                raise UserError(f"{where} has the key {key!r}, but a checkpoint needs text keys.")
+            check_storable(item, f"{where}[{key!r}]")
+    elif isinstance(value, list | tuple):
+        for position, item in enumerate(value):
+            check_storable(item, f"{where}[{position}]")
+    elif isinstance(value, np.ndarray | np.generic):
+        if value.dtype.kind not in "biufU":
+            raise UserError(f"{where} has the dtype {value.dtype}, which no checkpoint can hold.")
+    elif not isinstance(value, int | float | str | None):
         raise UserError(
-            f"Cannot write {path}: {error.strerror}. Earlier files are intact."
-        ) from error
+            f"{where} is a {type(value).__name__}, but a checkpoint holds only numbers, text, "
+            "arrays, and lists and dicts of them."
+        )
 
 
-def read(path: str | os.PathLike[str], open_chunk: Callable[[str, str], Any] | None = None) -> Any:
+def is_foreign(path: Path) -> bool:
+    """Whether this is a whole zip file of another program's. A damaged one may be ours."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return not {"tree.json", "arrays.bin"} & set(archive.namelist())
+    except _READ_ERRORS:
+        return False
+
+
+def age_rank(path: Path) -> tuple[float, tuple[int, ...]]:
+    """Sorts whole archives from oldest to newest. Unlike a file's own time, it survives a copy."""
+    with zipfile.ZipFile(path) as archive:
+        # Without "written" it is from an older release, and has only the zip's two-second clock.
+        written = json.loads(archive.read("tree.json")).get("written", 0.0)
+        return written, archive.getinfo("tree.json").date_time
+
+
+def read(path: PathLike, open_chunk: Callable[[str, str], Any] | None = None) -> Any:
     """Tuples come back as lists. `open_chunk(key, file)` stands in for each chunk."""
 
     def revive(value: dict[str, Any]) -> Any:
@@ -92,10 +125,7 @@ def read(path: str | os.PathLike[str], open_chunk: Callable[[str, str], Any] | N
             if version <= FORMAT:
                 data = archive.read("arrays.bin")
                 return json.loads(text, object_hook=revive)["content"]
-    except (
-        *(OSError, EOFError, zipfile.BadZipFile, zlib.error),
-        *(KeyError, ValueError, TypeError, RuntimeError),
-    ) as error:
+    except _READ_ERRORS as error:
         raise DamagedError(f"{path} is damaged: {error}") from error
     raise UserError(
         f"{path} has format {version}, but this release reads up to {FORMAT}. Upgrade it."

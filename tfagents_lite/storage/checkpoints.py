@@ -21,6 +21,7 @@ class Checkpoints:
         self._files: dict[str, str] = {}  # The newest checkpoint's chunks: key -> file.
         self._uses: dict[Path, set[str]] = {}
         self._damaged: list[Path] = []
+        self.opened: Path | None = None  # The checkpoint that `latest` returned.
 
     def paths(self) -> list[Path]:
         """Oldest first."""
@@ -32,7 +33,8 @@ class Checkpoints:
         Checkpoints share chunks, so one damaged chunk can spoil all. The newest is then returned
         with "replay_is_whole" false, rather than lose the run.
         """
-        log, errors = logging.getLogger("tfagents_lite"), {}
+        log = logging.getLogger("tfagents_lite")
+        errors: dict[Path, DamagedError] = {}
         without_replay = None
         for path in reversed(self.paths()):
             try:
@@ -45,12 +47,15 @@ class Checkpoints:
                 continue
             for skipped in errors.values():
                 log.warning(f"{skipped}. Using {path.name} instead.")
-            self._files, self._damaged = files, list(errors)
+            self._files = files
+            self._damaged = list(errors)
+            self.opened = path
             return tree | {"replay_is_whole": True}
         if without_replay:
             path, tree = without_replay
             log.warning(f"{errors[path]}. The resume is not exact: the replay starts empty.")
             self._damaged = list(errors)
+            self.opened = path
             return tree | {"replay_is_whole": False}
         if errors:
             raise DamagedError(f"No checkpoint in {self._folder} is whole. {errors.popitem()[1]}.")
@@ -86,16 +91,18 @@ class Checkpoints:
         while self._damaged:  # Set aside, so that they do not push whole ones out.
             if (damaged := self._damaged.pop()) != path:
                 damaged.replace(damaged.with_suffix(".damaged"))
-        self._files, self._uses[path] = files, set(files.values())
+        self._files = files
+        self._uses[path] = set(files.values())
         self._prune(keep)
 
     def _prune(self, keep: int) -> None:
-        for path in [*self.paths()[:-keep], *self._folder.glob("*.tmp")]:
+        half_written = [p for p in self._folder.glob("*.tmp") if _CHECKPOINT.fullmatch(p.stem)]
+        for path in [*self.paths()[:-keep], *half_written]:
             path.unlink()
         self._uses = {path: self._used_by(path) for path in self.paths()}
         used = set().union(*self._uses.values())
         for path in self._chunks.glob("*.zip*"):
-            if path.name not in used:
+            if path.name not in used and _CHUNK.fullmatch(path.name.removesuffix(".tmp")):
                 path.unlink()
 
     def _used_by(self, path: Path) -> set[str]:

@@ -2,11 +2,11 @@
 
 import contextlib
 import dataclasses
-import os
+import logging
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import tqdm
 
@@ -14,11 +14,19 @@ from tfagents_lite.agents.agent import Agent
 from tfagents_lite.collectors.lineup import PolicyFor, by_name
 from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.environments.making import EnvRecipe, as_source
-from tfagents_lite.errors import UserError
+from tfagents_lite.errors import DivergedError, UserError
+from tfagents_lite.storage import files
+from tfagents_lite.storage.paths import PathLike, local_path
+from tfagents_lite.training import run_evaluation
 from tfagents_lite.training.roster import Roster
 from tfagents_lite.training.run import Run
 from tfagents_lite.training.run_folder import RunFolder
-from tfagents_lite.training.settings import RunSettings, SelfPlay
+from tfagents_lite.training.settings import DEFAULT_BEST_METRIC, RunSettings, SelfPlay, run_settings
+from tfagents_lite.training.summary import summarize
+
+Callback = Callable[[Run], Any]
+
+_log = logging.getLogger("tfagents_lite")
 
 
 def train(
@@ -28,35 +36,56 @@ def train(
     steps: int,
     num_envs: int = 1,
     num_workers: int = 0,
-    root_dir: str | os.PathLike[str] | None = None,
+    root_dir: PathLike | None = None,
     seed: int | None = None,
     policy_for: PolicyFor = None,
     self_play: SelfPlay | None = None,
-    callbacks: Iterable[Callable[[Run], Any]] = (),
+    callbacks: Iterable[Callback] = (),
     eval_env: Any = None,
     **options: Any,
 ) -> Run:
-    """Trains an agent, or a dict of agents and policies, for `steps` environment steps.
+    """Trains an agent, or a dict of agents and policies, and returns the `Run`.
 
-    A `root_dir` that holds a run resumes it. Each callback is called with the `Run` after every
-    collection and its updates. `options` are the other run settings of docs/reference.md.
+    Args:
+        agent: An agent, or a dict from names to agents, policies, "random" and functions.
+        env: An id, a function or class that makes an environment, or one environment.
+        steps: Environment steps, rounded up to a whole collection. With `root_dir` they are the
+            run's total; without it, each call trains this many more.
+        num_envs: Environments that are stepped together.
+        num_workers: Processes that share the environments. With 0 they run in this one.
+        root_dir: Where metrics and checkpoints go. If it holds a run, that resumes.
+        seed: Seeds the environments and exploration. Unset: the agent's.
+        policy_for: A function or dict from each player to the name of its policy.
+        self_play: Makes the agent play against a pool of its snapshots.
+        callbacks: Functions that get the `Run` after every collection, its updates and any
+            evaluation.
+        eval_env: The environment for `eval_every`. Unset: `env`.
+        **options: The other run settings of docs/reference.md, such as `eval_every`, `info_keys`
+            and `best_metric`.
     """
-    known = [field.name for field in dataclasses.fields(RunSettings)]
-    if unknown := options.keys() - known:
-        raise UserError(f"train has no option {min(unknown)!r}. Its options are {known}.")
-    settings = RunSettings(
+    root = None if root_dir is None else local_path(root_dir, "root_dir")
+    settings = run_settings(
         steps=steps, num_envs=num_envs, num_workers=num_workers, seed=seed, **options
     )
-    given, source = by_name(agent), as_source(env)
+    given = by_name(agent)
+    source = as_source(env)
+    eval_source = source if eval_env is None else as_source(eval_env)
+    callbacks = _checked_callbacks(callbacks)
     learners = [item for item in given.values() if isinstance(item, Agent)]
     if not learners:
         raise UserError("train needs at least one agent. A policy alone is frozen.")
     if self_play is not None and not isinstance(self_play, SelfPlay):
         raise UserError(f"self_play takes a SelfPlay(...), not {self_play!r}.")
+    if settings.eval_every is None:
+        if settings.best_metric != DEFAULT_BEST_METRIC or settings.lower_is_better:
+            raise UserError("best_metric and lower_is_better need eval_every.")
+        if eval_env is not None:
+            _log.warning("eval_env is never used, since eval_every is not set.")
     with contextlib.ExitStack() as stack:
-        folder = None if root_dir is None else RunFolder(root_dir)
-        if folder:
-            stack.callback(folder.close)
+        folder = None
+        if root:
+            stack.enter_context(files.holding(root, settings.lock))
+            folder = RunFolder(root)
         stored = folder.checkpoints.latest(with_replay=True) if folder else None
         seed = learners[0].seed if settings.seed is None else settings.seed
         # An agent that trains again must not meet the same episodes again.
@@ -67,6 +96,8 @@ def train(
         runners = RunnerPool(source, settings.num_envs, stream_seed, settings.num_workers, *workers)
         stack.callback(runners.close)
         roster = Roster(given, policy_for, self_play, runners)
+        if settings.eval_every and eval_source is not source:
+            run_evaluation.check_fits(eval_source, roster, runners.info)
         identity = {
             "policy_for": roster.lineup,
             "seed": seed,
@@ -77,24 +108,35 @@ def train(
             "overlap": settings.overlap,
             "self_play": self_play and dataclasses.asdict(self_play),
         }
-        run = Run(settings, identity, runners, roster, folder)
-        run.begin(stored)
+        run = Run(settings, identity, runners, roster, folder, eval_source)
+        run.begin(summarize(identity, roster.agents, source, callbacks), stored)
         caught = stack.enter_context(_signals_stop(run))
-        _loop(run, settings, list(callbacks), source if eval_env is None else eval_env, caught)
+        try:
+            _loop(run, settings, callbacks, caught)
+        except Exception as error:
+            if not isinstance(error, DivergedError):
+                run.rescue()
+            raise
     if caught:
         raise KeyboardInterrupt if caught[0] == signal.SIGINT else SystemExit(128 + caught[0])
     return run
 
 
-def _loop(
-    run: Run, settings: RunSettings, callbacks: list[Any], eval_env: Any, caught: list[int]
-) -> None:
+def _checked_callbacks(callbacks: Iterable[Callback]) -> list[Callback]:
+    listed = list(callbacks) if isinstance(callbacks, Iterable) else None
+    if listed is None or not all(map(callable, listed)):
+        raise UserError(f"callbacks takes a list of functions, but is {callbacks!r:.80}.")
+    return listed
+
+
+def _loop(run: Run, settings: RunSettings, callbacks: list[Callback], caught: list[int]) -> None:
     def is_due(every: int | None) -> bool:
         return every is not None and run.steps // every > before // every
 
     bar = tqdm.tqdm(
         total=settings.steps,
         initial=run.steps,
+        desc=run.device.name.partition(" ")[2],
         unit="step",
         mininterval=1,
         disable=not settings.progress,
@@ -103,23 +145,41 @@ def _loop(
         while run.steps < settings.steps:
             before = run.steps
             run.advance()
-            evaluates = is_due(settings.eval_every)
-            if evaluates:
-                run.evaluate(eval_env)
-            for callback in callbacks:
-                callback(run)
+            hooks = [Run.evaluate, *callbacks] if is_due(settings.eval_every) else callbacks
+            error = _call_all(hooks, run)
             stopped = run.stopped  # A signal may change it at any moment.
             # An interrupted run writes no row that an unbroken one would lack.
             is_last = run.steps >= settings.steps or (stopped and not caught)
-            if evaluates or is_last or is_due(settings.log_every):
+            if run.evaluation or is_last or is_due(settings.log_every):
                 run.write_row()
                 if "episode/return" in run.history[-1]:
                     bar.set_postfix({"return": run.history[-1]["episode/return"]}, refresh=False)
             bar.update(min(run.steps, settings.steps) - before)
+            if error:
+                _checkpoint_and_raise(run, error)
             if is_last or stopped or is_due(settings.checkpoint_every):
                 run.checkpoint()
             if stopped:
                 return
+
+
+def _call_all(hooks: Iterable[Callback], run: Run) -> Exception | None:
+    """Returns the first error. The others still get their turn, so the checkpoint is whole."""
+    first = None
+    for hook in hooks:
+        try:
+            hook(run)
+        except Exception as error:
+            first = first or error
+    return first
+
+
+def _checkpoint_and_raise(run: Run, error: Exception) -> NoReturn:
+    try:
+        run.checkpoint()
+    except Exception as second:  # The first error matters more.
+        _log.warning(f"There is no checkpoint of step {run.steps:,}. {second}")
+    raise error
 
 
 @contextlib.contextmanager

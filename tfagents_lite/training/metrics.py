@@ -1,13 +1,46 @@
 """Metrics, merged by name and written to JSON Lines and TensorBoard."""
 
 import json
+import math
 import os
+import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from tensorboard.summary import Writer
+from tensorboard.compat.proto import event_pb2
+from tensorboard.plugins.scalar.summary_v2 import scalar_pb
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from tfagents_lite.errors import UserError
+from tfagents_lite.training.experiments import METRICS_FILE
+
+Row = dict[str, float]
+
+SECONDS = "time/seconds"
+STEPS_PER_SECOND = "time/steps_per_second"
+WALL_TIME = "time/unix"
+_RESERVED_NAMES = ("step", SECONDS, STEPS_PER_SECOND, WALL_TIME)
+
+_BOARD_FOLDER = "tensorboard"
+_EVENTS = "events.out.tfevents"
+
+
+def checked(values: Mapping[str, float]) -> Row:
+    """What a callback logs, as floats."""
+    if not isinstance(values, Mapping):
+        raise UserError(f"run.log takes a dict from names to numbers, not {values!r:.60}.")
+    row = {}
+    for name, value in values.items():
+        if not isinstance(name, str) or name in _RESERVED_NAMES:
+            raise UserError(
+                f"run.log cannot take the name {name!r}. Names are text, other than the run's own "
+                f"{', '.join(_RESERVED_NAMES)}."
+            )
+        try:
+            row[name] = float(value)
+        except (TypeError, ValueError):
+            raise UserError(f"run.log takes numbers, but {name} is {value!r:.60}.") from None
+    return row
 
 
 class Means:
@@ -24,47 +57,74 @@ class Means:
 
     def take(self) -> dict[str, float]:
         """Returns the means and starts afresh."""
-        sums, self.sums = self.sums, {}
+        sums = self.sums
+        self.sums = {}
         return {name: total / count for name, (total, count) in sums.items()}
 
 
 class MetricFiles:
-    """Continues after the first `size` bytes, which a checkpoint vouches for."""
+    """Continues after the first `size` bytes, which a checkpoint vouches for.
+
+    No file stays open between rows: a mount such as Google Drive uploads only closed files.
+    """
 
     def __init__(self, root: Path, size: int) -> None:
-        self._file = open(root / "metrics.jsonl", "a+b")  # noqa: SIM115
-        self._file.seek(0)
-        kept = self._file.read(size)
-        kept = kept[: kept.rfind(b"\n") + 1]
-        try:
-            self.rows = [json.loads(line) for line in kept.splitlines()]
-        except ValueError:
-            self._file.close()
-            raise UserError(f"{self._file.name} was changed. Move it away to resume.") from None
-        self._file.truncate(len(kept))
-        self._file.seek(len(kept))
+        self._path = root / METRICS_FILE
+        with open(self._path, "a+b") as file:
+            file.seek(0)
+            kept = file.read(size)
+            kept = kept[: kept.rfind(b"\n") + 1]
+            try:
+                self.rows = [_from_json(line) for line in kept.splitlines()]
+            except (ValueError, AttributeError):
+                raise UserError(f"{self._path} was changed. Move it away to resume.") from None
+            last_written = self._path.stat().st_mtime
+            file.truncate(len(kept))
         # TensorBoard's files cannot be cut back, so they are written again.
-        for old in (root / "tensorboard").glob("events.out.tfevents.*"):
+        for old in event_files(root):
             old.unlink()
-        self._board = Writer(str(root / "tensorboard"))
+        self._events = root / _BOARD_FOLDER / f"{_EVENTS}.{time.time():.6f}.tfagents_lite"
+        # Rows of format 1 have no time of day, so theirs is counted back from the last write.
+        start = last_written - (self.rows[-1].get(SECONDS, 0) if self.rows else 0)
         for row in self.rows:
-            self._plot(row)
+            self._plot(row, row.get(WALL_TIME, start + row.get(SECONDS, 0)))
 
-    def write(self, row: dict[str, float]) -> None:
-        self._file.write(json.dumps(row).encode() + b"\n")
-        self._file.flush()
-        self._plot(row)
+    def write(self, row: Row) -> None:
+        plain = {name: value if math.isfinite(value) else None for name, value in row.items()}
+        with open(self._path, "ab") as file:
+            file.write(json.dumps(plain).encode() + b"\n")
+        self._plot(row, row[WALL_TIME])
 
-    def _plot(self, row: dict[str, float]) -> None:
+    def _plot(self, row: Row, wall_time: float) -> None:
+        """TensorBoard's own writer would hold its file open, and rows back."""
+        event = event_pb2.Event(wall_time=wall_time, step=int(row["step"]))
         for name, value in row.items():
-            if name != "step":
-                self._board.add_scalar(name, value, row["step"])
+            if name not in ("step", WALL_TIME):
+                event.summary.MergeFrom(scalar_pb(name, value))
+        self._events.parent.mkdir(exist_ok=True)
+        with open(self._events, "ab") as file:
+            records = RecordWriter(file)
+            if not file.tell():
+                header = event_pb2.Event(wall_time=wall_time, file_version="brain.Event:2")
+                records.write(header.SerializeToString())
+            records.write(event.SerializeToString())
 
     def sync(self) -> int:
         """Returns the size that is safely on disk."""
-        os.fsync(self._file.fileno())
-        return self._file.tell()
+        with open(self._path, "ab") as file:
+            os.fsync(file.fileno())
+            return file.tell()
 
-    def close(self) -> None:
-        self._file.close()
-        self._board.close()
+
+def _from_json(line: bytes) -> Row:
+    return {name: math.nan if value is None else value for name, value in json.loads(line).items()}
+
+
+def event_files(root: Path) -> list[Path]:
+    """The TensorBoard files that a run wrote, known by a metric that every row has."""
+    found = []
+    for path in (root / _BOARD_FOLDER).glob(f"{_EVENTS}.*"):
+        with open(path, "rb") as file:
+            if STEPS_PER_SECOND.encode() in file.read(2**20):
+                found.append(path)
+    return found

@@ -92,7 +92,9 @@ def _smoothed(steps: np.ndarray, values: np.ndarray, share: float) -> tuple[np.n
     return steps, np.array([values[start:end].mean() for start, end in zip(starts, ends)])
 
 
-def _draw(axes: "Axes", curves: list[tuple[np.ndarray, np.ndarray]], index: int, band: Band) -> "Line2D":
+def _draw(
+    axes: "Axes", curves: list[tuple[np.ndarray, np.ndarray]], index: int, band: Band
+) -> "Line2D":
     """Draws the mean and the band of curves, none of which is extended past its own ends."""
     steps = np.unique(np.concatenate([own_steps for own_steps, _ in curves]))
     values = np.array([np.interp(steps, *curve, left=np.nan, right=np.nan) for curve in curves])

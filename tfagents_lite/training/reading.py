@@ -1,26 +1,67 @@
 """Finds the stored tree of a run or of a saved agent."""
 
-import os
+import logging
 from pathlib import Path
 from typing import Any
 
 from tfagents_lite.errors import UserError
 from tfagents_lite.storage import archive
-from tfagents_lite.storage.archive import AGENT_FILE
+from tfagents_lite.storage.archive import AGENT_FILE, DamagedError
 from tfagents_lite.storage.checkpoints import Checkpoints
+from tfagents_lite.storage.paths import PathLike, local_path
 
 BEST_FILE = "best.zip"
+RESCUED_FILE = "checkpoints/rescued.zip"  # The policies when an error broke off a collection.
+
+Tree = dict[str, Any]
 
 
-def read_run(directory: str | os.PathLike[str], best: bool = False) -> dict[str, Any]:
-    """Returns the stored tree of a saved agent or of a run, without any replay."""
-    root = Path(directory)
+def read_run(directory: PathLike, best: bool = False) -> Tree:
+    """Returns the agents that were written last to a folder, or the best, without any replay."""
+    root = local_path(directory, "The folder")
     if best:
         if not (root / BEST_FILE).is_file():
             raise UserError(f"{root} has no best agent. Train with eval_every to keep one.")
         return archive.read(root / BEST_FILE)
-    trees = list(filter(None, [Checkpoints(root).latest(with_replay=False)]))
-    trees += [archive.read(root / AGENT_FILE)] if (root / AGENT_FILE).is_file() else []
+    trees = _whole_trees(root)
     if not trees:
-        raise UserError(f"{root} holds neither a saved agent nor a checkpoint.")
-    return max(trees, key=lambda tree: max(a["counters"]["steps"] for a in tree["agents"].values()))
+        seeds = sorted(path.parent.name for path in root.glob("*/checkpoints"))
+        hint = f" Name one run in it, such as {root / seeds[0]}." if seeds else ""
+        raise UserError(f"{root} holds neither a saved agent nor a checkpoint.{hint}")
+    newest = trees[max(trees, key=lambda path: (archive.age_rank(path), _steps(trees[path])))]
+    # A run's agent that was saved into its folder still belongs to that run's environment.
+    for tree in trees.values():
+        if "identity" not in newest and "identity" in tree and _kinds(tree) == _kinds(newest):
+            return tree | newest
+    return newest
+
+
+def _whole_trees(root: Path) -> dict[Path, Tree]:
+    trees = {}
+    errors = []
+    checkpoints = Checkpoints(root)
+    try:
+        if tree := checkpoints.latest(with_replay=False):
+            assert checkpoints.opened
+            trees[checkpoints.opened] = tree
+    except DamagedError as error:
+        errors.append(error)
+    for path in (root / RESCUED_FILE, root / AGENT_FILE):
+        try:
+            if path.is_file():
+                trees[path] = archive.read(path)
+        except DamagedError as error:
+            errors.append(error)
+    if errors and not trees:
+        raise errors[0]
+    for skipped in errors:
+        logging.getLogger("tfagents_lite").warning(f"{skipped}. Using the folder's other agent.")
+    return trees
+
+
+def _steps(tree: Tree) -> int:
+    return max(agent["counters"]["steps"] for agent in tree["agents"].values())
+
+
+def _kinds(tree: Tree) -> dict[str, Any]:
+    return {name: agent["description"] for name, agent in tree["agents"].items()}

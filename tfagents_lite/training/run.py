@@ -1,7 +1,9 @@
 """A run in progress: what callbacks see, and what checkpoints hold."""
 
+import copy
+import dataclasses
 import logging
-import statistics
+import math
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -12,16 +14,32 @@ from tfagents_lite.collectors.lineup import SOLE, PolicyFor
 from tfagents_lite.collectors.pool import Collected, RunnerPool
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.errors import UserError
-from tfagents_lite.training import loading
-from tfagents_lite.training.evaluation import evaluate
-from tfagents_lite.training.metrics import Means
+from tfagents_lite.storage import archive
+from tfagents_lite.training import loading, metrics, run_evaluation
+from tfagents_lite.training.device import CPU, Device, current_device
+from tfagents_lite.training.diagnosis import Diagnosis
+from tfagents_lite.training.evaluation import Evaluation
+from tfagents_lite.training.reading import Tree
 from tfagents_lite.training.roster import Roster
 from tfagents_lite.training.run_folder import RunFolder
 from tfagents_lite.training.settings import RunSettings
 
+_log = logging.getLogger("tfagents_lite")
+
 
 class Run:
-    """Public: `steps`, `agents`, `history`, `opponents`, `exact`, `log`, `add_policy`, `stop`."""
+    """What callbacks get, and `train` returns. Methods without `Args:` are the loop's, but `stop`.
+
+    Attributes:
+        steps: The run's environment steps so far.
+        history: The rows of metrics written so far.
+        episodes: The learning players' episodes that ended in the last collection. Each has
+            `total`, `length`, `infos`, `policy` and `player`.
+        evaluation: What `evaluate` returned, if the last collection was followed by one.
+        callback_state: A dict for callbacks, which checkpoints keep. It takes numbers, text,
+            arrays, and lists and dicts of them.
+        exact: False after a resume that may not go on as an unbroken run would.
+    """
 
     def __init__(
         self,
@@ -30,18 +48,31 @@ class Run:
         runners: RunnerPool,
         roster: Roster,
         folder: RunFolder | None,
+        eval_env: Any,
     ) -> None:
         self.steps = 0
-        self.history: list[dict[str, float]] = []  # The rows of metrics.jsonl.
-        self.exact = True  # False after a resume that had to start new episodes.
+        self.history: list[metrics.Row] = []
+        self.episodes: list[EpisodeResult] = []
+        self.evaluation: Evaluation | None = None
+        self.callback_state: dict[str, Any] = {}
+        self.exact = True
         self.stopped = False
-        self._settings, self._identity = settings, identity
-        self._runners, self._roster, self._folder = runners, roster, folder
-        self._means = Means()
+        self.device = current_device()
+        self._settings = settings
+        self._identity = identity
+        self._runners = runners
+        self._roster = roster
+        self._folder = folder
+        self._eval_env = eval_env
+        self._means = metrics.Means()
+        self._diagnoses: dict[str, Diagnosis] = {}
         self._ahead: Collected | None = None  # With overlap: collected, and not yet learned from.
         self._collecting = False
-        self._clock = (time.monotonic(), 0)
         self._seconds = 0.0
+        self._last_row_time = time.monotonic()
+        self._last_row_step = 0
+        self._last_checkpoint_step = 0
+        self._warned: set[str] = set()
 
     @property
     def agents(self) -> dict[str, Agent]:
@@ -54,19 +85,28 @@ class Run:
         return list(self._roster.pool.snapshots) if self._roster.pool else []
 
     def log(self, values: Mapping[str, float], count: float = 1) -> None:
-        """Adds values to the next row of metrics, which holds their weighted means."""
-        self._means.add(values, count)
+        """Adds values to the next row of metrics, which holds their weighted means.
+
+        Args:
+            values: Numbers by name.
+            count: Their weight in those means.
+        """
+        self._means.add(metrics.checked(values), count)
 
     def add_policy(self, name: str, policy: Any, policy_for: PolicyFor = None) -> None:
-        """Adds an agent or policy, seated by a new `policy_for` from the next episodes on.
+        """Adds a player from the next episodes on. In self-play it joins the opponents.
 
-        In self-play it joins the opponents instead.
+        Args:
+            name: A name that no policy of the run has.
+            policy: An agent, a policy, "random" or a function of the observation.
+            policy_for: Every player's policy from now on, as for `train`. Self-play takes none.
         """
         self._settle()
         self._check_overlap({name: policy})
         self._roster.add(name, policy, policy_for)
         if name in self.agents:
             self.agents[name].begin(max(self._settings.steps - self.steps, 1))
+            self._watch_new_agents()
 
     def stop(self) -> None:
         """Ends the run after this collection, with a checkpoint."""
@@ -77,33 +117,37 @@ class Run:
         if self._settings.overlap and on_policy:
             raise UserError("overlap is for DQN and SAC. PPO needs steps from its present weights.")
 
-    def begin(self, stored: dict[str, Any] | None) -> None:
+    def _watch_new_agents(self) -> None:
+        for name, agent in self.agents.items():
+            if name not in self._diagnoses:
+                self._diagnoses[name] = Diagnosis(name, self.steps, agent.counters.gradient_steps)
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            _log.warning(message)
+
+    def begin(self, summary: dict[str, Any], stored: Tree | None) -> None:
         self._check_overlap(self.agents)
         if stored:
             self._restore(stored)
         else:
             for agent in self.agents.values():
                 agent.begin(self._settings.steps)
+        self._watch_new_agents()
+        if self._folder:
+            self._folder.begin(summary, stored)
+            self.history = self._folder.metrics.rows
+        if self._settings.progress or self.device != CPU:
+            _log.info(f"Training on {self.device.name}.")
         is_over = self.steps >= self._settings.steps
         if not is_over and any(agent.has_stopped_learning for agent in self.agents.values()):
-            logging.getLogger("tfagents_lite").warning(
+            _log.warning(
                 "The learning rate has reached 0, so more steps teach nothing. To go on, start a "
                 "new run from these weights."
             )
-        if self._folder:
-            self._folder.begin(self._summary(), stored)
-            self.history = self._folder.metrics.rows
-        self._clock = (time.monotonic(), self.steps)
-
-    def _summary(self) -> dict[str, Any]:
-        """For plots: runs with equal settings are seeds of one experiment."""
-        settings = {k: v for k, v in self._identity.items() if "seed" not in k}
-        for name, agent in self.agents.items():
-            own = agent.summary()
-            settings |= {f"{name}.{key}".lstrip("."): value for key, value in own.items()}
-        kinds = "+".join(dict.fromkeys(agent.name for agent in self.agents.values()))
-        label = f"{kinds} {self._runners.info.name}"
-        return {"seed": self._identity["seed"], "label": label, "settings": settings}
+        self._last_row_time = time.monotonic()
+        self._last_row_step = self._last_checkpoint_step = self.steps
 
     def _start_collection(self) -> None:
         envs = self._runners.num_envs
@@ -112,86 +156,115 @@ class Run:
 
     def _settle(self) -> None:
         if self._collecting:
-            self._ahead, self._collecting = self._runners.finish(), False
+            self._ahead = self._runners.finish()
+            self._collecting = False
 
     def advance(self) -> None:
         """Collects once, and runs the updates that are then owed."""
         if not self._ahead and not self._collecting:
             self._start_collection()
         self._settle()
-        assert self._ahead
-        (batches, episodes, steps), self._ahead = self._ahead, None
-        self.steps += steps
+        collected = self._ahead
+        assert collected
+        self._ahead = None
+        self.evaluation = None
+        self.steps += collected.steps
         for agent in self.agents.values():
-            agent.count(steps)
+            agent.count(collected.steps)
         if self._settings.overlap:
             self._start_collection()
-        for name, batch in batches.items():
-            for result in self.agents[name].learn(batch, steps, self._runners.num_envs):
+        for name, batch in collected.batches.items():
+            self._diagnoses[name].see_rewards(batch.rewards)
+            for result in self.agents[name].learn(batch, collected.steps, self._runners.num_envs):
                 self._means.add(result.metrics, result.gradient_steps, f"{name}/train/".lstrip("/"))
-        for episode in episodes:
-            self._count(episode)
+        self.episodes = []
+        for episode in collected.episodes:
+            for player_result in episode:
+                self._count(player_result)
         if self._roster.pool:
-            self._roster.pool.record(episodes, self.steps, self._means)
+            self._roster.pool.record(collected.episodes, self.steps, self._means)
 
-    def _count(self, episode: list[EpisodeResult]) -> None:
-        for result in episode:
-            values = {"episode/return": result.total, "episode/length": result.length}
-            if result.policy in self.agents:
-                self._means.add(values)
-            if result.policy != SOLE and result.policy in self._roster.given:
-                self._means.add(values, prefix=f"{result.policy}/")
+    def _count(self, result: EpisodeResult) -> None:
+        values = {"return": result.total, "length": result.length}
+        if result.policy in self.agents:
+            self.episodes.append(result)
+            self._means.add(values, prefix="episode/")
+            self._diagnoses[result.policy].see_episode(result.total, self.steps)
+        if result.policy != SOLE and result.policy in self._roster.given:
+            self._means.add(values, prefix=f"{result.policy}/episode/")
 
-    def evaluate(self, env: Any) -> None:
-        roster, players = self._roster, self._runners.info.players
-        names = {name: f"policy {name}" for name in roster.given}
-        options: dict[str, Any] = {"policy": next(iter(self.agents.values())), "opponent": "random"}
-        if not roster.pool:
-            given = {names[name]: item for name, item in roster.given.items()}
-            lineup = {player: names[name] for player, name in zip(players, roster.lineup)}
-            options = {"policy": given, "policy_for": lineup}
-            options = {"policy": roster.given[SOLE]} if list(roster.given) == [SOLE] else options
-        episodes, seed = self._settings.eval_episodes, self._identity["seed"] + 2**40
-        result = evaluate(env=env, episodes=episodes, seed=seed, **options)
-        self.log(
-            {"eval/return": result.mean_return, "eval/length": statistics.fmean(result.lengths)}
+    def evaluate(self) -> None:
+        """Evaluates, and keeps the policies if they are the best so far."""
+        self.evaluation = run_evaluation.evaluate_roster(
+            self._roster, self._runners.info, self._eval_env, self._settings, self._identity["seed"]
         )
-        if result.win_rate is not None:
-            self.log({"eval/win_rate": result.win_rate})
-        if self._folder and self._folder.is_best(result.mean_return):
-            self._folder.save_best(
-                result.mean_return, roster.state() | {"identity": self._identity}
-            )
+        scores = run_evaluation.as_metrics(self.evaluation)
+        self._means.add(scores)
+        if not self._folder:
+            return
+        metric = self._settings.best_metric
+        if math.isnan(scores.get(metric, math.nan)):
+            self._warn_once(f"An evaluation gave no {metric}, so its agent cannot be the best.")
+            return
+        best = self._folder.best_score(metric)
+        sign = -1 if self._settings.lower_is_better else 1
+        if best is None or not sign * scores[metric] < sign * best:
+            self._folder.save_best(self._policies(), scores, metric)
 
     def write_row(self) -> None:
-        now, (then, steps_then) = time.monotonic(), self._clock
-        self._clock, self._seconds = (now, self.steps), self._seconds + now - then
-        row = {"step": self.steps, **self._means.take(), "time/seconds": self._seconds}
-        row["time/steps_per_second"] = (self.steps - steps_then) / max(now - then, 1e-9)
+        now = time.monotonic()
+        elapsed = now - self._last_row_time
+        self._seconds += elapsed
+        row = {"step": self.steps, **self._means.take()}
+        row[metrics.SECONDS] = self._seconds
+        row[metrics.STEPS_PER_SECOND] = (self.steps - self._last_row_step) / max(elapsed, 1e-9)
+        row[metrics.WALL_TIME] = time.time()
         if self._roster.pool:
             row["self_play/opponents_added"] = self._roster.pool.added
+        self._last_row_time = now
+        self._last_row_step = self.steps
         self.history.append(row)
         if self._folder:
             self._folder.metrics.write(row)
+        is_finished = self.steps >= self._settings.steps
+        for name, agent in self.agents.items():
+            self._diagnoses[name].check(agent, row, self._runners.num_envs, is_finished)
+
+    def _policies(self) -> Tree:
+        return self._roster.state() | {"identity": self._identity}
 
     def checkpoint(self) -> None:
         if not self._folder:
             return
+        archive.check_storable(self.callback_state, "run.callback_state")
         self._settle()
-        ahead = self._ahead
-        tree = self._roster.state() | {
-            "identity": self._identity,
+        ahead = None
+        if self._ahead:
+            batches = {name: batch.state() for name, batch in self._ahead.batches.items()}
+            ahead = [batches, self._ahead.episodes, self._ahead.steps]
+        tree = self._policies() | {
             "steps": self.steps,
             "seconds": self._seconds,
             "held": {name: agent.held_steps() for name, agent in self.agents.items()},
             "fleet": self._runners.state(),
-            "ahead": ahead and [{n: b.state() for n, b in ahead.batches.items()}, *ahead[1:]],
+            "ahead": ahead,
             "means": list(self._means.sums.items()),
-            "metrics_size": self._folder.metrics.sync(),
+            "callback_state": self.callback_state,
+            "diagnoses": [dataclasses.asdict(each) for each in self._diagnoses.values()],
+            "device": self.device._asdict(),
         }
-        self._folder.checkpoints.save(self.steps, tree, self._settings.keep_checkpoints)
+        self._folder.save_checkpoint(self.steps, tree, self._settings.keep_checkpoints)
+        self._last_checkpoint_step = self.steps
 
-    def _restore(self, tree: dict[str, Any]) -> None:
+    def rescue(self) -> None:
+        """After an error, keeps the policies for `load`. A resume ignores them, to stay exact."""
+        if self._folder and self.steps > self._last_checkpoint_step:
+            try:
+                self._folder.save_rescued(self._policies())
+            except UserError as error:  # The first error matters more.
+                _log.warning(f"The agent of step {self.steps:,} is not kept. {error}")
+
+    def _check_is_same_run(self, tree: Tree) -> None:
         identity = {k: v for k, v in self._identity.items() if k != "stream_seed"}
         if not identity["env"] or not tree["identity"]["env"]:  # A function has no name to compare.
             del identity["env"]
@@ -201,6 +274,9 @@ class Run:
                 f"This is not the run that root_dir holds: {'; '.join(dict.fromkeys(found))}. "
                 "Use its settings, or another root_dir."
             )
+
+    def _restore(self, tree: Tree) -> None:
+        self._check_is_same_run(tree)
         self._roster.restore(tree)
         for name, agent in self.agents.items():
             if tree["replay_is_whole"]:
@@ -208,8 +284,11 @@ class Run:
             else:
                 self.exact = False
                 agent.begin(self._settings.steps)
-        self.steps, self._seconds = tree["steps"], tree["seconds"]
+        self.steps = tree["steps"]
+        self._seconds = tree["seconds"]
         self._means.sums = dict(tree["means"])
+        self.callback_state = copy.deepcopy(tree.get("callback_state", {}))  # Writable arrays.
+        self._diagnoses = {each["name"]: Diagnosis(**each) for each in tree.get("diagnoses", [])}
         if tree["ahead"]:
             fields, episodes, steps = tree["ahead"]
             batches = {
@@ -217,8 +296,11 @@ class Run:
             }
             results = [[EpisodeResult(*result) for result in episode] for episode in episodes]
             self._ahead = Collected(batches, results, steps)
-        log = logging.getLogger("tfagents_lite")
-        log.info(f"Resuming at step {self.steps:,}.")
+        _log.info(f"Resuming at step {self.steps:,}.")
         if problem := self._runners.restore(tree["fleet"]):
             self.exact = False
-            log.warning(f"The resume is not exact: {problem}. New episodes start instead.")
+            _log.warning(f"The resume is not exact: {problem}. New episodes start instead.")
+        before = Device(**tree["device"]) if "device" in tree else self.device
+        if problem := self.device.why_inexact(before):
+            self.exact = False
+            _log.warning(f"The resume is not exact: {problem}.")

@@ -1,9 +1,14 @@
 """Settings of a run. Like the agents' configs, they become flags."""
 
 import dataclasses
+from typing import Any
 
 from tfagents_lite.agents.configs import Settings, setting
 from tfagents_lite.collectors.pool import MAX_RESTARTS, WORKER_TIMEOUT
+from tfagents_lite.errors import UserError
+
+DEFAULT_BEST_METRIC = "eval/return"
+_OWN_NAMES = ("return", "length", "win_rate")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -21,9 +26,35 @@ class RunSettings(Settings):
     log_every: int = setting(2_000, "Steps between rows of metrics.", 1)
     eval_every: int | None = setting(None, "Steps between evaluations. Unset: none.", 1)
     eval_episodes: int = setting(10, "Episodes of one evaluation.", 1)
+    info_keys: tuple[str, ...] = setting(
+        (), "Entries of info whose last value in each episode becomes episode/KEY and eval/KEY."
+    )
+    best_metric: str = setting(DEFAULT_BEST_METRIC, "The eval/ metric that picks the best agent.")
+    lower_is_better: bool = setting(False, "best_metric is a cost.")
     checkpoint_every: int = setting(20_000, "Steps between checkpoints.", 1)
     keep_checkpoints: int = setting(3, "Latest checkpoints that are kept.", 2)
     progress: bool = setting(True, "Show a progress bar.")
+    lock: bool = setting(True, "Lock root_dir. Turn it off where the file system has no locks.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if taken := set(self.info_keys) & set(_OWN_NAMES):
+            raise UserError(
+                f"info_keys holds {min(taken)!r}, a metric of the run's own. Rename it."
+            )
+        evaluated = [f"eval/{name}" for name in (*_OWN_NAMES, "is_success", *self.info_keys)]
+        if self.best_metric not in evaluated:
+            raise UserError(
+                f"best_metric is {self.best_metric!r}, not one of {', '.join(evaluated)}. "
+                "info_keys adds others."
+            )
+
+
+def run_settings(**options: Any) -> RunSettings:
+    known = [field.name for field in dataclasses.fields(RunSettings)]
+    if unknown := options.keys() - known:
+        raise UserError(f"train has no option {min(unknown)!r}. Its options are {known}.")
+    return RunSettings(**options)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,136 @@
+"""Notices the common ways in which a run goes wrong without an error, and says each once."""
+
+import dataclasses
+import logging
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from tfagents_lite.agents.agent import Agent
+
+_LONG_EPISODE = 10_000  # Steps of one environment.
+_MANY_EPISODES = 50
+_MANY_STEPS = 10_000
+_SHORT_RUN = 2_000  # Steps, below which a whole run shows nothing about its episodes.
+_SETTLING_UPDATES = 500  # A new network's values say nothing about the rewards.
+_VALUE_MARGIN = 0.25  # Of the width of the possible range.
+
+
+@dataclasses.dataclass
+class Diagnosis:
+    """Watches one agent. The fields are plain data, and part of checkpoints."""
+
+    name: str
+    first_step: int
+    first_gradient_step: int
+    # An episode's end is followed by rewards of 0.
+    lowest_reward: float = 0.0
+    highest_reward: float = 0.0
+    largest_entropy_bonus: float = 0.0
+    episodes: int = 0
+    early_return_sum: float = 0.0  # Of the first episodes, which are nearly random.
+    worst_return: float = math.inf
+    streak_return: float = 0.0  # The latest episodes all ended with this.
+    streak_episodes: int = 0
+    streak_from_step: int = 0
+    said: list[str] = dataclasses.field(default_factory=list)
+
+    def see_rewards(self, rewards: np.ndarray) -> None:
+        self.lowest_reward = float(rewards.min(initial=self.lowest_reward))
+        self.highest_reward = float(rewards.max(initial=self.highest_reward))
+
+    def see_episode(self, total: float, step: int) -> None:
+        self.episodes += 1
+        self.worst_return = min(self.worst_return, total)
+        if self.episodes <= _MANY_EPISODES:
+            self.early_return_sum += total
+        if not self.streak_episodes or not math.isclose(total, self.streak_return):
+            self.streak_return = total
+            self.streak_episodes = 0
+            self.streak_from_step = step
+        self.streak_episodes += 1
+
+    def check(
+        self, agent: "Agent", row: Mapping[str, float], num_envs: int, is_finished: bool
+    ) -> None:
+        """Is called with each row of metrics."""
+        step = int(row["step"])
+        updates = agent.counters.gradient_steps - self.first_gradient_step
+        if is_finished and not updates:
+            self._no_update(agent, step)
+        if updates >= _SETTLING_UPDATES:
+            self._check_values(agent, row)
+        steps_per_env = (step - self.first_step) // num_envs
+        if not self.episodes and steps_per_env >= (_SHORT_RUN if is_finished else _LONG_EPISODE):
+            self._say(
+                "no episode",
+                f"No episode has finished in {steps_per_env:,} steps of each environment, so there "
+                "is no return to show. Unless the task is endless, return terminated or truncated, "
+                "or add gymnasium.wrappers.TimeLimit.",
+            )
+        if updates:
+            self._check_returns(step, is_finished)
+
+    def _no_update(self, agent: "Agent", step: int) -> None:
+        advice = "Train for longer."
+        if warmup := getattr(agent.config, "warmup_steps", None):
+            advice = f"Learning starts after warmup_steps={warmup:,}. Lower that, or train longer."
+        self._say(
+            "no update",
+            f"The run ended at step {step:,} without an update, so nothing was learned. {advice}",
+        )
+
+    def _check_values(self, agent: "Agent", row: Mapping[str, float]) -> None:
+        prefix = f"{self.name}/train/" if self.name else "train/"
+        metrics = {name.removeprefix(prefix): value for name, value in row.items()}
+        temperature = max(metrics.get("temperature", 0), metrics.get("choice_temperature", 0))
+        bonus = abs(temperature * metrics.get("entropy", 0))  # Soft values count it as reward.
+        self.largest_entropy_bonus = max(self.largest_entropy_bonus, bonus)
+        discount = getattr(agent.config, "discount", 1.0)
+        has_rewards = self.lowest_reward < self.highest_reward
+        if "q" not in metrics or discount == 1 or not has_rewards or _adds_rewards(agent):
+            return
+        lowest = (self.lowest_reward - self.largest_entropy_bonus) / (1 - discount)
+        highest = (self.highest_reward + self.largest_entropy_bonus) / (1 - discount)
+        margin = _VALUE_MARGIN * (highest - lowest)
+        if not lowest - margin <= metrics["q"] <= highest + margin:
+            self._say(
+                "values",
+                f"Q-values average {metrics['q']:.4g} at step {row['step']:,}, but these rewards "
+                f"and discount={discount} allow only {lowest:.4g} to {highest:.4g}, so they have "
+                "run away. Lower learning_rate, move the targets more slowly, or scale the "
+                "observations.",
+            )
+
+    def _check_returns(self, step: int, is_finished: bool) -> None:
+        is_long = step - self.streak_from_step >= (_SHORT_RUN if is_finished else _MANY_STEPS)
+        if self.streak_episodes < _MANY_EPISODES or not is_long:
+            return
+        # A solved task has equal returns too, but higher ones than at its start.
+        early_mean = self.early_return_sum / _MANY_EPISODES
+        if math.isclose(self.streak_return, self.worst_return):
+            how_poor = "no episode has done worse"
+        elif self.streak_return < early_mean - 1e-9:
+            how_poor = f"the first episodes averaged {early_mean:.4g}"
+        else:
+            return
+        self._say(
+            "same return",
+            f"The last {self.streak_episodes:,} episodes all ended with a return of "
+            f"{self.streak_return:.6g}, and {how_poor}. The agent finds nothing better to learn "
+            "from. Check the reward, explore more, or start with an easier task.",
+        )
+
+    def _say(self, topic: str, message: str) -> None:
+        if topic not in self.said:
+            self.said.append(topic)
+            who = f"Policy {self.name!r}: " if self.name else ""
+            logging.getLogger("tfagents_lite").warning(who + message)
+
+
+def _adds_rewards(agent: "Agent") -> bool:
+    """Whether it learns from other rewards than those that the environment gave."""
+    return bool(getattr(agent.config, "hindsight", None) or getattr(agent, "transforms", None))

@@ -1,0 +1,56 @@
+"""The evaluations that a run makes of its own policies."""
+
+import contextlib
+import statistics
+from typing import TYPE_CHECKING, Any
+
+from tfagents_lite.collectors.lineup import SOLE, cast, make_lineup
+from tfagents_lite.collectors.pool import RunnerPool
+from tfagents_lite.environments.base import EnvInfo
+from tfagents_lite.errors import UserError
+from tfagents_lite.training.evaluation import Evaluation, evaluate
+from tfagents_lite.training.settings import RunSettings
+
+if TYPE_CHECKING:
+    from tfagents_lite.training.roster import Roster
+
+_SEED_OFFSET = 2**40  # Evaluations play other episodes than training does.
+
+
+def check_fits(eval_env: Any, roster: "Roster", trained_in: EnvInfo) -> None:
+    """Refuses now what would fail at the first evaluation."""
+    try:
+        with contextlib.closing(RunnerPool(eval_env)) as runners:
+            info = runners.info
+        by_player = dict(zip(trained_in.players, roster.lineup))
+        policy_for = None if list(roster.given) == [SOLE] or roster.pool else by_player
+        cast(roster.given, info, [make_lineup(info, list(roster.given), policy_for)])
+    except UserError as error:
+        error.args = (f"eval_env: {error}",)
+        raise
+
+
+def evaluate_roster(
+    roster: "Roster", trained_in: EnvInfo, env: Any, settings: RunSettings, seed: int
+) -> Evaluation:
+    """Plays the same episodes every time."""
+    players: dict[str, Any]
+    if roster.pool:
+        players = {"policy": next(iter(roster.agents.values())), "opponent": "random"}
+    elif list(roster.given) == [SOLE]:
+        players = {"policy": roster.given[SOLE]}
+    else:
+        # `evaluate` takes no empty name, which a lone agent keeps when a callback adds others.
+        names = {name: f"policy {name}" for name in roster.given}
+        players = {
+            "policy": {names[name]: item for name, item in roster.given.items()},
+            "policy_for": {p: names[name] for p, name in zip(trained_in.players, roster.lineup)},
+        }
+    return evaluate(env=env, episodes=settings.eval_episodes, seed=seed + _SEED_OFFSET, **players)
+
+
+def as_metrics(result: Evaluation) -> dict[str, float]:
+    metrics = {"eval/return": result.mean_return, "eval/length": statistics.fmean(result.lengths)}
+    if result.win_rate is not None:
+        metrics["eval/win_rate"] = result.win_rate
+    return metrics
