@@ -70,7 +70,7 @@ setup(
     entry_points={
         "console_scripts": [
             f"tfagents-{name} = tfagents_lite.bin.{name}:main"
-            for name in ("train", "eval", "export", "plot")
+            for name in ("train", "eval", "export", "plot", "compare", "tune")
         ]
     },
 )

@@ -51,7 +51,7 @@ def test_an_ordinary_run_is_quiet_and_can_be_evaluated(tmp_path):
     assert result["mean_return"] > 60
 
 
-@pytest.mark.parametrize("name", ["train", "eval", "export", "plot"])
+@pytest.mark.parametrize("name", ["train", "eval", "export", "plot", "compare", "tune"])
 def test_help_needs_no_tensorflow(name):
     arguments = command(name, "--help")
     done = subprocess.run(
@@ -96,6 +96,40 @@ def test_flagfiles_as_windows_saves_them(call, tmp_path):
     assert tfl.load(tmp_path).config.hidden == (3, 5)
     (tmp_path / "run.flags").write_bytes(text.encode("utf-16"))
     assert "is not UTF-8" in call("train", f"--flagfile={tmp_path}/run.flags")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--root_dir=runs/a --seed=3",
+        "--root_dir=runs/a\t--noprogress",
+        "--root_dir=runs/a  # note",
+        "--noprogress # note",
+        '--env_kwargs={"a": 1} // note',
+        "--root_dir=runs/a \\",
+        '--root_dir="my runs"',
+        "--root_dir=$HOME/runs",
+        "--root_dir runs/a",
+        "--root_dir",
+    ],
+)
+def test_a_shell_habit_in_a_flagfile_is_named_by_its_line(line, call, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("a.flags").write_text(f"--env=CartPole-v1\n{line}\n--steps=1\n")
+    assert f"Line 2 of {tmp_path}/a.flags" in call("train", "--flagfile=a.flags")
+
+
+def test_a_flagfile_at_home_may_hold_spaces_and_json(call, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    lines = [
+        "--agent = dqn",
+        "--env=CartPole-v1",
+        '--env_kwargs={"render_mode": "a # b --c=d"}',
+        "--root_dir=~/my runs - 2/run#1",
+    ]
+    (tmp_path / "a.flags").write_text("\n".join(lines))
+    assert call("train", "--flagfile=~/a.flags", "--steps=8") == ""
+    assert tfl.load(tmp_path / "my runs - 2/run#1").steps == 8
 
 
 def test_stored_code_is_shown_and_never_imported(call, tmp_path):

@@ -1,70 +1,61 @@
 """Trains an agent. The same command resumes the run, and a larger --steps extends it.
 
 tfagents-train --agent=ppo --env=CartPole-v1 --steps=100000 --root_dir=runs/cartpole
-tfagents-train --flagfile=specs/dqn_cartpole.flags --root_dir=runs/dqn
+tfagents-train --flagfile=specs/dqn_cartpole.flags --root_dir=runs/dqn --seeds=0,1,2 --parallel=2
 """
-
-import contextlib
-import dataclasses
-from typing import Any
 
 from absl import flags as absl_flags
 
 import tfagents_lite as tfl
-from tfagents_lite.bin import agent_flags, cli, code_flags, setting_flags
-from tfagents_lite.collectors.lineup import SOLE, make_lineup
-from tfagents_lite.environments.base import EnvInfo
-from tfagents_lite.environments.making import open_environment
+from tfagents_lite.bin import agent_flags, cli, run_flags
 from tfagents_lite.errors import UserError
-from tfagents_lite.importing import import_function
-from tfagents_lite.training.settings import RunSettings, SelfPlay
+from tfagents_lite.storage.paths import local_path
+from tfagents_lite.training.seeds import train_seeds
 
 FLAGS = absl_flags.FlagValues()
 absl_flags.DEFINE_string(
     "root_dir", None, "Where metrics and checkpoints go. Unset: nothing is kept.", flag_values=FLAGS
 )
-code_flags.define_env(FLAGS)
-setting_flags.define(FLAGS, {"Run": RunSettings})
-_PLAYERS: dict[str, Any] = {"flag_values": FLAGS, "module_name": "Several players"}
 absl_flags.DEFINE_string(
-    "policy_for",
-    None,
-    "'each' gives every player a policy of its own name; file.py:function maps players to names. "
-    "Unset: all share one.",
-    **_PLAYERS,
+    "seeds", None, "Such as 0,1,2: one run for each, in root_dir/SEED.", flag_values=FLAGS
 )
-absl_flags.DEFINE_bool("self_play", False, "Play against a pool of snapshots.", **_PLAYERS)
-setting_flags.define(FLAGS, {"Self-play": SelfPlay})
-agent_flags.define(FLAGS)
+absl_flags.DEFINE_integer(
+    "parallel", 1, "Seeds that train at once, each in a process.", 1, flag_values=FLAGS
+)
+run_flags.define(FLAGS)
 
 
-def _lineup(info: EnvInfo) -> list[str]:
-    if not FLAGS.policy_for:
-        return [SOLE] * len(info.players)
-    choose = str if FLAGS.policy_for == "each" else import_function(FLAGS.policy_for)
-    return make_lineup(info, [choose(player) for player in info.players], choose)
+def _seeds() -> list[int]:
+    if FLAGS.root_dir is None:
+        raise UserError("--seeds needs --root_dir.")
+    try:
+        return [int(seed) for seed in FLAGS.seeds.split(",")]
+    except ValueError:
+        raise UserError(f"--seeds takes numbers such as 0,1,2, but is {FLAGS.seeds!r}.") from None
 
 
 def _train(arguments: list[str]) -> None:
     cli.require_flags(FLAGS, arguments, "env")
-    settings = setting_flags.build(RunSettings, setting_flags.given(FLAGS, RunSettings))
-    pool_flags = setting_flags.given(FLAGS, SelfPlay)
-    if pool_flags and not FLAGS.self_play:
-        raise UserError(f"--{min(pool_flags)} needs --self_play.")
-    self_play = setting_flags.build(SelfPlay, pool_flags) if FLAGS.self_play else None
-    recipe = code_flags.recipe(FLAGS)
-    with contextlib.closing((probe := open_environment(recipe)).env):
-        info = probe.info
-    lineup = _lineup(info)
-    agents = agent_flags.build(FLAGS, info, lineup, settings.seed or 0)
-    tfl.train(
-        agents.get(SOLE, agents),
-        recipe,
-        root_dir=FLAGS.root_dir,
-        policy_for=dict(zip(info.players, lineup)),
-        self_play=self_play,
-        **dataclasses.asdict(settings),
-    )
+    # Before any environment can change the working directory.
+    root = None if FLAGS.root_dir is None else local_path(FLAGS.root_dir, "--root_dir")
+    seeds = None if FLAGS.seeds is None else _seeds()
+    if not seeds and FLAGS.parallel > 1:
+        raise UserError("--parallel needs --seeds. To spread one run, use --num_workers.")
+    plan = run_flags.RunPlan(FLAGS)
+    if root and seeds:
+        if plan.options["seed"] is not None:
+            raise UserError("Give --seed or --seeds, not both. --seed=none clears a run spec's.")
+        train_seeds(
+            plan.make_agent,
+            plan.env,
+            seeds=seeds,
+            root_dir=root,
+            parallel=FLAGS.parallel,
+            **plan.options,
+        )
+    else:
+        agent = plan.make_agent(seed=plan.options["seed"] or 0)
+        tfl.train(agent, plan.env, root_dir=root, **plan.options)
 
 
 def main() -> None:

@@ -1,0 +1,108 @@
+"""Searches for an agent's settings, checks the winner on fresh seeds, and writes its run spec.
+
+tfagents-tune --agent=ppo --env=LunarLander-v3 --steps=200000 --trials=20 --root_dir=runs/search
+tfagents-train --flagfile=runs/search/best.flags --root_dir=runs/best
+
+It takes the flags of tfagents-train. Settings that you give stay fixed. The same command resumes
+the search, and a larger --trials extends it.
+"""
+
+import dataclasses
+from typing import Any
+
+from absl import flags as absl_flags
+
+from tfagents_lite.bin import agent_flags, cli, run_flags, setting_flags
+from tfagents_lite.errors import UserError
+from tfagents_lite.storage.paths import local_path
+from tfagents_lite.training.comparison import ENOUGH_SEEDS
+from tfagents_lite.training.settings import RunSettings
+from tfagents_lite.tuning.search import DEFAULT_TRIALS, tune
+from tfagents_lite.tuning.search_space import Dimension, default_space
+
+FLAGS = absl_flags.FlagValues()
+absl_flags.DEFINE_string(
+    "root_dir", None, "Where the trials and the winner's run spec go.", flag_values=FLAGS
+)
+absl_flags.DEFINE_integer(
+    "trials", DEFAULT_TRIALS, "Trials of the whole search.", 1, flag_values=FLAGS
+)
+absl_flags.DEFINE_multi_string(
+    "search",
+    [],
+    "NAME=A/B/C, NAME=LOW..HIGH or NAME=log:LOW..HIGH. Repeat for more. Unset: the agent's usual "
+    "space.",
+    flag_values=FLAGS,
+)
+absl_flags.DEFINE_integer(
+    "check_seeds",
+    ENOUGH_SEEDS,
+    "Fresh seeds on which the winner is compared with the settings that you gave.",
+    0,
+    flag_values=FLAGS,
+)
+absl_flags.DEFINE_integer(
+    "parallel", 1, "Runs that train at once, each in a process.", 1, flag_values=FLAGS
+)
+_OWN_FLAGS = list(FLAGS)
+run_flags.define(FLAGS)
+
+
+def _space(config: Any) -> dict[str, Dimension]:
+    if not FLAGS.search:
+        return {name: own for name, own in default_space(config).items() if not FLAGS[name].present}
+    kinds = {field.name: field.type for field in dataclasses.fields(config)}
+    space = {}
+    for entry in FLAGS.search:
+        name, _, text = entry.partition("=")
+        if name not in kinds:
+            raise UserError(f"--search={entry} names no setting of --agent={FLAGS.agent}.")
+        try:
+            space[name] = _dimension(text, kinds[name])
+        except ValueError:
+            raise UserError(
+                f"--search={entry} must be NAME=A/B/C, NAME=LOW..HIGH or NAME=log:LOW..HIGH, with "
+                f"values that --{name} takes."
+            ) from None
+    return space
+
+
+def _dimension(text: str, kind: Any) -> Dimension:
+    if ".." in text:
+        ends = [setting_flags.parse(end, kind) for end in text.removeprefix("log:").split("..")]
+        return (*ends, "log") if text.startswith("log:") else tuple(ends)
+    if "/" not in text:  # `hidden=64,128` would be one choice, where two were probably meant.
+        raise ValueError(text)
+    return [setting_flags.parse(choice, kind) for choice in text.split("/")]
+
+
+def _tune(arguments: list[str]) -> None:
+    cli.require_flags(FLAGS, arguments, "env", "root_dir")
+    root = local_path(FLAGS.root_dir, "--root_dir")
+    plan = run_flags.RunPlan(FLAGS)
+    agent = plan.make_agent(seed=0)
+    config_type = type((next(iter(agent.values())) if isinstance(agent, dict) else agent).config)
+    config = setting_flags.build(config_type, setting_flags.given(FLAGS, config_type))
+    settings = [f.name for kind in (config_type, RunSettings) for f in dataclasses.fields(kind)]
+    others = run_flags.given(FLAGS, leave_out=[*_OWN_FLAGS, *settings, "agent"])
+    search = tune(
+        plan.make_agent,
+        plan.env,
+        config=config,
+        root_dir=root,
+        trials=FLAGS.trials,
+        space=_space(config),
+        check_seeds=FLAGS.check_seeds,
+        parallel=FLAGS.parallel,
+        spec_flags=[f"--agent={FLAGS.agent}", *others],
+        **plan.options,
+    )
+    print(search)
+
+
+def main() -> None:
+    cli.run(_tune, FLAGS, agent_flags.define_own_settings)
+
+
+if __name__ == "__main__":
+    main()

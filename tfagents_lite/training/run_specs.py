@@ -1,0 +1,28 @@
+"""Settings, written as the flags of a run spec."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+
+def as_text(value: Any) -> str:
+    """A setting's value as a flag takes it."""
+    if isinstance(value, tuple):
+        separator = ";" if value and isinstance(value[0], tuple) else ","
+        return separator.join(map(as_text, value))
+    if value is None or isinstance(value, bool):
+        return str(value).lower()
+    return str(value)
+
+
+def as_flags(values: Mapping[str, Any]) -> list[str]:
+    return [f"--{name}={as_text(value)}" for name, value in values.items()]
+
+
+def changed(settings: Any) -> dict[str, Any]:
+    """The fields of a dataclass that differ from their defaults."""
+    return {
+        field.name: getattr(settings, field.name)
+        for field in dataclasses.fields(settings)
+        if getattr(settings, field.name) != field.default
+    }

@@ -1,0 +1,1 @@
+"""Searches for an agent's settings, with Optuna."""

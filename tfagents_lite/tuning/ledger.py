@@ -1,0 +1,73 @@
+"""A search's trials, in one JSON file. Optuna's study lives in memory, and is rebuilt from it.
+
+Optuna's own storages cannot take up a trial that a kill left running.
+"""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from tfagents_lite import quiet
+from tfagents_lite.errors import UserError
+from tfagents_lite.storage.files import write_text
+
+SEARCH_FILE = "search.json"
+
+
+@dataclasses.dataclass
+class Trial:
+    """One run of a search.
+
+    Attributes:
+        name: Its folder, below the search's `root_dir`.
+        seed: The seed of its run.
+        settings: The values that the search drew. Choices are written as for a flag.
+        state: "running", "complete", "pruned" or "failed".
+        evaluations: Pairs of an evaluation's number, from 1, and its score.
+        score: That of its last evaluation, once it is complete.
+        error: Why it failed.
+    """
+
+    name: str
+    seed: int
+    settings: dict[str, Any]
+    state: Literal["running", "complete", "pruned", "failed"] = "running"
+    evaluations: list[tuple[int, float]] = dataclasses.field(default_factory=list)
+    score: float | None = None
+    error: str | None = None
+
+
+class Ledger:
+    def __init__(self, root: Path, identity: dict[str, Any]) -> None:
+        self._path = root / SEARCH_FILE
+        self._identity = identity
+        self.trials: list[Trial] = []
+        self.checks: list[Trial] = []  # The runs on fresh seeds.
+        if not self._path.exists():
+            return
+        quiet.tensorflow()
+        from tfagents_lite.training.loading import differences  # `--help` must not wait for it.
+
+        try:
+            stored = json.loads(self._path.read_bytes())
+            self.trials = [Trial(**trial) for trial in stored["trials"]]
+            self.checks = [Trial(**trial) for trial in stored["checks"]]
+            found = differences(stored["identity"], identity)
+        except (ValueError, KeyError, TypeError) as error:
+            raise UserError(
+                f"{self._path} is not the record of a search ({error!r}). Use another root_dir."
+            ) from None
+        if found and self.trials:
+            raise UserError(
+                f"This is not the search that root_dir holds: {'; '.join(found)}. "
+                "Use its settings, or another root_dir."
+            )
+
+    def save(self) -> None:
+        tree = {
+            "identity": self._identity,
+            "trials": [dataclasses.asdict(trial) for trial in self.trials],
+            "checks": [dataclasses.asdict(trial) for trial in self.checks],
+        }
+        write_text(self._path, json.dumps(tree, indent=1))

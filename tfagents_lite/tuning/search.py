@@ -1,0 +1,373 @@
+"""Optuna proposes and prunes. Each trial is an ordinary run, and so is each check of the winner."""
+
+import contextlib
+import dataclasses
+import functools
+import logging
+import math
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import tqdm
+
+import tfagents_lite
+from tfagents_lite.agents.configs import CONFIGS
+from tfagents_lite.environments.making import EnvRecipe
+from tfagents_lite.errors import DivergedError, UserError, check_count, require
+from tfagents_lite.storage import files
+from tfagents_lite.storage.paths import PathLike, local_path
+from tfagents_lite.training import run_specs
+from tfagents_lite.training.comparison import ENOUGH_SEEDS, Comparison, compare
+from tfagents_lite.training.experiments import METRICS_FILE
+from tfagents_lite.training.jobs import Ask, Job, JobLostError, own_copy, run_jobs
+from tfagents_lite.training.run_evaluation import as_metrics
+from tfagents_lite.training.seeds import check_maker, options_for_jobs
+from tfagents_lite.training.settings import RunSettings, run_settings
+from tfagents_lite.tuning.ledger import Ledger, Trial
+from tfagents_lite.tuning.search_space import Dimension, SearchSpace, default_space
+
+if TYPE_CHECKING:
+    import optuna
+
+    from tfagents_lite.training.run import Run
+
+DEFAULT_TRIALS = 20
+SPEC_FILE = "best.flags"
+
+_EVALUATIONS = 5  # Of each trial, unless eval_every is given.
+_UNPRUNED_SHARE = 0.4  # Of a trial's steps: a slow start may still end best.
+_CHECK_SEEDS_FROM = 10_000  # Beyond the seed of any trial.
+_ARGUMENTS_OF_TRAIN = ("env", "eval_env", "callbacks", "policy_for", "self_play")
+# Run settings that leave every score as it is, so a search may resume with others.
+_FREE_SETTINGS = (
+    *("num_workers", "ray_address", "worker_timeout", "max_restarts", "log_every"),
+    *("checkpoint_every", "keep_checkpoints", "progress", "lock"),
+)
+
+_log = logging.getLogger("tfagents_lite")
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Search:
+    """What `tune` returns. It prints as a report.
+
+    Attributes:
+        config: The winner's config.
+        best: The winning trial. Its score is flattered by having been picked.
+        trials: All trials, in order.
+        check: The "winner" against the "baseline" on fresh seeds, unless `check_seeds` was 0.
+        spec: The run spec with the winner's settings.
+        study: The Optuna study, for its plots and importances.
+    """
+
+    config: Any
+    best: Trial
+    trials: list[Trial]
+    check: Comparison | None
+    spec: Path
+    study: "optuna.Study"
+
+    def __repr__(self) -> str:
+        states = [trial.state for trial in self.trials]
+        counts = ", ".join(f"{states.count(state)} {state}" for state in sorted(set(states)))
+        settings = " ".join(run_specs.as_flags(self.best.settings))
+        lines = [
+            f"{len(states)} trials: {counts}.",
+            f"The winner is {self.best.name}, with {self.best.score:.4g}: {settings}",
+            f"Its run spec is {self.spec}",
+        ]
+        return "\n".join(lines + ([f"On fresh seeds:\n{self.check}"] if self.check else []))
+
+
+def tune(
+    make_agent: Callable[..., Any],
+    env: Any,
+    *,
+    config: Any,
+    steps: int,
+    root_dir: PathLike,
+    trials: int = DEFAULT_TRIALS,
+    space: Mapping[str, Dimension] | None = None,
+    check_seeds: int = ENOUGH_SEEDS,
+    parallel: int = 1,
+    spec_flags: list[str] | None = None,
+    **options: Any,
+) -> Search:
+    """Searches for the settings whose final evaluation is best, and checks them on fresh seeds.
+
+    The same call resumes a search, and a larger `trials` extends it. It needs the extra `tune`.
+
+    Args:
+        make_agent: Takes `(config, seed=)` and returns a new agent, or a dict of them, as
+            `functools.partial(tfl.PPO, observation_space, action_space)` does.
+        env: An id, or a function or class that makes an environment.
+        config: The baseline, such as `tfl.PPOConfig()`. Trials are copies with other values.
+        steps: The environment steps of each trial.
+        root_dir: Where the trials, the checks and the winner's run spec go.
+        trials: How many trials the whole search has.
+        space: Maps a setting to a list of choices, `(low, high)` or `(low, high, "log")`. Unset:
+            the usual space for this agent, less the settings that `config` has changed.
+        check_seeds: On how many fresh seeds the winner and the baseline are then compared.
+        parallel: How many runs train at once, each in a process of its own. With 1 they take
+            turns in this process, and the search repeats exactly.
+        spec_flags: Lines for the run spec that name your code, such as `--env=shop.py:make`.
+        **options: The other arguments of `train`. `best_metric` and `lower_is_better` say what
+            is best, and `eval_every` defaults to a fifth of `steps`.
+    """
+    root = local_path(root_dir, "root_dir")
+    check_maker(make_agent, "config", "seed=")
+    if not dataclasses.is_dataclass(config) or isinstance(config, type):
+        raise UserError(f"config takes settings such as tfl.PPOConfig(), but is {config!r:.60}.")
+    if check_count("trials", trials) > _CHECK_SEEDS_FROM:
+        raise UserError(f"trials takes at most {_CHECK_SEEDS_FROM:,}, but is {trials:,}.")
+    check_count("check_seeds", check_seeds, 0)
+    if (root / METRICS_FILE).exists():
+        raise UserError(f"{root} holds a single run. Give the search a root_dir of its own.")
+    if options.get("eval_every") is None:
+        options["eval_every"] = max(check_count("steps", steps) // _EVALUATIONS, 1)
+    plain = {name: value for name, value in options.items() if name not in _ARGUMENTS_OF_TRAIN}
+    settings = run_settings(steps=steps, **plain)
+    options = options_for_jobs(env, check_count("parallel", parallel), steps=steps, **options)
+    search_space = SearchSpace(config, default_space(config) if space is None else space)
+
+    with files.holding(root, settings.lock), _quiet_optuna():
+        tuner = _Tuner(make_agent, config, search_space, settings, options, root)
+        runs = trials + 2 * check_seeds
+        with tqdm.tqdm(total=runs, unit="run", disable=not settings.progress) as bar:
+            run_jobs(tuner.trial_jobs(trials, bar), parallel)
+            best = tuner.best()
+            winner = search_space.config(best.settings)
+            spec = _spec(winner, best, settings, options, spec_flags)
+            files.write_text(root / SPEC_FILE, spec)
+            checks = tuner.checks(best, check_seeds)
+            run_jobs(tuner.check_jobs(checks, bar), parallel)
+    check = _compare_checks(checks, settings) if check_seeds else None
+    return Search(winner, best, tuner.ledger.trials, check, root / SPEC_FILE, tuner.study)
+
+
+class _Tuner:
+    """Only the calling process touches the study and the ledger."""
+
+    def __init__(
+        self,
+        make_agent: Callable[..., Any],
+        config: Any,
+        space: SearchSpace,
+        settings: RunSettings,
+        options: dict[str, Any],
+        root: Path,
+    ) -> None:
+        self._optuna = require("optuna", extra="tune")
+        self._make_agent = make_agent
+        self._space = space
+        self._settings = settings
+        self._options = options | {"progress": False}
+        self._root = root
+        self._seed = settings.seed or 0
+        self.ledger = Ledger(root, _identity(config, space, settings, options))
+        if not self.ledger.trials and (root / SPEC_FILE).exists():
+            raise UserError(f"{root / SPEC_FILE} would be overwritten. Use another root_dir.")
+        unpruned = math.ceil(_UNPRUNED_SHARE * settings.steps / options["eval_every"])
+        self.study = self._optuna.create_study(
+            direction="minimize" if settings.lower_is_better else "maximize",
+            pruner=self._optuna.pruners.MedianPruner(n_warmup_steps=unpruned),
+        )
+
+    def _ask(self, number: int) -> "optuna.Trial":
+        # A sampler for each trial, so that a resumed search draws what an unbroken one would.
+        self.study.sampler = self._optuna.samplers.TPESampler(seed=(self._seed + number) % 2**32)
+        return self.study.ask(self._space.distributions)
+
+    def _tell(self, trial: Trial, asked: "optuna.Trial") -> None:
+        if trial.state == "complete":
+            self.study.tell(asked, trial.score)
+        else:  # The sampler avoids what was pruned, but learns nothing from a failure.
+            self.study.tell(asked, state=self._optuna.trial.TrialState.PRUNED)
+
+    def trial_jobs(self, count: int, bar: tqdm.tqdm) -> Iterator[Job]:
+        unfinished = []
+        for number, trial in enumerate(self.ledger.trials):
+            self.study.enqueue_trial(trial.settings)
+            asked = self._ask(number)
+            for evaluation, score in trial.evaluations:
+                asked.report(score, evaluation)
+            if trial.state == "running":
+                unfinished.append((trial, asked))
+            else:
+                self._tell(trial, asked)
+                bar.update()
+        for trial, asked in unfinished:
+            yield self._trial_job(trial, asked, bar)
+        for number in range(len(self.ledger.trials), count):
+            asked = self._ask(number)
+            trial = Trial(f"trials/{number}", self._seed + number, asked.params)
+            self.ledger.trials.append(trial)
+            yield self._trial_job(trial, asked, bar)
+
+    def _trial_job(self, trial: Trial, asked: "optuna.Trial", bar: tqdm.tqdm) -> Job:
+        def should_stop(evaluation: int, score: float) -> bool:
+            if evaluation not in dict(trial.evaluations):  # A resumed run repeats some.
+                trial.evaluations.append((evaluation, score))
+                asked.report(score, evaluation)
+                if asked.should_prune():
+                    trial.state = "pruned"
+                self.ledger.save()
+            return trial.state == "pruned"
+
+        def finish(outcome: float | Exception) -> None:
+            self._record(trial, outcome, bar)
+            self._tell(trial, asked)
+
+        self.ledger.save()
+        return Job(trial.name, self._work(trial), finish, should_stop)
+
+    def _work(self, trial: Trial) -> Callable[[Ask], float]:
+        make_agent = functools.partial(self._make_agent, self._space.config(trial.settings))
+        options = self._options | {"seed": trial.seed, "root_dir": self._root / trial.name}
+        return functools.partial(_run_trial, make_agent, self._settings, options)
+
+    def _record(self, trial: Trial, outcome: float | Exception, bar: tqdm.tqdm) -> None:
+        if isinstance(outcome, DivergedError | JobLostError):
+            trial.state = "failed"
+            trial.error = str(outcome)
+            _log.warning(f"{trial.name} failed, and the search goes on. {outcome}")
+        elif isinstance(outcome, Exception):
+            self._forget_if_nothing_ran()
+            raise outcome
+        elif trial.state == "running":
+            trial.state = "complete"
+            trial.score = outcome
+        self.ledger.save()
+        bar.update()
+
+    def _forget_if_nothing_ran(self) -> None:
+        """A mistake in the call must not tie root_dir to that call."""
+        has_run = any(trial.state != "running" for trial in self.ledger.trials)
+        if not has_run and not any(self._root.glob("trials/*/checkpoints/step-*")):
+            self.ledger.trials.clear()
+            self.ledger.save()
+
+    def best(self) -> Trial:
+        if not any(trial.state == "complete" for trial in self.ledger.trials):
+            raise UserError(f"Every trial failed. The last: {self.ledger.trials[-1].error}")
+        return self.ledger.trials[self.study.best_trial.number]
+
+    def checks(self, best: Trial, count: int) -> dict[str, list[Trial]]:
+        """Both sides get the same seeds, which no trial had."""
+        known = {check.name: check for check in self.ledger.checks}
+        first = self._seed + _CHECK_SEEDS_FROM
+        sides = {
+            "winner": (f"check/trial-{Path(best.name).name}", best.settings),
+            "baseline": ("check/baseline", {}),
+        }
+        checks: dict[str, list[Trial]] = {side: [] for side in sides}
+        for side, (folder, settings) in sides.items():
+            for seed in range(first, first + count):
+                name = f"{folder}/{seed}"
+                checks[side].append(known.setdefault(name, Trial(name, seed, settings)))
+        self.ledger.checks = list(known.values())
+        return checks
+
+    def check_jobs(self, checks: dict[str, list[Trial]], bar: tqdm.tqdm) -> Iterator[Job]:
+        for side in checks.values():
+            for check in side:
+                if check.state == "running":
+                    finish = functools.partial(self._record, check, bar=bar)
+                    yield Job(check.name, self._work(check), finish)
+                else:
+                    bar.update()
+
+
+def _run_trial(
+    make_agent: Callable[..., Any], settings: RunSettings, options: dict[str, Any], ask: Ask
+) -> float:
+    metric = settings.best_metric
+
+    def report(run: "Run") -> None:
+        is_last = run.steps >= settings.steps
+        if is_last and run.evaluation is None:
+            run.evaluate()
+        if run.evaluation is None:
+            return
+        score = as_metrics(run.evaluation).get(metric)
+        if score is None:
+            raise UserError(f"The search needs {metric}, but an evaluation did not give it.")
+        if not math.isfinite(score):
+            raise DivergedError(f"{metric} is {score} at step {run.steps:,}.")
+        if not is_last and ask(run.steps // options["eval_every"], score):
+            run.stop()
+
+    callbacks = [*own_copy(options["callbacks"], "the callbacks"), report]
+    agent = make_agent(seed=options["seed"])
+    history = tfagents_lite.train(agent, **options | {"callbacks": callbacks}).history
+    scores = [row[metric] for row in history if metric in row]
+    if not scores:
+        raise UserError(f"A trial ended without {metric}. Did a callback stop it early?")
+    if not math.isfinite(scores[-1]):
+        raise DivergedError(f"{metric} is {scores[-1]}.")
+    return scores[-1]
+
+
+def _compare_checks(checks: dict[str, list[Trial]], settings: RunSettings) -> Comparison | None:
+    scores = {}
+    notes = []
+    for side, runs in checks.items():
+        if finished := [run.score for run in runs if run.score is not None]:
+            scores[side] = finished
+        if failed := len(runs) - len(finished):
+            notes.append(f"The {side} failed on {failed} of {len(runs)} seeds, which are left out.")
+    if not scores:
+        return None
+    comparison = compare(
+        scores, metric=settings.best_metric, lower_is_better=settings.lower_is_better
+    )
+    return dataclasses.replace(comparison, notes=notes + comparison.notes)
+
+
+def _identity(
+    config: Any, space: SearchSpace, settings: RunSettings, options: dict[str, Any]
+) -> dict[str, Any]:
+    """What must stay the same for trials to be comparable."""
+    run = dataclasses.asdict(settings)
+    identity = {name: value for name, value in run.items() if name not in _FREE_SETTINGS}
+    for name in ("env", "eval_env"):
+        source = options[name]
+        identity[name] = source.description() if isinstance(source, EnvRecipe) else None
+    return identity | {
+        "agent": type(config).__name__,
+        "config": dataclasses.asdict(config),
+        "space": sorted(space.description().items()),
+    }
+
+
+def _spec(
+    winner: Any,
+    best: Trial,
+    settings: RunSettings,
+    options: dict[str, Any],
+    spec_flags: list[str] | None,
+) -> str:
+    lines = [f"# The winner of a search by {settings.best_metric}: {best.name}."]
+    lines += [f"--agent={name}" for name, kind in CONFIGS.items() if kind is type(winner)]
+    if isinstance(options["env"], EnvRecipe):
+        lines.append(f"--env={options['env'].name}")
+    if spec_flags is None:
+        lines.append("# Add flags for whatever you passed as code, such as --env or --network.")
+    run = {"steps": settings.steps} | run_specs.changed(settings)
+    values = {name: value for name, value in run.items() if name not in ("seed", "progress")}
+    values |= run_specs.changed(winner) | {name: getattr(winner, name) for name in best.settings}
+    lines += [flag for flag in spec_flags or () if flag not in lines]
+    lines += run_specs.as_flags(values)
+    return "\n".join(lines) + "\n"
+
+
+@contextlib.contextmanager
+def _quiet_optuna() -> Iterator[None]:
+    logs = require("optuna", extra="tune").logging
+    before = logs.get_verbosity()
+    logs.set_verbosity(logs.WARNING)
+    try:
+        yield
+    finally:
+        logs.set_verbosity(before)
