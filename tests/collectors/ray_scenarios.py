@@ -5,6 +5,7 @@ import fcntl
 import ipaddress
 import json
 import logging.handlers
+import multiprocessing
 import os
 import signal
 import socket
@@ -32,7 +33,8 @@ class Echo:
 
     def handle(self, message):
         self.calls += 1
-        if message == b"exit":
+        if message == b"fork and exit":
+            multiprocessing.get_context("fork").Process(target=time.sleep, args=[600]).start()
             os._exit(1)
         if message == b"hang":
             time.sleep(600)
@@ -45,6 +47,7 @@ class Echo:
             "directory": os.getcwd(),
             "path": sys.path,
             "tensorflow": "tensorflow" in sys.modules,
+            "gpus": os.environ.get("CUDA_VISIBLE_DEVICES"),
         }
         return json.dumps(description).encode()
 
@@ -137,6 +140,7 @@ def private_ray():
     assert descriptions[-1]["directory"] == os.getcwd()
     assert sys.path[-1] in descriptions[-1]["path"]
     assert not descriptions[-1]["tensorflow"]
+    assert descriptions[-1]["gpus"] == "-1"
     assert_listeners_are_on_loopback()
     with pytest.raises(UserError, match="still using the Ray at 'local'"):
         RayCluster("auto", 1, Echo)
@@ -148,7 +152,7 @@ def private_ray():
     assert call(worker, large) == large
 
     with pytest.raises(WorkerLost, match="died"):
-        call(worker, b"exit")
+        call(worker, b"fork and exit", timeout=20)
     worker.restart()
     fresh = describe(worker)
     assert fresh["calls"] == 1

@@ -24,6 +24,7 @@ class PyEnvironment(abc.ABC):
     # Subclasses often skip the constructor.
     _handle_auto_reset = False
     _current_time_step: TimeStep | None = None
+    __action_spec: Any = None  # Many build theirs anew on every call, which is slow.
 
     def __init__(self, handle_auto_reset: bool = False) -> None:
         self._handle_auto_reset = handle_auto_reset
@@ -84,7 +85,9 @@ class PyEnvironment(abc.ABC):
         """Takes an `action`, such as a policy's. Before the first episode, it resets instead."""
         if self._current_time_step is None or self.should_reset(self._current_time_step):
             return self.reset()
-        action = nests.map_leaves(_as_specified, self.action_spec(), action)
+        if self.__action_spec is None:
+            self.__action_spec = self.action_spec()
+        action = nests.map_leaves(_as_specified, self.__action_spec, action)
         self._current_time_step = _checked(self._step(action), "_step")
         return self._current_time_step
 

@@ -16,6 +16,7 @@ from typing import Any
 from unittest import mock
 
 import cloudpickle
+import psutil
 
 from tfagents_lite.collectors.workers.host import Host
 from tfagents_lite.collectors.workers.private_ray import private_ray
@@ -99,6 +100,7 @@ class RayWorker:
 class _Actor:
     def __init__(self, host: bytes, place: tuple[list[str], str] | None) -> None:
         os.environ.update(CPU_ONLY)
+        _keep_sockets_from_children()
         if place is not None:
             path, directory = place
             sys.path[:] = dict.fromkeys(path + sys.path)
@@ -107,6 +109,24 @@ class _Actor:
 
     def handle(self, message: bytes) -> bytes:
         return self._host.handle(message)
+
+
+def _keep_sockets_from_children() -> None:
+    """Ray sees an actor's death as closed sockets, so no child of an environment may hold them."""
+    if sys.platform == "win32":
+        return
+    sockets = {c.fd: os.fstat(c.fd) for c in psutil.Process().net_connections("unix")}
+
+    def let_go() -> None:
+        with open(os.devnull) as nowhere:
+            for descriptor, identity in sockets.items():
+                with contextlib.suppress(OSError):
+                    if os.path.samestat(os.fstat(descriptor), identity):
+                        os.dup2(nowhere.fileno(), descriptor)
+
+    for descriptor in sockets:
+        os.set_inheritable(descriptor, False)
+    os.register_at_fork(after_in_child=let_go)
 
 
 class _Connection:
