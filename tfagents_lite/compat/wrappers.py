@@ -57,7 +57,7 @@ class PyEnvironmentBaseWrapper(PyEnvironment):
         return self._env.step(action)
 
     def seed(self, seed: int) -> Any:
-        return self._env.seed(seed)
+        return self._env.seed(seed) if callable(self._env.seed) else None
 
     def get_info(self) -> Any:
         return self._env.get_info()

@@ -9,7 +9,7 @@ import contextlib
 import struct
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 import numpy as np
@@ -34,7 +34,8 @@ class QuickLoader:
     def __init__(self, atari: "ale_py.AtariEnv") -> None:
         self._atari = atari
         self._settings: tuple[object, ...] = ()
-        self._machine: bytes | None = None
+        self._loaded: Any = None  # The `ALEState` after the last real load.
+        self._machine: bytes | None = None  # Its saved machine, without the generator.
 
     @classmethod
     def of(cls, env: gymnasium.Env) -> "QuickLoader | None":

@@ -35,6 +35,8 @@ class OpenSpielGame(AECEnv):
         parameters: More of the game's parameters, beside a name.
     """
 
+    agent_selection: str
+
     def __init__(
         self, game: "str | pyspiel.Game", parameters: Mapping[str, object] | None = None
     ) -> None:

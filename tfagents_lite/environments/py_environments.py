@@ -11,6 +11,7 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
+from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 from tfagents_lite.advice import warn_once
 from tfagents_lite.compat.py_environment import PyEnvironment
@@ -42,14 +43,14 @@ class _OwnRandomness:
         self._python = random.Random().getstate()
 
     def __enter__(self) -> None:
-        self._global_numpy = np.random.get_bit_generator()
+        self._global_numpy = get_bit_generator()
         self._global_python = random.getstate()
-        np.random.set_bit_generator(self._numpy)
+        set_bit_generator(self._numpy)
         random.setstate(self._python)
 
     def __exit__(self, *_: object) -> None:
         self._python = random.getstate()
-        np.random.set_bit_generator(self._global_numpy)
+        set_bit_generator(self._global_numpy)
         random.setstate(self._global_python)
 
 
