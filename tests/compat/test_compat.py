@@ -108,6 +108,15 @@ def test_a_run_resumes_exactly(make, tmp_path):
     assert train(40).exact
 
 
+def test_an_evaluation_on_the_same_object_does_not_leak_into_a_training_episode():
+    env = wrappers.TimeLimit(Cards(goal=999), duration=6)
+    with tfl.Collector(env, always(0)) as collector:
+        collector.collect(3)
+        tfl.evaluate(always(0), env, episodes=1)
+        assert collector.collect(6).steps == 6
+        assert collector.returns == [0]
+
+
 @pytest.mark.parametrize(
     ("env", "lengths"), [(Rows(), [1, 2, 3]), (Rows((2, 2), restarts_rows=False), [2, 2])]
 )

@@ -182,8 +182,9 @@ def sample_spec_nest(
             drawn = (1 - share) * bounded.minimum + share * bounded.maximum
             return np.asarray(np.clip(drawn, bounded.minimum, bounded.maximum), bounded.dtype)
         whole = np.random.default_rng(int.from_bytes(rng.bytes(8), "little"))
-        low, high = bounded.minimum, bounded.maximum
-        return np.asarray(whole.integers(low, high, shape, bounded.dtype, endpoint=True))
+        return np.asarray(
+            whole.integers(bounded.minimum, bounded.maximum, shape, bounded.dtype, endpoint=True)
+        )
 
     return nests.map_leaves(draw, structure)
 

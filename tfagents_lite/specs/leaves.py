@@ -38,13 +38,14 @@ class Column(NamedTuple):
 
 
 class Spec(abc.ABC):
-    """A leaf of a nest."""
+    """A leaf of a nest. It checks values, and says which arrays hold them."""
 
     @abc.abstractmethod
-    def columns(self) -> list[Column]: ...
+    def columns(self) -> list[Column]:
+        """The arrays that hold one value."""
 
     @abc.abstractmethod
-    def store(self, value: Any) -> list[np.ndarray]:
+    def store(self, value: object) -> list[np.ndarray]:
         """Copies a value into one array per column, or raises a ValueError that describes it."""
 
     def store_rows(self, values: Any) -> list[np.ndarray]:
@@ -77,7 +78,7 @@ def _is_number(value: object) -> bool:
     return isinstance(value, numbers.Number | np.bool_) and not isinstance(value, complex)
 
 
-def _numbers(value: Any, shape: tuple[int, ...]) -> np.ndarray:
+def _numbers(value: object, shape: tuple[int, ...]) -> np.ndarray:
     array = as_array(value)
     if array.dtype.kind not in "fiub":
         if isinstance(value, Mapping):
@@ -98,7 +99,8 @@ def _check_finite(array: np.ndarray) -> None:
         raise ValueError("holds NaN" if np.isnan(array).any() else "holds an infinite number")
 
 
-def _plain(array: np.ndarray) -> Any:
+def _plain(array: np.ndarray) -> float | list[Any]:
+    """One number if all entries are equal, and else nested lists."""
     uniform = array.size and (array == array.flat[0]).all()
     return array.flat[0].item() if uniform else array.tolist()
 
@@ -216,7 +218,7 @@ class DiscreteSpec(Spec):
     def columns(self) -> list[Column]:
         return [Column("", self.shape, np.int32, _plain(self.start))]
 
-    def store(self, value: Any) -> list[np.ndarray]:
+    def store(self, value: object) -> list[np.ndarray]:
         if isinstance(value, int | np.integer) and int(value) in self._lone_range:
             return [np.array(int(value) - self._lone_range.start, np.int32)]
         return self._store(_numbers(value, self.shape))
@@ -263,7 +265,7 @@ class TextSpec(Spec):
     def columns(self) -> list[Column]:
         return [Column("", (self.max_length,), np.int32)]
 
-    def store(self, value: Any) -> list[np.ndarray]:
+    def store(self, value: object) -> list[np.ndarray]:
         if not isinstance(value, str) or len(value) > self.max_length:
             raise ValueError(f"is {value!r:.60}, not text of at most {self.max_length} characters")
         if unknown := set(value) - self._numbers.keys():

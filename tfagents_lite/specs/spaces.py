@@ -74,7 +74,7 @@ def from_space(space: Any, root: str = "space") -> Any:
     return convert(space, ())
 
 
-def _leaf(space: Any, inner: list[Any]) -> Spec:
+def _leaf(space: object, inner: list[Any]) -> Spec:
     match space:
         case Spec():
             return space

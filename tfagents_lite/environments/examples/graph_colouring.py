@@ -43,7 +43,9 @@ class GraphColouring(AECEnv):
             )
         if colours < 2:
             raise UserError(f"colours must be at least 2, but is {colours}.")
-        self._min_nodes, self._max_nodes, self._colours = min_nodes, max_nodes, colours
+        self._min_nodes = min_nodes
+        self._max_nodes = max_nodes
+        self._colours = colours
         self.possible_agents = ["node", "colour"]
         graph = spaces.Graph(
             node_space=spaces.Box(0.0, 1.0, (2 * colours + 2,)),
