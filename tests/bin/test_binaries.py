@@ -77,6 +77,9 @@ def test_help_needs_no_tensorflow(name):
         ("--env=CartPole-v1 --env_wrappers=TimeLimit", "Cannot apply the wrapper TimeLimit"),
         ("--env=CartPole-v1 --self_play", "Self-play needs several players"),
         ("--flagfile=missing.flags", "missing.flags"),
+        ("--env=CartPole-v1 --seeds=0,1", "--seeds needs --root_dir"),
+        ("--env=CartPole-v1 --seeds=0-4 --root_dir=x", "--seeds takes numbers"),
+        ("--env=CartPole-v1 --parallel=2", "--parallel needs --seeds"),
         ("--steps=5", "--env is needed"),
     ],
 )
@@ -130,6 +133,33 @@ def test_a_flagfile_at_home_may_hold_spaces_and_json(call, tmp_path, monkeypatch
     (tmp_path / "a.flags").write_text("\n".join(lines))
     assert call("train", "--flagfile=~/a.flags", "--steps=8") == ""
     assert tfl.load(tmp_path / "my runs - 2/run#1").steps == 8
+
+
+def test_seeds_equal_single_runs_and_can_be_compared(call, tmp_path):
+    flags = ["--agent=dqn", "--env=tests.training.shop:Shop", "--steps=6", "--hidden="]
+    flags += ["--info_keys=profit", "--eval_every=3", '--eval_env_kwargs={"lengths": [5]}']
+    assert call("train", *flags, "--seeds=0,1", f"--root_dir={tmp_path}/both") == ""
+    call("train", *flags, "--seed=1", f"--root_dir={tmp_path}/one")
+    assert same_weights(tfl.load(tmp_path / "both/1"), tfl.load(tmp_path / "one"))
+    table = call("compare", tmp_path / "both", "--metric=eval/profit")
+    assert "2      50 [50, 50]" in table and "Too few seeds" in table
+    assert "both/0" in call("eval", f"--root_dir={tmp_path}/both")
+    evaluation = ["eval", f"--root_dir={tmp_path}/one", flags[1], "--info_keys=profit"]
+    assert "mean profit 30 " in call(*evaluation)
+    assert json.loads(call(*evaluation, "--json"))["infos"]["profit"] == [30] * 10
+
+
+def test_a_parallel_search_writes_a_spec_that_trains_its_winner(call, tmp_path):
+    flags = ["--agent=dqn", "--env=CartPole-v1", "--steps=40", "--nodueling", "--eval_episodes=1"]
+    flags += ['--env_wrappers=TimeLimit {"max_episode_steps": 50}', f"--root_dir={tmp_path}"]
+    flags += ["--search=hidden=3,3/4", "--search=tau=log:0.1..1", "--check_seeds=1", "--trials=2"]
+    report = call("tune", *flags, "--parallel=2")
+    winner = report.partition("The winner is ")[2].partition(",")[0]
+    assert call("train", f"--flagfile={tmp_path}/best.flags", f"--root_dir={tmp_path}/again") == ""
+    runs = [json.loads((tmp_path / run / "run.json").read_text()) for run in (winner, "again")]
+    assert runs[0]["settings"] | {"callbacks": None} == runs[1]["settings"]
+    assert runs[1]["settings"]["hidden"] in ([3, 3], [4]) and runs[1]["settings"]["tau"] < 1
+    assert "must be NAME=A/B/C" in call("tune", *flags, "--search=batch_size=32,64")
 
 
 def test_stored_code_is_shown_and_never_imported(call, tmp_path):

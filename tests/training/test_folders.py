@@ -171,7 +171,7 @@ def test_an_environments_error_leaves_an_agent_and_the_resume_exact(tmp_path):
         ({"callbacks": print}, "callbacks takes a list"),
         ({"callbacks": [None]}, "callbacks takes a list"),
         ({"best_metric": "eval/profit"}, "info_keys adds others"),
-        ({"info_keys": "profit"}, "info_keys takes a tuple"),
+        ({"info_keys": [3]}, "info_keys takes names"),
         ({"info_keys": ["return"]}, "a metric of the run's own"),
     ],
 )

@@ -7,6 +7,7 @@ tfagents-eval --root_dir=runs/cartpole --video=cartpole.gif
 import contextlib
 import dataclasses
 import json
+import math
 import shlex
 import statistics
 import sys
@@ -18,6 +19,7 @@ import tfagents_lite as tfl
 from tfagents_lite.bin import cli, code_flags, stored_run
 from tfagents_lite.environments.making import EnvRecipe, open_environment
 from tfagents_lite.errors import UserError
+from tfagents_lite.storage.paths import local_path
 
 FLAGS = absl_flags.FlagValues()
 stored_run.define(FLAGS)
@@ -25,6 +27,12 @@ absl_flags.DEFINE_integer("episodes", 10, "Episodes to play.", 1, flag_values=FL
 absl_flags.DEFINE_integer("seed", 0, "Seeds the episodes.", 0, flag_values=FLAGS)
 absl_flags.DEFINE_bool(
     "greedy", True, "Take the best action, without exploring.", flag_values=FLAGS
+)
+absl_flags.DEFINE_list(
+    "info_keys",
+    [],
+    "Entries of info to report, by their last value in each episode.",
+    flag_values=FLAGS,
 )
 absl_flags.DEFINE_bool("json", False, "Print the results as JSON.", flag_values=FLAGS)
 absl_flags.DEFINE_bool("random", False, "Score random legal play instead.", flag_values=FLAGS)
@@ -80,18 +88,26 @@ def _players(tree: dict[str, Any], recipe: EnvRecipe) -> dict[str, Any]:
 
 def _evaluate(arguments: list[str]) -> None:
     cli.require_flags(FLAGS, arguments, "root_dir")
+    video = FLAGS.video and local_path(
+        FLAGS.video, "--video"
+    )  # An environment may change directory.
     tree = stored_run.read(FLAGS.root_dir, FLAGS.best)
     recipe = _recipe(tree.get("identity", {}).get("env"))
     with contextlib.redirect_stdout(sys.stderr):  # What an environment prints is no result.
         options = _players(tree, recipe)
         options.update(env=recipe, seed=FLAGS.seed, greedy=FLAGS.greedy)
-        if FLAGS.video:
-            tfl.record_video(path=FLAGS.video, **options)
-        result = tfl.evaluate(episodes=FLAGS.episodes, **options)
+        if video:
+            tfl.record_video(path=video, **options)
+        result = tfl.evaluate(episodes=FLAGS.episodes, info_keys=FLAGS.info_keys, **options)
     players = {str(player): returns for player, returns in result.player_returns.items()}
     if FLAGS.json:
         summary = {"mean_return": result.mean_return, **dataclasses.asdict(result)}
-        print(json.dumps(summary | {"player_returns": players, "win_rate": result.win_rate}))
+        infos = {
+            key: [value if math.isfinite(value) else None for value in values]  # JSON has no NaN.
+            for key, values in result.infos.items()
+        }
+        summary |= {"player_returns": players, "win_rate": result.win_rate, "infos": infos}
+        print(json.dumps(summary))
         return
     spread = statistics.pstdev(result.returns)
     print(
@@ -99,6 +115,9 @@ def _evaluate(arguments: list[str]) -> None:
     )
     for player, returns in players.items() if len(players) > 1 else ():
         print(f"  {player}: {statistics.fmean(returns):.4g}")
+    for key, values in result.infos.items():
+        if values:
+            print(f"mean {key} {sum(values) / len(values):.6g} ({len(values)} episodes)")
     if result.win_rate is not None:
         print(f"win rate {result.win_rate:.3f} (a draw counts half)")
 

@@ -146,7 +146,9 @@ def _sort_entries(
     folders = {}
     given = {}
     for label, entry in runs.items():
-        items: list = [entry] if isinstance(entry, str | os.PathLike | numbers.Real) else [*entry]
+        items: list = (
+            [*entry] if isinstance(entry, Iterable) and not isinstance(entry, str) else [entry]
+        )
         if all(isinstance(item, str | os.PathLike) for item in items):
             folders[str(label)] = find_experiments({label: items})[0].runs
         elif all(isinstance(item, numbers.Real) for item in items) and np.isfinite(items).all():

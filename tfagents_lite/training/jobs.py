@@ -229,10 +229,11 @@ def _work_for_parent() -> None:
     _log.addHandler(parent)
     _log.setLevel(logging.INFO)
     _log.propagate = False
-    quiet.tensorflow()
 
     def work(ask: Ask) -> Any:
-        return cloudpickle.loads(pickled)(ask)
+        with quiet.silenced():  # This may import TensorFlow.
+            function = cloudpickle.loads(pickled)
+        return function(ask)
 
     with contextlib.suppress(EOFError, ConnectionError):
         while True:

@@ -92,8 +92,16 @@ def train(
         stream_seed = (
             stored["identity"]["stream_seed"] if stored else seed + (learners[0].steps << 64)
         )
-        workers = (settings.ray_address, settings.worker_timeout, settings.max_restarts)
-        runners = RunnerPool(source, settings.num_envs, stream_seed, settings.num_workers, *workers)
+        runners = RunnerPool(
+            source,
+            num_envs=settings.num_envs,
+            seed=stream_seed,
+            num_workers=settings.num_workers,
+            ray_address=settings.ray_address,
+            worker_timeout=settings.worker_timeout,
+            max_restarts=settings.max_restarts,
+            info_keys=settings.info_keys,
+        )
         stack.callback(runners.close)
         roster = Roster(given, policy_for, self_play, runners)
         if settings.eval_every and eval_source is not source:
@@ -145,7 +153,7 @@ def _loop(run: Run, settings: RunSettings, callbacks: list[Callback], caught: li
         while run.steps < settings.steps:
             before = run.steps
             run.advance()
-            hooks = [Run.evaluate, *callbacks] if is_due(settings.eval_every) else callbacks
+            hooks = [type(run).evaluate, *callbacks] if is_due(settings.eval_every) else callbacks
             error = _call_all(hooks, run)
             stopped = run.stopped  # A signal may change it at any moment.
             # An interrupted run writes no row that an unbroken one would lack.

@@ -1,17 +1,18 @@
 """A run in progress: what callbacks see, and what checkpoints hold."""
 
+import contextlib
 import copy
 import dataclasses
 import logging
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.collectors.driver import EpisodeResult
 from tfagents_lite.collectors.lineup import SOLE, PolicyFor
 from tfagents_lite.collectors.pool import Collected, RunnerPool
+from tfagents_lite.collectors.results import EpisodeResult
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.errors import UserError
 from tfagents_lite.storage import archive
@@ -23,6 +24,8 @@ from tfagents_lite.training.reading import Tree
 from tfagents_lite.training.roster import Roster
 from tfagents_lite.training.run_folder import RunFolder
 from tfagents_lite.training.settings import RunSettings
+
+_EPISODES_TO_SHOW_A_KEY = 50
 
 _log = logging.getLogger("tfagents_lite")
 
@@ -72,6 +75,7 @@ class Run:
         self._last_row_time = time.monotonic()
         self._last_row_step = 0
         self._last_checkpoint_step = 0
+        self._episodes_seen = 0  # Since this process took up the run.
         self._warned: set[str] = set()
 
     @property
@@ -108,6 +112,18 @@ class Run:
             self.agents[name].begin(max(self._settings.steps - self.steps, 1))
             self._watch_new_agents()
 
+    def call_envs(self, name: str, *arguments: object) -> list[Any]:
+        """Calls a method of every training environment, wherever it runs, and returns the results.
+
+        A resumed run repeats the calls on its new environments. Evaluations are not affected.
+
+        Args:
+            name: The method, of the environment or of one of its wrappers.
+            *arguments: Plain data or arrays, so that a checkpoint can hold them.
+        """
+        self._settle()
+        return self._runners.call_envs(name, *arguments)
+
     def stop(self) -> None:
         """Ends the run after this collection, with a checkpoint."""
         self.stopped = True
@@ -122,10 +138,18 @@ class Run:
             if name not in self._diagnoses:
                 self._diagnoses[name] = Diagnosis(name, self.steps, agent.counters.gradient_steps)
 
-    def _warn_once(self, message: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
-            _log.warning(message)
+    @contextlib.contextmanager
+    def _without_repeated_warnings(self) -> Iterator[None]:
+        def is_new(record: logging.LogRecord) -> bool:
+            was_said = record.getMessage() in self._warned
+            self._warned.add(record.getMessage())
+            return not was_said
+
+        _log.addFilter(is_new)
+        try:
+            yield
+        finally:
+            _log.removeFilter(is_new)
 
     def begin(self, summary: dict[str, Any], stored: Tree | None) -> None:
         self._check_overlap(self.agents)
@@ -178,6 +202,7 @@ class Run:
             for result in self.agents[name].learn(batch, collected.steps, self._runners.num_envs):
                 self._means.add(result.metrics, result.gradient_steps, f"{name}/train/".lstrip("/"))
         self.episodes = []
+        self._episodes_seen += len(collected.episodes)
         for episode in collected.episodes:
             for player_result in episode:
                 self._count(player_result)
@@ -185,7 +210,7 @@ class Run:
             self._roster.pool.record(collected.episodes, self.steps, self._means)
 
     def _count(self, result: EpisodeResult) -> None:
-        values = {"return": result.total, "length": result.length}
+        values = {"return": result.total, "length": result.length, **result.infos}
         if result.policy in self.agents:
             self.episodes.append(result)
             self._means.add(values, prefix="episode/")
@@ -195,16 +220,21 @@ class Run:
 
     def evaluate(self) -> None:
         """Evaluates, and keeps the policies if they are the best so far."""
-        self.evaluation = run_evaluation.evaluate_roster(
-            self._roster, self._runners.info, self._eval_env, self._settings, self._identity["seed"]
-        )
-        scores = run_evaluation.as_metrics(self.evaluation)
-        self._means.add(scores)
+        info = self._runners.info
+        with self._without_repeated_warnings():
+            self.evaluation = run_evaluation.evaluate_roster(
+                self._roster, info, self._eval_env, self._settings, self._identity["seed"]
+            )
+            scores = run_evaluation.as_metrics(self.evaluation)
+            self._means.add(scores)
+            self._keep_if_best(scores)
+
+    def _keep_if_best(self, scores: dict[str, float]) -> None:
         if not self._folder:
             return
         metric = self._settings.best_metric
         if math.isnan(scores.get(metric, math.nan)):
-            self._warn_once(f"An evaluation gave no {metric}, so its agent cannot be the best.")
+            _log.warning(f"An evaluation gave no {metric}, so its agent cannot be the best.")
             return
         best = self._folder.best_score(metric)
         sign = -1 if self._settings.lower_is_better else 1
@@ -229,6 +259,9 @@ class Run:
         is_finished = self.steps >= self._settings.steps
         for name, agent in self.agents.items():
             self._diagnoses[name].check(agent, row, self._runners.num_envs, is_finished)
+        if is_finished or self._episodes_seen >= _EPISODES_TO_SHOW_A_KEY:
+            with self._without_repeated_warnings():
+                self._runners.warn_of_missing_info_keys()
 
     def _policies(self) -> Tree:
         return self._roster.state() | {"identity": self._identity}

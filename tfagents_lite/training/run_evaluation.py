@@ -46,11 +46,20 @@ def evaluate_roster(
             "policy": {names[name]: item for name, item in roster.given.items()},
             "policy_for": {p: names[name] for p, name in zip(trained_in.players, roster.lineup)},
         }
-    return evaluate(env=env, episodes=settings.eval_episodes, seed=seed + _SEED_OFFSET, **players)
+    return evaluate(
+        env=env,
+        episodes=settings.eval_episodes,
+        seed=seed + _SEED_OFFSET,
+        info_keys=settings.info_keys,
+        **players,
+    )
 
 
 def as_metrics(result: Evaluation) -> dict[str, float]:
     metrics = {"eval/return": result.mean_return, "eval/length": statistics.fmean(result.lengths)}
     if result.win_rate is not None:
         metrics["eval/win_rate"] = result.win_rate
+    for key, values in result.infos.items():
+        if values:
+            metrics[f"eval/{key}"] = sum(values) / len(values)
     return metrics

@@ -5,6 +5,7 @@ from typing import Any
 
 from tfagents_lite.agents.configs import Settings, setting
 from tfagents_lite.collectors.pool import MAX_RESTARTS, WORKER_TIMEOUT
+from tfagents_lite.collectors.results import SUCCESS_KEY, check_info_keys
 from tfagents_lite.errors import UserError
 
 DEFAULT_BEST_METRIC = "eval/return"
@@ -37,12 +38,13 @@ class RunSettings(Settings):
     lock: bool = setting(True, "Lock root_dir. Turn it off where the file system has no locks.")
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "info_keys", check_info_keys(self.info_keys))
         super().__post_init__()
         if taken := set(self.info_keys) & set(_OWN_NAMES):
             raise UserError(
                 f"info_keys holds {min(taken)!r}, a metric of the run's own. Rename it."
             )
-        evaluated = [f"eval/{name}" for name in (*_OWN_NAMES, "is_success", *self.info_keys)]
+        evaluated = [f"eval/{name}" for name in (*_OWN_NAMES, SUCCESS_KEY, *self.info_keys)]
         if self.best_metric not in evaluated:
             raise UserError(
                 f"best_metric is {self.best_metric!r}, not one of {', '.join(evaluated)}. "

@@ -243,8 +243,7 @@ class _Tuner:
 
     def _forget_if_nothing_ran(self) -> None:
         """A mistake in the call must not tie root_dir to that call."""
-        has_run = any(trial.state != "running" for trial in self.ledger.trials)
-        if not has_run and not any(self._root.glob("trials/*/checkpoints/step-*")):
+        if all(trial.state == "running" and not trial.evaluations for trial in self.ledger.trials):
             self.ledger.trials.clear()
             self.ledger.save()
 

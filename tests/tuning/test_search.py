@@ -1,0 +1,109 @@
+"""The agents here never update. An environment pays by the config under trial, which is quick."""
+
+import dataclasses
+import math
+
+import pytest
+
+import tfagents_lite as tfl
+from tests.tasks import Counter, spaces_of
+from tfagents_lite.agents.configs import CONFIGS
+from tfagents_lite.tuning.search import tune
+from tfagents_lite.tuning.search_space import SearchSpace, default_space
+
+IDLE = tfl.DQNConfig(hidden=(), warmup_steps=10**6, collect_steps=3, dueling=False)
+SPACE = {"discount": (0.0, 1.0), "hidden": [(), (2,)]}
+
+
+class Judge(Counter):
+    """Its cost is least at a discount of 0.5, and not a number above 0.9."""
+
+    discount = 0.0
+    agents_until_kill = math.inf
+
+    def step(self, action):
+        *rest, _ = super().step(action)
+        return *rest, {"cost": math.nan if 0.9 < self.discount < 0.99 else abs(self.discount - 0.5)}
+
+
+def make_agent(config, seed):
+    Judge.discount = config.discount
+    return tfl.DQN(*spaces_of(Counter), config, seed=seed)
+
+
+def kill(run):
+    if run.steps == 9:
+        Judge.agents_until_kill -= 1
+        if Judge.agents_until_kill == 0:
+            raise KeyboardInterrupt
+
+
+def search(root, **changes):
+    options = {"config": IDLE, "steps": 16, "eval_every": 3, "eval_episodes": 1, "space": SPACE}
+    options |= {"info_keys": ["cost"], "best_metric": "eval/cost", "lower_is_better": True}
+    options |= {"trials": 12, "check_seeds": 0, "progress": False, "checkpoint_every": 6}
+    return tune(make_agent, Judge, root_dir=root, callbacks=[kill], **options | changes)
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    return search(tmp_path_factory.mktemp("search"), check_seeds=2)
+
+
+def test_the_winner_is_the_best_complete_trial_and_is_checked_on_fresh_seeds(unbroken):
+    complete = [trial for trial in unbroken.trials if trial.state == "complete"]
+    closest = min(abs(trial.settings["discount"] - 0.5) for trial in complete)
+    assert unbroken.best.score == pytest.approx(closest) == abs(unbroken.config.discount - 0.5)
+    assert isinstance(unbroken.config.hidden, tuple)
+    assert unbroken.check.scores["baseline"].values == pytest.approx([0.49, 0.49])
+    assert unbroken.check.contests["winner", "baseline"].gain.value == pytest.approx(0.49 - closest)
+    checked = {int(path.name) for path in unbroken.spec.parent.glob("check/*/*")}
+    assert len(checked) == 2 and not checked & {trial.seed for trial in unbroken.trials}
+    assert f"--discount={unbroken.config.discount}\n" in unbroken.spec.read_text()
+
+
+def test_poor_trials_are_pruned_and_diverged_ones_survived(unbroken):
+    by_state = {trial.state: trial for trial in unbroken.trials}
+    assert tfl.load(unbroken.spec.parent / by_state["pruned"].name).steps < 16
+    assert "nan" in by_state["failed"].error
+
+
+def test_a_killed_search_ends_as_an_unbroken_one(unbroken, tmp_path, monkeypatch):
+    monkeypatch.setattr(Judge, "agents_until_kill", 3)
+    with pytest.raises(KeyboardInterrupt):
+        search(tmp_path, trials=8)
+    with pytest.raises(tfl.UserError, match="steps is 17 but was 16"):
+        search(tmp_path, steps=17)
+
+    def plain(trials):
+        return [(t.settings, t.state, t.score, dict(t.evaluations)) for t in trials]
+
+    assert plain(search(tmp_path).trials) == plain(unbroken.trials)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"space": {"clip": (0.1, 0.3)}}, "no setting 'clip'"),
+        ({"space": {"discount": (0.5, 2)}}, "discount takes a number from 0 to 1"),
+        ({"space": {"discount": (0.9, 0.5)}}, "low below high"),
+        ({"space": {"discount": (0, 1, "log")}}, "start above 0"),
+        ({"space": {"hidden": (32, 64)}}, "hidden takes a tuple"),
+        ({"space": {}}, "nothing to search"),
+        ({"config": tfl.DQNConfig}, "config takes settings"),
+        ({"info_keys": ["cots"], "best_metric": "eval/cots"}, "needs eval/cots"),
+    ],
+)
+def test_a_mistake_is_explained_and_leaves_the_folder_usable(changes, message, tmp_path):
+    with pytest.raises(tfl.UserError, match=message):
+        search(tmp_path, **changes)
+    if "info_keys" in changes:
+        assert search(tmp_path, trials=1).best.state == "complete"
+
+
+@pytest.mark.parametrize("kind", ["dqn", "ppo", "sac"])
+def test_each_agent_has_a_space_that_leaves_given_settings_alone(kind):
+    config = CONFIGS[kind]()
+    assert len(SearchSpace(config, default_space(config)).distributions) >= 5
+    changed = dataclasses.replace(config, discount=0.5)
+    assert default_space(config).keys() - default_space(changed).keys() == {"discount"}
