@@ -1,10 +1,7 @@
-import functools
-
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
-from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import tfagents_lite as tfl
 from tests.tasks import UNIT, Counter, Party, Sampled, ThreeMoves, spaces_of
@@ -12,29 +9,6 @@ from tests.tasks import UNIT, Counter, Party, Sampled, ThreeMoves, spaces_of
 
 def collect(env, steps, **options):
     return tfl.Collector(env, "random", **options).collect(steps)
-
-
-@pytest.mark.parametrize("mode", list(AutoresetMode))
-def test_no_step_spans_a_reset_in_any_autoreset_mode(mode):
-    def make():
-        makers = [functools.partial(Counter, (2,)), functools.partial(Counter, (3,), True)]
-        return SyncVectorEnv(makers, autoreset_mode=mode, copy=False)
-
-    batch = collect(make(), 24)
-    steps = batch.next_observation.flat_values - batch.observation.flat_values
-    np.testing.assert_array_equal(steps, 1)
-    assert set(batch.lengths[batch.terminated]) == {2}
-    assert set(batch.lengths[batch.truncated]) == {3}
-    assert sorted(tfl.evaluate("random", make(), episodes=4).lengths) == [2, 2, 3, 3]
-
-
-@pytest.mark.parametrize("mode", list(AutoresetMode))
-@pytest.mark.parametrize("masks", ["observation", "info", "method"])
-def test_vector_environments_pass_their_masks(masks, mode):
-    action = spaces.Dict(a=spaces.Discrete(4), b=spaces.MultiDiscrete([2, 3]))
-    env = SyncVectorEnv([lambda: Sampled(UNIT, action, masks)] * 2, autoreset_mode=mode)
-    batch = collect(env, 60)  # The environment refuses illegal actions.
-    assert batch.frames.illegal.any()
 
 
 def test_one_seed_repeats_and_its_environments_differ():

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from tfagents_lite.collectors.acting import ActingPolicy
 from tfagents_lite.collectors.calls import CallHistory, EnvCall
 from tfagents_lite.collectors.results import EpisodeResult, InfoWatcher
-from tfagents_lite.environments.base import Environment
+from tfagents_lite.environments.base import Adapter
+from tfagents_lite.environments.layers import innermost
 from tfagents_lite.errors import EnvError, UserError
 
 # Episodes take the outer entries in turn, and draw one of its lineups: a policy for each seat.
@@ -33,11 +34,12 @@ class Surroundings(NamedTuple):
 class Driver(abc.ABC):
     """Plays one environment, which may be a batched one, from reset to reset."""
 
-    def __init__(self, env: Environment, index: int, surroundings: Surroundings) -> None:
+    def __init__(self, env: Adapter, index: int, surroundings: Surroundings) -> None:
         self.env = env
         self.index = index
         self.resets = 0
-        self.is_borrowed = id(env.env) in _last_driver
+        self._core = innermost(env.env)
+        self.is_borrowed = id(self._core) in _last_driver
         self.results: list[list[EpisodeResult]] = []  # One list for each finished episode.
         self._seed = surroundings.seed
         self._policies = surroundings.policies
@@ -48,7 +50,7 @@ class Driver(abc.ABC):
     @property
     def is_running(self) -> bool:
         """False before the first reset, and after someone else has played the environment."""
-        return self._has_begun and _last_driver.get(id(self.env.env)) is self
+        return self._has_begun and _last_driver.get(id(self._core)) is self
 
     @abc.abstractmethod
     def begin(self, seating: Seating) -> None:
@@ -75,7 +77,7 @@ class Driver(abc.ABC):
         self._key = int.from_bytes(hashlib.blake2b(text, digest_size=7).digest(), "little")
         self.resets += 1
         self._has_begun = True
-        _last_driver[id(self.env.env)] = self
+        _last_driver[id(self._core)] = self
         return self._key % 2**31
 
     def _choose_lineup(self, seating: Seating) -> list[str]:
@@ -88,10 +90,9 @@ class Driver(abc.ABC):
             results = self._call(call)
         except Exception as error:
             raise self._fault(error, f"in the call of {call.name}") from error
-        user_env = self.env.env
-        if id(user_env) not in _calls_had:
-            weakref.finalize(user_env, _calls_had.pop, id(user_env))
-        _calls_had[id(user_env)] = number + 1
+        if id(self._core) not in _calls_had:
+            weakref.finalize(self._core, _calls_had.pop, id(self._core))
+        _calls_had[id(self._core)] = number + 1
         return results
 
     @abc.abstractmethod
@@ -100,7 +101,7 @@ class Driver(abc.ABC):
     def catch_up(self, calls: Iterable[EnvCall]) -> str | None:
         """Makes the earlier calls that this environment has not had. Names the first that fails."""
         problem = None
-        had = _calls_had.get(id(self.env.env), 0)
+        had = _calls_had.get(id(self._core), 0)
         for number, call in itertools.islice(enumerate(calls), had, None):
             try:
                 self.call(call, number)

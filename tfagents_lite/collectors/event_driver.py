@@ -30,6 +30,8 @@ def _digest(frame: Frame, digest: int) -> int:
 class EventDriver(Driver):
     """Keeps the running episode's actions, so that the episode can be rebuilt from its seed."""
 
+    env: Environment
+
     def __init__(self, env: Environment, index: int, surroundings: Surroundings) -> None:
         super().__init__(env, index, surroundings)
         self.fragments: dict[str, list[Fragment]] = collections.defaultdict(list)  # By policy.
@@ -79,7 +81,7 @@ class EventDriver(Driver):
         except Exception as error:
             where = f"at its step {tick + 1} (step {self._steps} of an episode)"
             raise self._fault(error, where) from error
-        if not self._waiting and not self.env.info.is_vector:
+        if not self._waiting:
             self._end(seating)
 
     def cut_off(self, longest: int, seating: Seating) -> bool:
@@ -153,10 +155,7 @@ class EventDriver(Driver):
         result = EpisodeResult(
             episode.player, episode.policy.name, episode.total, episode.offset, episode.infos
         )
-        if self.env.info.is_vector:
-            self.results.append([result])
-        else:
-            self._finished.append(result)
+        self._finished.append(result)
 
     def _hand_over(self, episode: Episode, end: int) -> None:
         if episode.rewards:
@@ -208,8 +207,8 @@ class EventDriver(Driver):
         problem = None
         if state["steps"] is None:
             pass
-        elif not is_new or self.env.info.is_vector:
-            problem = "a ready-made or vector environment cannot be rebuilt"
+        elif not is_new:
+            problem = "a ready-made environment cannot be rebuilt"
         elif state["steps"] > LONGEST_PLAYBACK:
             problem = f"an episode is longer than {LONGEST_PLAYBACK:,} steps"
         else:

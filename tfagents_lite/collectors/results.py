@@ -52,6 +52,15 @@ class InfoWatcher:
             if key in info and (figure := self.figure(key, info[key])) is not None:
                 figures[key] = figure
 
+    def figures(self, key: str, values: object) -> tuple[np.ndarray, np.ndarray]:
+        """`figure` for many rows. Returns the known figures, and which rows those belong to."""
+        rows = values if isinstance(values, np.ndarray | list) else [values]
+        if isinstance(rows, np.ndarray) and rows.dtype.kind in "fiub" and rows.size == len(rows):
+            return rows.ravel(), np.arange(len(rows))
+        figures = [self.figure(key, value) for value in rows]
+        known = [row for row, figure in enumerate(figures) if figure is not None]
+        return np.array([figures[row] for row in known]), np.array(known, int)
+
     def figure(self, key: str, value: object) -> float | None:
         """None stands for a figure that is not known yet."""
         if isinstance(value, numbers.Real):
@@ -73,3 +82,16 @@ def as_reward(reward: object) -> float:
     if not -LARGEST_REWARD < value < LARGEST_REWARD:
         raise UserError(f"reward is {'NaN' if np.isnan(value) else 'infinite'} ({value}).")
     return value
+
+
+def as_rewards(rewards: object, is_step: np.ndarray) -> np.ndarray:
+    """`as_reward` for many rows. Those that took no step get 0."""
+    given = np.asarray(rewards)
+    if given.dtype.kind not in "fiub" or given.size != len(is_step):
+        raise UserError(f"reward is {rewards!r:.60}, not a number for each of {len(is_step)} rows.")
+    values = np.where(is_step, given.ravel(), np.float64(0))
+    is_sound = np.abs(values) < LARGEST_REWARD
+    if not is_sound.all():
+        row = is_sound.argmin()
+        raise UserError(f"reward is {'NaN' if np.isnan(values[row]) else 'infinite'} in row {row}.")
+    return values

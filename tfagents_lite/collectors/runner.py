@@ -3,14 +3,17 @@
 from typing import Any, NamedTuple
 
 from tfagents_lite.collectors.acting import ActingPlan, ActingPolicy
+from tfagents_lite.collectors.batched_driver import BatchedDriver
 from tfagents_lite.collectors.calls import CallHistory, EnvCall
-from tfagents_lite.collectors.driver import Seating, Surroundings
+from tfagents_lite.collectors.driver import Driver, Seating, Surroundings
 from tfagents_lite.collectors.event_driver import EventDriver
+from tfagents_lite.collectors.event_group import EventGroup
 from tfagents_lite.collectors.results import EpisodeResult, InfoWatcher
-from tfagents_lite.data.batch import SequenceBatch
-from tfagents_lite.environments.base import EnvInfo
+from tfagents_lite.collectors.vector_driver import VectorDriver
+from tfagents_lite.environments.base import Adapter, EnvInfo, Environment
+from tfagents_lite.environments.layers import check_distinct
 from tfagents_lite.environments.making import is_ready_made, open_environment
-from tfagents_lite.errors import UserError
+from tfagents_lite.environments.vector_envs import VectorEnvironment
 from tfagents_lite.policies.actors import Parameters
 
 
@@ -45,9 +48,16 @@ class Reply(NamedTuple):
     episodes: list[list[EpisodeResult]]
 
 
+def _make_driver(env: Adapter, index: int, surroundings: Surroundings) -> Driver:
+    if isinstance(env, VectorEnvironment):
+        return VectorDriver(env, index, surroundings)
+    assert isinstance(env, Environment)
+    return EventDriver(env, index, surroundings)
+
+
 class Runner:
     def __init__(self) -> None:
-        self._drivers: list[EventDriver] = []
+        self._drivers: list[Driver] = []
         self._policies: dict[str, ActingPolicy] = {}
         self._owns_envs = False
 
@@ -57,11 +67,16 @@ class Runner:
         watcher = InfoWatcher(assignment.info_keys)
         surroundings = Surroundings(assignment.seed, self._policies, watcher)
         for index in assignment.envs:
-            driver = EventDriver(open_environment(assignment.source), index, surroundings)
+            driver = _make_driver(open_environment(assignment.source), index, surroundings)
             driver.resets = assignment.resets
             self._drivers.append(driver)
-        if len({id(driver.env.env) for driver in self._drivers}) < len(self._drivers):
-            raise UserError("The env function must return a new environment on every call.")
+            if isinstance(driver, BatchedDriver):  # It is all the environments that a run has.
+                self._collect = driver.collect
+                break
+        else:
+            check_distinct(driver.env.env for driver in self._drivers)
+            plain = [driver for driver in self._drivers if isinstance(driver, EventDriver)]
+            self._collect = EventGroup(plain, self._policies).collect
         problems = [driver.catch_up(assignment.calls) for driver in self._drivers]
         return Opened(self._drivers[0].env.info, next(filter(None, problems), None))
 
@@ -75,31 +90,9 @@ class Runner:
     def run(self, news: News, first_tick: int, ticks: int) -> Reply:
         """Steps every environment `ticks` times."""
         self._hear(news)
-        drivers = self._drivers
-        policies = self._policies.values()
-        seating = news.seating
-        for driver in drivers:
-            if not driver.is_running:
-                driver.begin(seating)
-        for tick in range(first_tick, first_tick + ticks):
-            for policy in policies:
-                policy.decide(tick)
-            for driver in drivers:
-                driver.step(tick, seating)
-        for driver in drivers:
-            driver.cut()
-        batches = {}
-        for policy in policies:
-            if policy.records:
-                fragments = [f for driver in drivers for f in driver.fragments.pop(policy.name, ())]
-                batches[policy.name] = SequenceBatch.from_fragments(
-                    policy.interface, fragments, policy.traits.memory_size
-                ).state()
-        episodes = []
-        for driver in drivers:
-            episodes += driver.results
-            driver.results = []
-        return Reply(batches, episodes)
+        harvest = self._collect(first_tick, ticks, news.seating)
+        batches = {name: batch.state() for name, batch in harvest.batches.items()}
+        return Reply(batches, harvest.episodes)
 
     def cut_off(self, longest: int, seating: Seating) -> list[bool]:
         return [driver.cut_off(longest, seating) for driver in self._drivers]

@@ -1,79 +1,198 @@
-"""Gymnasium's vector environments."""
+"""Gymnasium's vector environments, read as arrays with one row for each environment."""
 
 import copy
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
-import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode, utils
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv, utils
 
-from tfagents_lite.data.batch import RUNNING, ending
-from tfagents_lite.environments.base import EnvInfo, Environment, Event, name_of
-from tfagents_lite.environments.gymnasium_envs import MASK_METHOD
-from tfagents_lite.specs.masks import MASK_KEY
+from tfagents_lite.environments.base import Adapter, EnvInfo, name_of
+from tfagents_lite.environments.layers import layers
+from tfagents_lite.environments.offered_masks import warn_of_look_alikes
+from tfagents_lite.errors import UserError
+from tfagents_lite.specs.masks import MASK_NAMES
+
+# A dict of batched values, or a dict (or None) for each row, as `DictInfoToList` makes it.
+VectorInfo = Mapping[Any, Any] | Sequence[Mapping[Any, Any] | None]
 
 
-def _entry(info: dict[Any, Any], key: Any, row: int) -> Any:
-    """One environment's entry of a vector environment's info, or None."""
-    if key not in info or (f"_{key}" in info and not info[f"_{key}"][row]):
+class Entry(NamedTuple):
+    """What some rows hold under one key."""
+
+    rows: np.ndarray
+    values: Any  # For those rows alone: a nest of batched arrays, or a list.
+
+
+class View(NamedTuple):
+    """What the rows show at one moment. The environment may write into these arrays again."""
+
+    observations: Any
+    masks: Entry | None
+    info: VectorInfo
+
+
+class VectorStep(NamedTuple):
+    view: View
+    rewards: Any
+    terminated: np.ndarray
+    truncated: np.ndarray
+
+
+def entry(info: VectorInfo, key: str, count: int) -> Entry | None:
+    """Reads one key of the info of `count` rows."""
+    if not isinstance(info, Mapping):
+        found = {row: own[key] for row, own in enumerate(info) if own and key in own}
+        return Entry(np.array(list(found)), list(found.values())) if found else None
+    if info.get(key) is None:
         return None
-    if isinstance(info[key], dict):
-        return {k: _entry(info[key], k, row) for k in info[key] if f"_{k}" in info[key]}
-    return info[key][row]
+    flags = info.get(f"_{key}")
+    rows = np.arange(count) if flags is None else np.flatnonzero(flags)
+    try:
+        return Entry(rows, take(info[key], rows)) if len(rows) else None
+    except (IndexError, TypeError):
+        raise UserError(
+            f'info["{key}"] is {info[key]!r:.60}, not a value for each of {count} rows.'
+        ) from None
 
 
-class VectorEnvironment(Environment):
-    """Every autoreset mode gives the same steps, and none that spans a reset."""
+def take(values: Any, rows: np.ndarray) -> Any:
+    """Copies some rows of a nest of batched values, without Gymnasium's `_key` flags."""
+    if isinstance(values, Mapping):
+        flags = {f"_{key}" for key in values}
+        return {key: _take_flagged(values, key, rows) for key in values if key not in flags}
+    if isinstance(values, tuple):
+        return tuple(take(part, rows) for part in values)
+    if isinstance(values, list):
+        return [values[row] for row in rows]
+    return None if values is None else np.asarray(values)[rows]
 
-    def __init__(self, env: gymnasium.vector.VectorEnv[Any, Any, Any]) -> None:
+
+def _take_flagged(values: Mapping[Any, Any], key: object, rows: np.ndarray) -> Any:
+    """Rows that lack the key get None."""
+    taken = take(values[key], rows)
+    flags = values.get(f"_{key}")
+    if flags is None or isinstance(taken, Mapping) or flags[rows].all():
+        return taken
+    return [value if flag else None for value, flag in zip(taken, flags[rows])]
+
+
+class VectorEnvironment(Adapter):
+    """What follows an episode's end depends on the `mode`.
+
+    | NEXT_STEP | The step shows the last observation, and the row's next step is only a reset. |
+    | SAME_STEP | The step shows a new episode, and `last_view` the old one. |
+    | DISABLED | The step shows the last observation, and `reset_rows` must follow. |
+    """
+
+    def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
         super().__init__(env)
-        spaces = [(env.single_observation_space, env.single_action_space)] * env.num_envs
-        self.info = EnvInfo(name_of(env), list(range(env.num_envs)), spaces, is_vector=True)
+        self.count = env.num_envs
+        spaces = [(env.single_observation_space, env.single_action_space)] * self.count
+        self.info = EnvInfo(name_of(env), list(range(self.count)), spaces, is_vector=True)
         # `metadata` is often shared by a class, so it may show another environment's mode.
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
-        self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
-        self._call: Any = getattr(env.unwrapped, "call", lambda *_: [False])
-        self._has_masks = all(self._call("has_wrapper_attr", MASK_METHOD))
-        self._actions: dict[int, Any] = {}
+        self.mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+        self._ask_for_masks: Callable[[], Any] | None = None
+        self._was_reset = False
 
-    def reset(self, seed: int) -> list[Event]:
+    def reset(self, seed: int) -> View:
         observations, info = self.env.reset(seed=seed)
-        return [
-            Event(row, *view, 0, RUNNING)
-            for row, view in enumerate(self._views(observations, info))
-        ]
+        is_first = not self._was_reset
+        if is_first:  # An attribute may exist only from now on.
+            self._was_reset = True
+            self._ask_for_masks = self._mask_member()
+        view = self._view(observations, info)
+        if is_first and view.masks is None and isinstance(info, Mapping):
+            warn_of_look_alikes(self.env, self.info, observations, info, rows=self.count)
+        return view
 
-    def _views(self, observations: Any, info: dict[str, Any]) -> list[tuple[Any, Any]]:
-        rows = self.info.players
-        masks = (
-            self._call(MASK_METHOD)
-            if self._has_masks
-            else [_entry(info, MASK_KEY, r) for r in rows]
+    def reset_rows(self, done: np.ndarray) -> View:
+        """Only the rows that are `done` can be trusted in the result."""
+        return self._view(*self.env.reset(options={"reset_mask": done}))
+
+    def step(self, actions: Any) -> VectorStep:
+        result = self.env.step(actions)
+        if len(result) != 5:
+            raise UserError(f"step returned {len(result)} values, not 5.")
+        observations, rewards, terminated, truncated, info = result
+        return VectorStep(
+            self._view(observations, info),
+            rewards,
+            self._flags(terminated, "terminated"),
+            self._flags(truncated, "truncated"),
         )
-        return list(zip(utils.iterate(self.env.observation_space, observations), masks))
 
-    def step(self, actions: dict[int, Any]) -> list[Event]:
-        self._actions |= actions  # An environment that is about to reset ignores its old action.
-        space, rows = self.env.single_action_space, self.info.players
-        empty: Any = utils.create_empty_array(space, len(rows))
-        batch = utils.concatenate(space, [self._actions[row] for row in rows], empty)
-        observations, rewards, terminated, truncated, info = self.env.step(batch)
-        events: list[Event] = []
-        for row, (observation, mask) in enumerate(self._views(observations, info)):
-            end = ending(terminated[row], truncated[row])
-            if row not in actions:
-                events.append(Event(row, observation, mask, 0, RUNNING))
-            elif end and self._mode == AutoresetMode.SAME_STEP:
-                last_mask = _entry(info.get("final_info", {}), MASK_KEY, row)
-                events.append(Event(row, info["final_obs"][row], last_mask, rewards[row], end))
-                events.append(Event(row, observation, mask, 0, RUNNING))
-            else:
-                events.append(Event(row, observation, mask, rewards[row], end))
-        done = np.logical_or(terminated, truncated)
-        if self._mode == AutoresetMode.DISABLED and done.any():
-            events = copy.deepcopy(events)  # The reset may write into the same arrays.
-            views = self._views(*self.env.reset(options={"reset_mask": done}))
-            events += [
-                Event(row, views[row][0], views[row][1], 0, RUNNING) for row in rows if done[row]
-            ]
-        return events
+    def last_view(self, info: VectorInfo, rows: np.ndarray) -> View:
+        """In SAME_STEP mode, how the episodes in `rows` ended. It has those rows alone."""
+        last = entry(info, "final_obs", self.count)
+        if last is None or not np.isin(rows, last.rows).all():
+            raise UserError('An episode ended in SAME_STEP mode, but info has no "final_obs".')
+        observations = take(last.values, np.searchsorted(last.rows, rows))
+        if isinstance(observations, list) or getattr(observations, "dtype", None) == np.object_:
+            space = self.env.single_observation_space
+            empty: Any = utils.create_empty_array(space, len(rows))
+            observations = utils.concatenate(space, list(observations), empty)
+        if isinstance(info, Mapping):
+            whole = info.get("final_info", {})
+        else:
+            whole = [own and own.get("final_info") for own in info]
+        last_info = _some_rows(whole, rows)
+        return View(observations, _mask_entry(last_info, len(rows)), last_info)
+
+    def split(self, observations: Any) -> list[object]:
+        """One observation for each row."""
+        space = utils.batch_space(self.env.single_observation_space, self.count)
+        return list(utils.iterate(space, observations))
+
+    def call(self, name: str, *arguments: object) -> list[object]:
+        """Calls each member's method or, if they have none, the vector environment's own."""
+        core = self.env.unwrapped
+        if not self._members_have(name):
+            return [super().call(name, *arguments)]
+        if isinstance(core, SyncVectorEnv):  # Its `call` would have them share one list or array.
+            return [env.get_wrapper_attr(name)(*copy.deepcopy(arguments)) for env in core.envs]
+        return list(core.call(name, *arguments))
+
+    def _members_have(self, name: str) -> bool:
+        # Asking an AsyncVectorEnv for a name that is missing would end its processes.
+        core = self.env.unwrapped
+        return hasattr(core, "call") and all(core.call("has_wrapper_attr", name))
+
+    def _mask_member(self) -> Callable[[], Any] | None:
+        """Returns a function that reads the masks from a method or attribute, if there is one."""
+        for name in MASK_NAMES:
+            for layer in layers(self.env):
+                if hasattr(layer, name):
+                    return lambda: _value_of(getattr(layer, name))
+            if self._members_have(name):
+                return lambda: list(self.env.unwrapped.call(name))
+        return None
+
+    def _view(self, observations: Any, info: VectorInfo) -> View:
+        masks = _mask_entry(info, self.count) if len(info) else None
+        if self._ask_for_masks and (masks is None or len(masks.rows) < self.count):
+            asked = self._ask_for_masks()
+            masks = masks if asked is None else Entry(np.arange(self.count), asked)
+        return View(observations, masks, info)
+
+    def _flags(self, values: Any, name: str) -> np.ndarray:
+        flags = np.array(values, bool)
+        if flags.shape != (self.count,):
+            raise UserError(f"{name} has shape {flags.shape}, not ({self.count},).")
+        return flags
+
+
+def _value_of(member: Any) -> Any:
+    return member() if callable(member) else member
+
+
+def _mask_entry(info: VectorInfo, count: int) -> Entry | None:
+    return next(filter(None, (entry(info, name, count) for name in MASK_NAMES)), None)
+
+
+def _some_rows(info: Any, rows: np.ndarray) -> VectorInfo:
+    """An info of fewer rows, with its flags."""
+    if isinstance(info, Mapping):
+        return {key: _some_rows(values, rows) for key, values in info.items()}
+    return take(info, rows)

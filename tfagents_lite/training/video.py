@@ -82,7 +82,10 @@ def record_video(policy: object, env: object, path: PathLike, **options: Any) ->
         source = EnvRecipe(
             source.name, source.kwargs | {"render_mode": "rgb_array"}, source.wrappers
         )
-    filming = _Filming(open_environment(source))
+    opened = open_environment(source)
+    if not isinstance(opened, Environment):
+        raise UserError(f"A video needs one environment, but {opened.info.name} is a batch.")
+    filming = _Filming(opened)
     with contextlib.nullcontext() if is_ready_made(source) else contextlib.closing(filming.env):
         evaluate(policy, filming, episodes=1, **options)
     rate = filming.env.metadata.get("render_fps", 30) / filming.stride
