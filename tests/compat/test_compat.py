@@ -100,8 +100,8 @@ def test_global_generators_follow_the_seed_and_are_left_as_they_were():
 def test_a_run_resumes_exactly(make, tmp_path):
     def train(steps):
         env = make()
-        config = tfl.DQNConfig(warmup_steps=1000, collect_steps=20, hidden=())
-        agent = tfl.DQN(env.observation_spec(), env.action_spec(), config)
+        config = tfl.SACConfig(warmup_steps=1000, collect_steps=20, hidden=())
+        agent = tfl.SAC(env.observation_spec(), env.action_spec(), config)
         return tfl.train(agent, make, steps=steps, num_envs=2, root_dir=tmp_path, progress=False)
 
     train(20)

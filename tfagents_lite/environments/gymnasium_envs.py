@@ -10,7 +10,6 @@ from tfagents_lite.environments.atari import QuickLoader
 from tfagents_lite.environments.base import EnvInfo, Environment, Event, name_of
 from tfagents_lite.environments.offered_masks import MaskFinder
 from tfagents_lite.errors import UserError
-from tfagents_lite.specs.masks import MASK_METHOD as MASK_METHOD
 
 
 class SingleEnvironment(Environment):

@@ -18,7 +18,6 @@ CLOSING_SECONDS = 5.0
 class LocalLink:
     def __init__(self) -> None:
         self.runner = Runner()
-        self.knows_seats = False
 
     def send(self, method: str, *arguments: Any) -> None:
         self._call = method, arguments
@@ -34,7 +33,6 @@ class LocalLink:
 class RemoteLink:
     def __init__(self, worker: Worker, timeout: float) -> None:
         self.worker = worker
-        self.knows_seats = False
         self._timeout = timeout
         self._answers = 0
         self._busy = False
@@ -65,7 +63,6 @@ class RemoteLink:
     def restart(self) -> None:
         self.worker.restart()
         self._answers = 0
-        self.knows_seats = False
 
     def close(self) -> None:
         try:
