@@ -1,4 +1,4 @@
-"""Environments that both sides of a comparison use. They need only Gymnasium."""
+"""Environments that both sides of a comparison use. Importing them needs only Gymnasium."""
 
 import time
 from typing import Any
@@ -35,6 +35,46 @@ class Slow(gym.Wrapper):
         if self._wait:
             time.sleep(self._wait)
         return self.env.step(action)
+
+
+class Pixels(gym.Env):
+    """Frames of Atari's size from a table, so that next to no time goes to the environment.
+
+    Like Atari's, an observation is the latest four frames.
+    """
+
+    observation_space = gym.spaces.Box(0, 255, (4, 84, 84), np.uint8)
+    action_space = gym.spaces.Discrete(6)
+    EPISODE_STEPS = 200
+
+    def __init__(self) -> None:
+        shape = (2 * self.EPISODE_STEPS + 4, 84, 84)
+        self._table = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple:
+        super().reset(seed=seed)
+        self._place = int(self.np_random.integers(self.EPISODE_STEPS))
+        self._end = self._place + self.EPISODE_STEPS
+        return self._observe(), {}
+
+    def step(self, action: Any) -> tuple:
+        reward = float(action == self._place % 6)
+        self._place += 1
+        return self._observe(), reward, self._place == self._end, False, {}
+
+    def _observe(self) -> np.ndarray:
+        return self._table[self._place : self._place + 4]
+
+
+def vector_cartpole() -> gym.vector.VectorEnv:
+    return gym.make_vec("CartPole-v1", 1024, vectorization_mode="vector_entry_point")
+
+
+def compiled_cartpole() -> Any:
+    """Only our side can make this. Rejax plays gymnax's CartPole, which has the same rules."""
+    from tfagents_lite.environments.examples.compiled_control import CartPole
+
+    return CartPole()
 
 
 def cartpole() -> gym.Env:

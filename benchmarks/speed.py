@@ -1,4 +1,4 @@
-"""Training speed beside Stable-Baselines3 (sb3-contrib for the LSTM) and SBX.
+"""Training speed beside Stable-Baselines3 (sb3-contrib for the LSTM), SBX and Rejax.
 
 Each side has its own process, and a workload's sides take short turns on one core. Rates are
 environment steps per second over whole cycles of collecting and updating, after warm-up. Start-up
@@ -12,18 +12,28 @@ from benchmarks import common, workloads
 from benchmarks.common import Result
 from benchmarks.workloads import WORKLOADS
 
-SIDES = {"tfl": "tfagents_lite", "sb3": "Stable-Baselines3", "sbx": "SBX"}
+SIDES = {"tfl": "tfagents_lite", "sb3": "Stable-Baselines3", "sbx": "SBX", "rejax": "Rejax"}
 # Our rate must be this many times the faster peer's.
-TARGETS = {"ppo-1": 10, "ppo-16": 2.5, "dqn-small": 3, "dqn-burst": 1.5, "sac": 1.2, "ppo-lstm": 8}
+TARGETS = {
+    "ppo-1": 16,
+    "ppo-16": 3.5,
+    "dqn-small": 4.5,
+    "dqn-burst": 1.4,
+    "sac": 1.15,
+    "ppo-lstm": 12,
+    "ppo-pixels": 1.3,
+    "dqn-pixels": 1.3,
+    "ppo-vector": 1.3,
+    "ppo-compiled": 1.3,
+    "ppo-compiled-16": 1.2,
+}
 # Measured on our side only: a step may take this many times as long as in another workload.
 VARIANTS = {"dqn-small-prioritized": ("dqn-small", 1.5)}
 MEMORY_LIMIT_MB = 1500
 
 
 def sides_of(name: str) -> list[str]:
-    if name in VARIANTS:
-        return ["tfl"]
-    return ["tfl", "sb3"] if "memory" in WORKLOADS[name].config else list(SIDES)
+    return ["tfl", *WORKLOADS[name].peers]
 
 
 def measure(name: str, side: str, seconds: float) -> Result:
@@ -44,10 +54,10 @@ def measure(name: str, side: str, seconds: float) -> Result:
             callbacks=[tick],
             progress=False,
         )
+    elif side == "rejax":
+        workloads.time_rejax(workload, stopwatch)
     else:
-        from stable_baselines3.common.env_util import make_vec_env
-
-        env = make_vec_env(workload.make_env, workload.num_envs)
+        env = workloads.peer_env(workload)
         workloads.time_peer(workloads.peer_model(workload, side, env), stopwatch)
     return {
         "steps_per_second": stopwatch.steps_per_second,
@@ -98,15 +108,16 @@ def main() -> None:
     common.add_core(parser)
     parser.add_argument("--seconds", type=float, default=5, help="length of each timed part")
     parser.add_argument("--table", action="store_true", help="only print the stored results")
+    parser.add_argument(
+        "--rejax_python", default=".venv-rejax/bin/python", help="interpreter that has rejax"
+    )
     args = parser.parse_args()
+    pythons = {"sb3": args.peer_python, "sbx": args.peer_python, "rejax": args.rejax_python}
 
     for base in () if args.table else [name for name in args.workloads if name not in VARIANTS]:
         names = [base, *(n for n in args.workloads if VARIANTS.get(n, ("",))[0] == base)]
         runs = [(name, side) for name in names for side in sides_of(name) if side in args.sides]
-        calls = [
-            ((name, side, args.seconds), None if side == "tfl" else args.peer_python)
-            for name, side in runs
-        ]
+        calls = [((name, side, args.seconds), pythons.get(side)) for name, side in runs]
         for (name, side), result in zip(runs, common.call_in_turns(measure, calls, args.core)):
             result["startup_seconds"] = result.pop("ready_at") - result.pop("started_at")
             common.save(f"speed/{name}-{side}", result)

@@ -11,14 +11,16 @@ from benchmarks import envs
 from benchmarks.common import Stopwatch
 
 ENDLESS = 10**9
+REJAX_STEPS_PER_CALL = 2**15
 
 
 @dataclasses.dataclass(frozen=True)
 class Workload:
     agent: str
-    make_env: Callable[[], gym.Env]
+    make_env: Callable[[], Any]
     config: dict[str, Any]  # In our names; `peer_model` translates them.
     num_envs: int = 1
+    peers: tuple[str, ...] = ("sb3", "sbx")
 
 
 _ALL = dict(learning_rate=3e-4, discount=0.99, normalize_observations=False)
@@ -49,16 +51,19 @@ _DQN = dict(
 _DQN_SMALL = dict(_DQN, hidden=(64, 64), train_every=4, gradient_steps=1)
 _SAC = dict(_REPLAY, hidden=(256, 256), batch_size=256, tau=0.005, max_gradient_norm=None)
 _LSTM = dict(_PPO, hidden=(64,), memory="lstm", memory_size=64, sequence_length=32)
+_PPO_16 = dict(_PPO, rollout_steps=128, batch_size=512, epochs=4)
+_PPO_1024 = dict(_PPO, rollout_steps=32, batch_size=4096, epochs=1)
+_PIXELS = dict(hidden=(), activation="relu")  # Only the default convolutions and their dense layer.
 
 WORKLOADS = {
     "ppo-1": Workload(
         "PPO", envs.cartpole, dict(_PPO, rollout_steps=2048, batch_size=64, epochs=10)
     ),
-    "ppo-16": Workload(
-        "PPO", envs.cartpole, dict(_PPO, rollout_steps=128, batch_size=512, epochs=4), num_envs=16
-    ),
+    "ppo-16": Workload("PPO", envs.cartpole, _PPO_16, num_envs=16),
     "dqn-small": Workload("DQN", envs.cartpole, _DQN_SMALL),
-    "dqn-small-prioritized": Workload("DQN", envs.cartpole, dict(_DQN_SMALL, prioritized=True)),
+    "dqn-small-prioritized": Workload(
+        "DQN", envs.cartpole, dict(_DQN_SMALL, prioritized=True), peers=()
+    ),
     "dqn-burst": Workload(
         "DQN", envs.cartpole, dict(_DQN, hidden=(256, 256), train_every=256, gradient_steps=128)
     ),
@@ -68,7 +73,20 @@ WORKLOADS = {
         envs.cartpole_without_velocities,
         dict(_LSTM, rollout_steps=32, batch_size=256, epochs=20),
         num_envs=8,
+        peers=("sb3",),
     ),
+    "ppo-pixels": Workload(
+        "PPO",
+        envs.Pixels,
+        dict(_PPO, **_PIXELS, share_network=True, rollout_steps=128, batch_size=256, epochs=4),
+        num_envs=8,
+    ),
+    "dqn-pixels": Workload(
+        "DQN", envs.Pixels, dict(_DQN_SMALL, **_PIXELS, batch_size=32, replay_size=10_000)
+    ),
+    "ppo-vector": Workload("PPO", envs.vector_cartpole, _PPO_1024),
+    "ppo-compiled": Workload("PPO", envs.compiled_cartpole, _PPO_1024, 1024, peers=("rejax",)),
+    "ppo-compiled-16": Workload("PPO", envs.compiled_cartpole, _PPO_16, 16, peers=("rejax",)),
 }
 
 _PEER_NAMES = {
@@ -94,8 +112,22 @@ def our_agent(workload: Workload) -> Any:
     import tfagents_lite as tfl
 
     config = getattr(tfl, f"{workload.agent}Config")(**workload.config)
-    with workload.make_env() as env:
-        return getattr(tfl, workload.agent)(env.observation_space, env.action_space, config, seed=0)
+    env = workload.make_env()
+    prefix = "single_" if isinstance(env, gym.vector.VectorEnv) else ""
+    spaces = (getattr(env, f"{prefix}{kind}_space") for kind in ("observation", "action"))
+    return getattr(tfl, workload.agent)(*spaces, config, seed=0)
+
+
+def peer_env(workload: Workload) -> Any:
+    """The workload's environments as the `VecEnv` that Stable-Baselines3 and SBX take."""
+    from stable_baselines3.common.env_util import make_vec_env
+
+    from benchmarks.peer_vector import ArrayVecEnv
+
+    env = workload.make_env()
+    if isinstance(env, gym.vector.VectorEnv):
+        return ArrayVecEnv(env)
+    return make_vec_env(workload.make_env, workload.num_envs)
 
 
 def peer_model(workload: Workload, side: str, env: Any) -> Any:
@@ -115,16 +147,20 @@ def peer_model(workload: Workload, side: str, env: Any) -> Any:
         settings["target_update_interval"] = (
             config["target_update_interval"] * config["train_every"] // config["gradient_steps"]
         )
+    has_pixels = len(env.observation_space.shape) == 3
+    policy = "CnnPolicy" if has_pixels else "MlpPolicy"
     if side == "sbx":
         import sbx
 
-        return getattr(sbx, workload.agent)("MlpPolicy", env, **settings)
+        if has_pixels and workload.agent == "DQN":  # There it sizes the convolutions' dense layer.
+            settings["policy_kwargs"]["net_arch"] = [512]
+        return getattr(sbx, workload.agent)(policy, env, **settings)
     if "memory" in config:
         import sb3_contrib
 
         settings["policy_kwargs"]["lstm_hidden_size"] = config["memory_size"]
         return sb3_contrib.RecurrentPPO("MlpLstmPolicy", env, **settings)
-    return getattr(stable_baselines3, workload.agent)("MlpPolicy", env, **settings)
+    return getattr(stable_baselines3, workload.agent)(policy, env, **settings)
 
 
 def time_peer(model: Any, stopwatch: Stopwatch) -> None:
@@ -144,3 +180,37 @@ def time_peer(model: Any, stopwatch: Stopwatch) -> None:
 
     with contextlib.suppress(Done):
         model.learn(ENDLESS, callback=Timer())
+
+
+def time_rejax(workload: Workload, stopwatch: Stopwatch) -> None:
+    """Trains Rejax's PPO, without evaluations, until the stopwatch is done."""
+    import jax
+    import rejax
+
+    config = workload.config
+    cycle_steps = workload.num_envs * config["rollout_steps"]
+    ppo = rejax.PPO.create(
+        env="CartPole-v1",
+        agent_kwargs={"hidden_layer_sizes": config["hidden"], "activation": config["activation"]},
+        num_envs=workload.num_envs,
+        num_steps=config["rollout_steps"],
+        num_minibatches=cycle_steps // config["batch_size"],
+        num_epochs=config["epochs"],
+        learning_rate=config["learning_rate"],
+        gamma=config["discount"],
+        gae_lambda=config["gae_lambda"],
+        clip_eps=config["clip"],
+        ent_coef=config["entropy_cost"],
+        max_grad_norm=config["max_gradient_norm"],
+    )
+    # Rejax compiles a whole run. Many cycles a call keep the cost of calls out of its figure too.
+    cycles = max(REJAX_STEPS_PER_CALL // cycle_steps, 1)
+    train = jax.jit(lambda s: jax.lax.fori_loop(0, cycles, lambda _, s: ppo.train_iteration(s), s))
+    state = ppo.init_state(jax.random.PRNGKey(0))
+
+    def call() -> int:
+        nonlocal state
+        state = jax.block_until_ready(train(state))
+        return cycles * cycle_steps
+
+    stopwatch.repeat(call)
