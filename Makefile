@@ -26,7 +26,7 @@ lint: $(VENV)/.dev
 conformance: $(VENV)/.dev
 	$(BIN)/python -m pytest -n auto --full-cross tests/test_conformance.py
 
-speed: $(VENV)/.dev .venv-peers/.ready
+speed: $(VENV)/.dev .venv-peers/.ready .venv-rejax/.ready
 	$(BIN)/python -m benchmarks.speed $(PEERS)
 
 scores: $(VENV)/.dev .venv-peers/.ready
@@ -37,6 +37,7 @@ benchmarks: speed scores
 	$(BIN)/python -m benchmarks.workers $(PEERS)
 	$(BIN)/python -m benchmarks.kills
 	$(BIN)/python -m benchmarks.costs
+	$(BIN)/python -m benchmarks.search
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -59,4 +60,10 @@ $(VENV)/.dev: setup.py | $(BIN)/python
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python -m pip install --quiet torch==2.13.0
 	.venv-peers/bin/python -m pip install --quiet stable-baselines3 sb3-contrib sbx-rl
+	touch $@
+
+.venv-rejax/.ready:
+	$(PYTHON) -m venv .venv-rejax
+	.venv-rejax/bin/python -m pip install --quiet rejax==0.1.3
+	.venv-rejax/bin/python -m pip install --quiet gymnax==0.0.9
 	touch $@

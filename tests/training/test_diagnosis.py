@@ -71,6 +71,6 @@ def test_values_are_bounded_by_the_rewards(row, is_reported, caplog):
 def test_only_a_poor_constant_return_is_reported(returns, is_reported, caplog):
     diagnosis = Diagnosis("", 0, 0)
     for episode, total in enumerate(returns, start=1):
-        diagnosis.see_episode(total, 200 * episode)
+        diagnosis.see_returns([total], 200 * episode)
     diagnosis.check(LEARNER, {"step": 200 * len(returns)}, 1, False)
     assert ("all ended with" in caplog.text) == is_reported

@@ -1,6 +1,7 @@
 """Notices the common ways in which a run goes wrong without an error, and says each once."""
 
 import dataclasses
+import itertools
 import logging
 import math
 from collections.abc import Mapping
@@ -42,16 +43,20 @@ class Diagnosis:
         self.lowest_reward = float(rewards.min(initial=self.lowest_reward))
         self.highest_reward = float(rewards.max(initial=self.highest_reward))
 
-    def see_episode(self, total: float, step: int) -> None:
-        self.episodes += 1
-        self.worst_return = min(self.worst_return, total)
-        if self.episodes <= _MANY_EPISODES:
-            self.early_return_sum += total
-        if not self.streak_episodes or not math.isclose(total, self.streak_return):
-            self.streak_return = total
+    def see_returns(self, totals: list[float], step: int) -> None:
+        """Takes those of the episodes that ended in one collection."""
+        self.early_return_sum += sum(totals[: max(_MANY_EPISODES - self.episodes, 0)])
+        self.episodes += len(totals)
+        self.worst_return = min([self.worst_return, *totals])
+        equal = list(itertools.takewhile(lambda t: math.isclose(t, totals[-1]), reversed(totals)))
+        if not equal:
+            return
+        goes_on = len(equal) == len(totals) and math.isclose(equal[0], self.streak_return)
+        if not (goes_on and self.streak_episodes):
+            self.streak_return = equal[0]
             self.streak_episodes = 0
             self.streak_from_step = step
-        self.streak_episodes += 1
+        self.streak_episodes += len(equal)
 
     def check(
         self, agent: "Agent", row: Mapping[str, float], num_envs: int, is_finished: bool

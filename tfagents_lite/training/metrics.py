@@ -4,13 +4,14 @@ import json
 import math
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tensorboard.compat.proto import event_pb2
 from tensorboard.plugins.scalar.summary_v2 import scalar_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from tfagents_lite.collectors.results import EpisodeResult
 from tfagents_lite.errors import UserError
 from tfagents_lite.training.experiments import METRICS_FILE
 
@@ -54,6 +55,20 @@ class Means:
             entry = self.sums.setdefault(prefix + name, [0.0, 0.0])
             entry[0] += float(value) * count
             entry[1] += count
+
+    def add_episodes(self, results: Sequence[EpisodeResult], prefix: str) -> None:
+        """Sums them first: a batched environment finishes thousands in one collection."""
+        columns: dict[str, list[float]] = {
+            "return": [result.total for result in results],
+            "length": [result.length for result in results],
+        }
+        for result in results:
+            for key, value in result.infos.items():
+                columns.setdefault(key, []).append(value)
+        for name, values in columns.items() if results else ():
+            entry = self.sums.setdefault(prefix + name, [0.0, 0.0])
+            entry[0] = sum(values, entry[0])
+            entry[1] += len(values)
 
     def take(self) -> dict[str, float]:
         """Returns the means and starts afresh."""

@@ -202,21 +202,23 @@ class Run:
             for result in self.agents[name].learn(batch, collected.steps, self._runners.num_envs):
                 self._means.add(result.metrics, result.gradient_steps, f"{name}/train/".lstrip("/"))
         self.episodes = []
-        self._episodes_seen += len(collected.episodes)
-        for episode in collected.episodes:
-            for player_result in episode:
-                self._count(player_result)
+        if collected.episodes:
+            self._count(collected.episodes)
         if self._roster.pool:
             self._roster.pool.record(collected.episodes, self.steps, self._means)
 
-    def _count(self, result: EpisodeResult) -> None:
-        values = {"return": result.total, "length": result.length, **result.infos}
-        if result.policy in self.agents:
-            self.episodes.append(result)
-            self._means.add(values, prefix="episode/")
-            self._diagnoses[result.policy].see_episode(result.total, self.steps)
-        if result.policy != SOLE and result.policy in self._roster.given:
-            self._means.add(values, prefix=f"{result.policy}/episode/")
+    def _count(self, episodes: list[list[EpisodeResult]]) -> None:
+        self._episodes_seen += len(episodes)
+        results = [result for episode in episodes for result in episode]
+        agents = self.agents
+        self.episodes = [result for result in results if result.policy in agents]
+        self._means.add_episodes(self.episodes, "episode/")
+        for name in self._roster.given:
+            own = [result for result in results if result.policy == name]
+            if name != SOLE:
+                self._means.add_episodes(own, f"{name}/episode/")
+            if name in agents:
+                self._diagnoses[name].see_returns([result.total for result in own], self.steps)
 
     def evaluate(self) -> None:
         """Evaluates, and keeps the policies if they are the best so far."""
