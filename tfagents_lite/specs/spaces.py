@@ -96,7 +96,10 @@ def _leaf(space: object, inner: list[Any]) -> Spec:
             return OneOfSpec(inner[0])
     if type(space).__module__.startswith("gym."):
         raise UserError("comes from the old gym package. Use gymnasium.spaces")
-    raise UserError(f"is {space!r:.60}, which is neither a standard Gymnasium space nor a spec")
+    raise UserError(
+        f"is {space!r:.60}, which is neither a standard Gymnasium space nor a spec. Convert it in "
+        "a wrapper, or leave it out with FilterObservation"
+    )
 
 
 def from_description(description: Any) -> Any:
