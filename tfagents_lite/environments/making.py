@@ -11,6 +11,7 @@ from tfagents_lite.environments.layers import check_distinct, warn_of_wrappers
 from tfagents_lite.environments.pettingzoo_envs import ParallelEnvironment, TurnEnvironment
 from tfagents_lite.environments.py_environments import as_gymnasium
 from tfagents_lite.environments.recipes import EnvRecipe, parse_options
+from tfagents_lite.environments.tensorflow_envs import CompiledEnvironment, TensorFlowEnv
 from tfagents_lite.environments.vector_envs import VectorEnvironment
 from tfagents_lite.errors import EnvError, UserError
 
@@ -50,6 +51,8 @@ def open_environment(source: Source) -> Adapter:
 
 
 def _adapt(env: Any) -> Adapter:
+    if isinstance(env, TensorFlowEnv):
+        return CompiledEnvironment(env)
     if isinstance(env, gymnasium.vector.VectorEnv):
         return VectorEnvironment(env)
     if isinstance(env, gymnasium.Env):
@@ -64,5 +67,6 @@ def _adapt(env: Any) -> Adapter:
         raise UserError(f"{kind} is built on tf_agents. Import from tfagents_lite.compat instead.")
     raise UserError(
         f"A {kind} is neither a gymnasium.Env (the old gym API does not work) nor a PettingZoo "
-        "environment with possible_agents, nor a PyEnvironment of tfagents_lite.compat."
+        "environment with possible_agents, nor a PyEnvironment of tfagents_lite.compat, nor a "
+        "tfl.TensorFlowEnv."
     )

@@ -16,6 +16,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from tfagents_lite.compat.py_environment import PyEnvironment
 from tfagents_lite.environments.py_environments import as_gymnasium
+from tfagents_lite.environments.tensorflow_envs import TensorFlowEnv
 from tfagents_lite.errors import UserError, require
 from tfagents_lite.importing import import_function, import_place
 
@@ -196,6 +197,8 @@ def _as_annotated(function: Callable[..., Any], options: Mapping[str, Any]) -> d
 
 
 def _gymnasium_wrapper(name: str, env: object) -> Callable[..., Any]:
+    if isinstance(env, TensorFlowEnv):
+        raise UserError(f"Gymnasium's {name} cannot wrap a TensorFlowEnv. Do its work in step.")
     module = gymnasium.wrappers
     if isinstance(env, gymnasium.vector.VectorEnv):
         module = importlib.import_module("gymnasium.wrappers.vector")
