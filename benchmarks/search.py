@@ -1,6 +1,6 @@
 """Whether a search with the usual space finds PPO settings that beat the defaults on LunarLander.
 
-    python -m benchmarks.search [--trials=12]
+    python -m benchmarks.search [--trials=20]
 
 The same command resumes it. The winner and the defaults then train on five seeds that no trial had,
 and each run is scored by its final agent, on 20 greedy episodes.
@@ -15,7 +15,7 @@ MOST_TRIALS = 30
 def main() -> None:
     parser = common.make_parser(__doc__)
     parser.add_argument(
-        "--trials", type=int, default=12, choices=range(1, MOST_TRIALS + 1), metavar="N"
+        "--trials", type=int, default=20, choices=range(1, MOST_TRIALS + 1), metavar="N"
     )
     parser.add_argument("--parallel", type=int, default=1, help="runs that train at once")
     arguments = parser.parse_args()

@@ -73,9 +73,14 @@ def test_a_process_that_dies_costs_only_its_job(caplog):
         logging.getLogger("tfagents_lite").warning("Hello.")
         return ask(20) + 2
 
+    def die(ask):
+        if not os.fork():  # A simulator's process, which holds all that its parent had open.
+            time.sleep(600)
+        os.kill(os.getpid(), signal.SIGKILL)
+
     outcomes = {}
     works = {
-        "dies": lambda ask: os.kill(os.getpid(), signal.SIGKILL),
+        "dies": die,
         "raises": lambda ask: 1 / 0,
         "talks": talk,
     }

@@ -113,6 +113,10 @@ class _Process:
         self.job = job
         self.send((job.name, work))
 
+    def kill_group(self) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.popen.pid, signal.SIGKILL)
+
     def send(self, message: object) -> None:
         with contextlib.suppress(OSError):  # The next read finds that it is gone.
             self.connection.send(message)
@@ -132,7 +136,10 @@ def _thread_counts() -> dict[str, str]:
 
 def _serve_until(processes: list[_Process], most_busy: int) -> None:
     while len(busy := {p.connection: p for p in processes if p.job}) > most_busy:
-        for connection in wait(list(busy)):
+        for process in busy.values():
+            if process.popen.poll() is not None:
+                process.kill_group()  # A simulator that it forked would keep the connection open.
+        for connection in wait(list(busy), timeout=1):
             process = busy[connection]  # type: ignore[index]
             job = process.job
             assert job
@@ -162,7 +169,8 @@ def _stop(processes: list[_Process]) -> None:
             process.popen.wait()
     finally:
         for process in processes:
-            process.popen.communicate()  # Closes its standard input, on which it kills itself.
+            process.kill_group()
+            process.popen.communicate()
 
 
 @contextlib.contextmanager

@@ -42,7 +42,6 @@ DEFAULT_SPACES: dict[str, dict[str, Dimension]] = {
     },
     "SACConfig": _ACTOR_CRITIC,
     "TD3Config": _ACTOR_CRITIC,
-    "LinearBanditConfig": {},
 }
 _ANY_AGENT: dict[str, Dimension] = {"learning_rate": (1e-4, 3e-3, "log")}
 
