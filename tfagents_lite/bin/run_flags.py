@@ -69,7 +69,7 @@ class RunPlan:
             probe.env.close()
         self._info = probe.info
         self._lineup = _lineup(flags, self._info)
-        self.options = dataclasses.asdict(settings) | {
+        self.options: dict[str, Any] = dataclasses.asdict(settings) | {
             "policy_for": dict(zip(self._info.players, self._lineup)),
             "self_play": setting_flags.build(SelfPlay, pool_flags) if flags.self_play else None,
         }

@@ -100,7 +100,8 @@ def _draw(
     values = np.array([np.interp(steps, *curve, left=np.nan, right=np.nan) for curve in curves])
     colour = f"C{index % _COLOURS}"
     if len(curves) > 1:
-        axes.fill_between(*_band(steps, values, band), color=colour, alpha=0.2, linewidth=0)
+        band_steps, low, high = _band(steps, values, band)
+        axes.fill_between(band_steps, low, high, color=colour, alpha=0.2, linewidth=0)
     return axes.plot(
         steps,
         np.nanmean(values, axis=0),

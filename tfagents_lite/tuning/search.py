@@ -297,9 +297,9 @@ def _run_trial(
         if not is_last and ask(run.steps // options["eval_every"], score):
             run.stop()
 
-    callbacks = [*own_copy(options["callbacks"], "the callbacks"), report]
+    options = options | {"callbacks": [*own_copy(options["callbacks"], "the callbacks"), report]}
     agent = make_agent(seed=options["seed"])
-    history = tfagents_lite.train(agent, **options | {"callbacks": callbacks}).history
+    history = tfagents_lite.train(agent, **options).history
     scores = [row[metric] for row in history if metric in row]
     if not scores:
         raise UserError(f"A trial ended without {metric}. Did a callback stop it early?")
