@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 LAYERS = [
-    *("storage", "specs", "data", "networks", "losses", "policies", "agents"),
-    *("environments", "collectors", "training", "bin"),
+    *("storage", "specs", "compat", "data", "networks", "losses", "policies", "agents"),
+    *("algorithms", "environments", "collectors", "training", "tuning", "bin"),
 ]
 
 

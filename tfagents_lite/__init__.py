@@ -4,81 +4,106 @@ Names are imported on first use, so that workers and `--help` never load TensorF
 """
 
 import importlib
-import os
 from typing import TYPE_CHECKING, Any
 
-from tfagents_lite import quiet
+from tfagents_lite import quiet, tensorflow_defaults
 from tfagents_lite.environments import examples
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-# XLA leaves half of an AVX-512 register unused unless told otherwise. Other CPUs ignore this.
-os.environ.setdefault("XLA_FLAGS", "--xla_cpu_prefer_vector_width=512")
+tensorflow_defaults.apply()
 examples.register()
 
 if TYPE_CHECKING:
-    from tfagents_lite import specs
-    from tfagents_lite.agents.configs import DQNConfig, PPOConfig, SACConfig
-    from tfagents_lite.agents.dqn import DQN
-    from tfagents_lite.agents.ppo import PPO
-    from tfagents_lite.agents.sac import SAC
+    from tfagents_lite import compat, parts, specs
+    from tfagents_lite.agents.agent import Agent
+    from tfagents_lite.agents.algorithm import Algorithm
+    from tfagents_lite.agents.configs import (
+        AgentConfig,
+        DQNConfig,
+        OffPolicyConfig,
+        PPOConfig,
+        SACConfig,
+    )
+    from tfagents_lite.agents.transforms import Transform
+    from tfagents_lite.algorithms.agents import DQN, PPO, SAC
     from tfagents_lite.collectors.collector import Collector
     from tfagents_lite.data.batch import SequenceBatch
     from tfagents_lite.data.experience import Experience
     from tfagents_lite.data.replay import ReplayBuffer
+    from tfagents_lite.environments.tensorflow_envs import TensorFlowEnv
     from tfagents_lite.errors import DivergedError, EnvError, UserError
     from tfagents_lite.policies.export import export
     from tfagents_lite.policies.policy import RandomPolicy
+    from tfagents_lite.training.comparison import compare
     from tfagents_lite.training.evaluation import evaluate
     from tfagents_lite.training.loading import load
     from tfagents_lite.training.loop import train
     from tfagents_lite.training.plot import plot
+    from tfagents_lite.training.seeds import train_seeds
     from tfagents_lite.training.settings import SelfPlay
     from tfagents_lite.training.video import record_video
+    from tfagents_lite.tuning.search import tune
 
 __all__ = [
     "DQN",
     "PPO",
     "SAC",
+    "Agent",
+    "AgentConfig",
+    "Algorithm",
     "Collector",
     "DQNConfig",
     "DivergedError",
     "EnvError",
     "Experience",
+    "OffPolicyConfig",
     "PPOConfig",
     "RandomPolicy",
     "ReplayBuffer",
     "SACConfig",
     "SelfPlay",
     "SequenceBatch",
+    "TensorFlowEnv",
+    "Transform",
     "UserError",
+    "compare",
+    "compat",
     "evaluate",
     "export",
     "load",
+    "parts",
     "plot",
     "record_video",
     "specs",
     "train",
+    "train_seeds",
+    "tune",
 ]
 
+_MODULES = ("compat", "parts", "specs")
 _WITHOUT_TENSORFLOW = {
-    "agents.configs": ("DQNConfig", "PPOConfig", "SACConfig"),
+    "agents.configs": ("AgentConfig", "DQNConfig", "OffPolicyConfig", "PPOConfig", "SACConfig"),
+    "agents.transforms": ("Transform",),
     "collectors.collector": ("Collector",),
     "data.batch": ("SequenceBatch",),
     "data.experience": ("Experience",),
     "data.replay": ("ReplayBuffer",),
+    "environments.tensorflow_envs": ("TensorFlowEnv",),
     "errors": ("DivergedError", "EnvError", "UserError"),
     "policies.policy": ("RandomPolicy",),
+    "training.comparison": ("compare",),
     "training.evaluation": ("evaluate",),
     "training.plot": ("plot",),
+    "training.seeds": ("train_seeds",),
     "training.settings": ("SelfPlay",),
     "training.video": ("record_video",),
+    "tuning.search": ("tune",),
 }
 _WITH_TENSORFLOW = {
-    "agents.dqn": ("DQN",),
-    "agents.ppo": ("PPO",),
-    "agents.sac": ("SAC",),
+    "agents.agent": ("Agent",),
+    "agents.algorithm": ("Algorithm",),
+    "algorithms.agents": ("DQN", "PPO", "SAC"),
     "policies.export": ("export",),
     "training.loading": ("load",),
     "training.loop": ("train",),
@@ -86,8 +111,8 @@ _WITH_TENSORFLOW = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "specs":
-        return importlib.import_module(f"{__name__}.specs")
+    if name in _MODULES:
+        return importlib.import_module(f"{__name__}.{name}")
     for module, names in (_WITHOUT_TENSORFLOW | _WITH_TENSORFLOW).items():
         if name in names:
             if module in _WITH_TENSORFLOW:

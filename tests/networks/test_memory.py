@@ -8,10 +8,10 @@ import tf_keras
 from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tfagents_lite.agents.transitions import Transitions
 
 import tfagents_lite as tfl
 from tests.tasks import UNIT, Counter, Sampled, spaces_of
-from tfagents_lite.agents.transitions import Transitions
 from tfagents_lite.data.padding import WindowShape, pack, windows
 from tfagents_lite.data.replay import Sample
 from tfagents_lite.networks.memory import Core, LSTMCore

@@ -10,9 +10,8 @@ def repeat(
     step: Callable[[Any], dict[str, tf.Tensor]],
     most: int,
     count: tf.Tensor | None = None,
-    stop: Callable[[dict[str, tf.Tensor]], tf.Tensor] | None = None,
 ) -> dict[str, tf.Tensor]:
-    """Calls `step(i)` for i below `count`, or until `stop(result)`, but at most `most` times.
+    """Calls `step(i)` for i below `count`, or until its "stop" is not 0, but at most `most` times.
 
     Returns the results stacked, [most, ...], with zeros for the steps not taken.
     """
@@ -24,7 +23,11 @@ def repeat(
         result = step(i)
         shapes.update({name: value.shape for name, value in result.items()})
         row = tf.concat([tf.reshape(value, [-1]) for value in result.values()], axis=0)
-        return i + 1, stop(result) if stop else tf.constant(False), rows.write(i, row)
+        return (
+            i + 1,
+            result["stop"] > 0 if "stop" in result else tf.constant(False),
+            rows.write(i, row),
+        )
 
     end = most if count is None else count
     start = (0, False, tf.TensorArray(tf.float32, size=most))

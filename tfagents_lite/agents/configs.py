@@ -6,9 +6,13 @@ import math
 import numbers
 import types
 import typing
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
 from tfagents_lite.errors import UserError
+
+# The arguments of an agent that are the user's code, which files never hold.
+FACTORIES = ("network", "cell", "optimizer", "q_network", "actor_network", "critic_network")
 
 
 def setting(default: Any, meaning: str, low: float = 0, high: float = math.inf) -> Any:
@@ -52,15 +56,25 @@ class Settings:
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
+            if "range" not in field.metadata:  # A field that a user's subclass added.
+                continue
             try:
                 plain = _checked(value, field.type, *field.metadata["range"])
             except ValueError as error:
                 raise UserError(f"{field.name} takes {error}, but is {value!r}.") from None
             object.__setattr__(self, field.name, plain)
 
+    @classmethod
+    def taken_from(cls, config: Any) -> Self:
+        """Copies the settings that any other config has too, and checks them."""
+        names = [field.name for field in dataclasses.fields(cls) if hasattr(config, field.name)]
+        return cls(**{name: getattr(config, name) for name in names})
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AgentConfig(Settings):
+    """The settings that every agent has."""
+
     learning_rate: float = setting(3e-4, "Step size of the default optimizer, Adam.")
     final_learning_rate: float | None = setting(None, "If set, the rate moves here linearly.")
     schedule_steps: int | None = setting(
@@ -72,6 +86,10 @@ class AgentConfig(Settings):
     hidden: tuple[int, ...] = setting((64, 64), "Widths of the layers before the outputs.", 1)
     activation: str = setting("relu", "Keras activation of the hidden layers.")
     normalize_observations: bool = setting(False, "Standardise Box leaves by running moments.")
+    encode_observations: bool = setting(
+        True, "Off: a network of your own gets the leaves as the environment gives them."
+    )
+    scale_bytes: bool = setting(True, "Divide uint8 leaves that reach 255 by 255.")
     memory: Literal["lstm", "gru"] | None = setting(None, "Recurrent core after the encoder.")
     memory_size: int = setting(64, "Width of the memory.", 1)
     sequence_length: int = setting(16, "Steps that a gradient flows back through the memory.", 1)
@@ -97,14 +115,27 @@ class AgentConfig(Settings):
             raise UserError(f"point_at takes ACTION:OBSERVATION, but holds {wrong[0]!r}.")
 
 
+class _Unasked(int):
+    """Stands for True where that is only a default, which whole networks don't follow."""
+
+    def __repr__(self) -> str:
+        return "True"
+
+    def __str__(self) -> str:
+        return "true"  # As flags are written.
+
+
+_UNASKED = _Unasked(1)
 _inherit = functools.partial(_with_default, AgentConfig)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PPOConfig(AgentConfig):
+    """The settings of `PPO`."""
+
     activation: str = _inherit("activation", "tanh")
     max_gradient_norm: float | None = _inherit("max_gradient_norm", 0.5)
-    normalize_observations: bool = _inherit("normalize_observations", True)
+    normalize_observations: bool = _inherit("normalize_observations", _UNASKED)
     sequence_length: int = _inherit("sequence_length", 32)
     rollout_steps: int = setting(512, "Steps per environment between updates.", 1)
     epochs: int = setting(10, "Passes over each rollout.", 1)
@@ -119,10 +150,22 @@ class PPOConfig(AgentConfig):
     normalize_rewards: bool = setting(True, "Divide rewards by the deviation of their sums.")
     initial_log_std: float = setting(0.0, "Log deviation of continuous actions at first.", -20, 2)
     share_network: bool = setting(False, "Actor and critic use one encoder and memory.")
+    # No setting: it lets `dataclasses.replace` keep the knowledge that nobody asked.
+    _normalizes_unasked: dataclasses.InitVar[bool] = False
+
+    def __post_init__(self, _normalizes_unasked: bool = False) -> None:  # noqa: RUF033
+        if self.normalize_observations is _UNASKED:
+            object.__setattr__(self, "normalize_observations", True)
+            _normalizes_unasked = True
+        super().__post_init__()
+        object.__setattr__(self, "_normalizes_unasked", _normalizes_unasked)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class OffPolicyConfig(AgentConfig):
+class ReplaySettings(Settings):
+    """How a replay is filled and sampled."""
+
+    batch_size: int = _inherit("batch_size", 64)
     replay_size: int = setting(100_000, "Steps that the replay holds.", 1)
     warmup_steps: int = setting(1_000, "Environment steps of random play before learning.")
     train_every: int = setting(1, "Environment steps that earn gradient_steps updates.", 1)
@@ -131,13 +174,19 @@ class OffPolicyConfig(AgentConfig):
         None, "Environment steps between bursts of updates. Unset: train_every.", 1
     )
     n_step: int = setting(1, "Rewards summed before bootstrapping.", 1, 1000)
-    tau: float = setting(0.005, "Share of the way that targets move in an update.", 1e-12, 1)
     prioritized: bool = setting(False, "Replay steps with large errors more often.")
     priority_exponent: float = setting(0.6, "How sharply errors set priorities.", 0, 1)
     importance_exponent: float = setting(
         0.4, "First exponent of the importance weights; reaches 1 at schedule_steps.", 0, 1
     )
     burn_in: int = setting(4, "Steps that warm up the memory before a replayed sequence.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class OffPolicyConfig(ReplaySettings, AgentConfig):
+    """The settings that agents with a replay and targets have."""
+
+    tau: float = setting(0.005, "Share of the way that targets move in an update.", 1e-12, 1)
     max_joint_actions: int = setting(
         256, "Most combinations of discrete leaves that get a Q-value each.", 1, 65_536
     )
@@ -145,6 +194,8 @@ class OffPolicyConfig(AgentConfig):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DQNConfig(OffPolicyConfig):
+    """The settings of `DQN`."""
+
     learning_rate: float = _inherit("learning_rate", 1e-3)
     max_gradient_norm: float | None = _inherit("max_gradient_norm", 10.0)
     train_every: int = _with_default(OffPolicyConfig, "train_every", 4)
@@ -163,6 +214,8 @@ class DQNConfig(OffPolicyConfig):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SACConfig(OffPolicyConfig):
+    """The settings of `SAC`."""
+
     learning_rate: float = _inherit("learning_rate", 1e-3)
     batch_size: int = _inherit("batch_size", 256)
     hidden: tuple[int, ...] = _inherit("hidden", (256, 256))
@@ -175,3 +228,56 @@ class SACConfig(OffPolicyConfig):
 
 
 CONFIGS: dict[str, type[AgentConfig]] = {"dqn": DQNConfig, "ppo": PPOConfig, "sac": SACConfig}
+
+
+def _list_fields_in_docstrings(*classes: type) -> None:
+    for config in classes:
+        lines = [
+            f"    {field.name}: {field.metadata['help']}" for field in dataclasses.fields(config)
+        ]
+        config.__doc__ = "\n".join([f"{config.__doc__}\n\nArgs:", *lines])
+
+
+_list_fields_in_docstrings(AgentConfig, OffPolicyConfig, *CONFIGS.values())
+
+
+def asks_to_normalize(config: Any) -> bool:
+    return config.normalize_observations and not getattr(config, "_normalizes_unasked", False)
+
+
+@functools.cache
+def completed(config_type: type) -> type:
+    """Returns a subclass of a user's dataclass that also has the settings of every agent."""
+    if not dataclasses.is_dataclass(config_type):
+        raise UserError(f"config_type must be a dataclass, but {config_type.__name__} is none.")
+    own = {field.name for field in dataclasses.fields(config_type)}
+    added = [
+        (field.name, field.type, _inherit(field.name, field.default))
+        for field in dataclasses.fields(AgentConfig)
+        if field.name not in own
+    ]
+    if not added:
+        return config_type
+    frozen = vars(config_type)["__dataclass_params__"].frozen
+    return dataclasses.make_dataclass(
+        config_type.__name__, added, bases=(config_type,), frozen=frozen, kw_only=True
+    )
+
+
+def complete_config(algorithm: Any, config: Any) -> Any:
+    """Takes None, a dict of settings or the algorithm's own config."""
+    own_type, kind = algorithm.config_type, completed(algorithm.config_type)
+    if isinstance(config, kind):
+        return config
+    if isinstance(config, own_type):
+        config = {f.name: getattr(config, f.name) for f in dataclasses.fields(config) if f.init}
+    if config is not None and not isinstance(config, Mapping):
+        raise UserError(f"{algorithm.__name__} takes a {own_type.__name__}, not {config!r:.40}.")
+    fields = {field.name: field for field in dataclasses.fields(kind)}
+    settings = dict(config or {})
+    for name, value in settings.items():
+        if name not in fields:
+            raise UserError(f"{algorithm.__name__} has no setting {name!r}.")
+        if isinstance(value, list) and isinstance(fields[name].default, tuple):  # From a file.
+            settings[name] = tuple(value)
+    return kind(**settings)

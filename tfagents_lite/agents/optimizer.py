@@ -1,87 +1,141 @@
-"""Gradient steps, by a built-in Adam or by the user's Keras optimizer."""
+"""Gradient steps on some of an algorithm's networks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from tfagents_lite.agents.context import Context
+from tfagents_lite.agents.step_rules import Learned, StepRule
 from tfagents_lite.errors import UserError
-from tfagents_lite.networks.tracking import Tracked, recording
+from tfagents_lite.networks.keras_versions import identity
+from tfagents_lite.networks.tracking import Network, recording, with_torsos
 
-BETA_1, BETA_2 = 0.9, 0.999
-LARGE = 16_384
+Trained = Network[Any] | tf.Variable
+Objective = tuple[tf.Tensor, Sequence[Trained]]
 
 
 class Optimizer:
-    """Small variables are updated as one flat vector, which saves kernels; large ones alone."""
+    """What `Builder.optimizer` returns. `steps` is a variable that counts its steps."""
 
     def __init__(
         self,
-        parts: list[Tracked],
-        factory: Callable[[], Any] | None,
+        networks: Sequence[Network[Any]],
+        make_rule: Callable[[Sequence[Learned]], StepRule],
+        rates: tuple[float, float | None],
         max_norm: float | None,
-        epsilon: float,
     ) -> None:
-        self.learned = [variable for part in parts for variable in part.trainable_variables]
-        self._constraints = [constraint for part in parts for constraint in part.constraints]
-        self._factory, self._max_norm, self._epsilon = factory, max_norm, epsilon
-        self._sizes = [variable.shape.num_elements() for variable in self.learned]
-        small = [i for i, size in enumerate(self._sizes) if size < LARGE]
-        large = [[i] for i, size in enumerate(self._sizes) if size >= LARGE]
-        self._groups = [small, *large] if small else large
-        with recording() as self.variables:
-            self._build()
+        self._networks = with_torsos(networks)
+        self._make_rule = make_rule
+        self._rates = rates
+        self._max_norm = max_norm
+        self._candidates = [(n, variable) for n in self._networks for variable in n.variables]
+        self.variables: list[tf.Variable] = []
+        # Layers that are unfrozen later join as a new cohort, whose moments start afresh.
+        self.cohorts: list[list[int]] = []
+        self._rules: list[StepRule] = []
+        self.follow_layers()
+        self.steps = self._rules[0].steps
 
-    def _build(self) -> None:
-        self.steps = tf.Variable(0, dtype=tf.int64, trainable=False, name="gradient_steps")
-        if not self._factory:
-            sizes = [sum(self._sizes[i] for i in group) for group in self._groups]
-            self._means = [tf.Variable(tf.zeros(size), name="mean") for size in sizes]
-            self._squares = [tf.Variable(tf.zeros(size), name="square") for size in sizes]
+    @property
+    def users_optimizer(self) -> Any:
+        return getattr(self._rules[0], "optimizer", None)
+
+    @property
+    def trainable_variables(self) -> list[tf.Variable]:
+        return [variable for network in self._networks for variable in network.trainable_variables]
+
+    def follow_layers(self) -> None:
+        """Takes on the variables that have been unfrozen."""
+        trainable = set(map(id, self.trainable_variables))
+        taken = {position for cohort in self.cohorts for position in cohort}
+        new = [
+            position
+            for position, (_, variable) in enumerate(self._candidates)
+            if id(variable) in trainable and position not in taken
+        ]
+        if new or not self.cohorts:
+            self._add_cohort(new)
+
+    def set_cohorts(self, cohorts: list[list[int]]) -> None:
+        """Rebuilds itself as a stored optimizer was, unless it is like that already."""
+        if cohorts == self.cohorts:
             return
-        self._keras = self._factory()
-        if not hasattr(self._keras, "build") or not hasattr(self._keras, "apply_gradients"):
-            raise UserError(
-                f"The optimizer factory returned {self._keras!r:.60}, not a current optimizer of "
-                "tf_keras or Keras 3."
-            )
-        self._keras.build(self.learned)
+        self.cohorts, self._rules, self.variables = [], [], []
+        for cohort in cohorts:
+            self._add_cohort(cohort)
+        self.steps = self._rules[0].steps
 
-    def apply(self, gradients: list[Any], learning_rate: tf.Tensor) -> tf.Tensor:
-        """Takes one step for `learned`. Returns the gradient's norm before clipping."""
-        dense = [tf.zeros_like(v) if g is None else g for g, v in zip(gradients, self.learned)]
-        flat = [tf.cast(tf.reshape(gradient, [-1]), tf.float32) for gradient in dense]
-        vectors = [tf.concat([flat[i] for i in group], axis=0) for group in self._groups]
-        norm = tf.sqrt(tf.add_n([tf.tensordot(vector, vector, 1) for vector in vectors]))
+    def _add_cohort(self, positions: list[int]) -> None:
+        scales = {k: v for n in self._networks for k, v in n.learning_rate_scales().items()}
+        learned = [
+            Learned(
+                variable, network.as_keras_holds_it(variable), scales.get(identity(variable), 1)
+            )
+            for network, variable in (self._candidates[position] for position in positions)
+        ]
+        with recording() as created:
+            self._rules.append(self._make_rule(learned))
+        self.variables += created
+        self.cohorts.append(positions)
+
+    def minimize(self, loss: tf.Tensor | Sequence[Objective], context: Context) -> None:
+        """Takes one step down a loss, to which it adds the regularisers of its networks.
+
+        Args:
+            loss: A scalar. Or pairs of a scalar and the networks that learn from it, which take
+                one step together. A torso that several pairs reach learns from the first.
+            context: What `update` was given.
+        """
+        objectives = [(loss, self._networks)] if tf.is_tensor(loss) else loss
+        scale = self._rules[0].loss_scale()
+        gradients = self._gradients(objectives, scale, context)
+        vectors = [
+            rule.to_vectors([gradients.get(id(item.variable)) for item in rule.learned])
+            for rule in self._rules
+        ]
+        if tf.is_tensor(scale):
+            vectors = tf.nest.map_structure(lambda vector: vector / scale, vectors)
+        norm = tf.sqrt(sum(tf.tensordot(vector, vector, 1) for vector in tf.nest.flatten(vectors)))
         if self._max_norm:
             factor = self._max_norm / tf.maximum(norm, self._max_norm)
-            vectors = [vector * factor for vector in vectors]
-        steps = self.steps.assign_add(1)
-        if self._factory:
-            self._keras.apply_gradients(zip(self._per_variable(vectors), self.learned))
-        else:
-            changes = self._adam(vectors, tf.cast(steps, tf.float32), learning_rate)
-            for variable, change in zip(self.learned, self._per_variable(changes)):
-                variable.assign_sub(change)
-        for variable, constraint in zip(self.learned, self._constraints):
-            if constraint:
-                variable.assign(constraint(variable))
-        return norm
+            vectors = tf.nest.map_structure(lambda vector: vector * factor, vectors)
+        if self._rules[0].scales_loss:  # It skips a step that overflows, which is no divergence.
+            norm = tf.where(tf.math.is_finite(norm), norm, 0.0)
+        context.gradient_norms.append(norm)
+        for rule, own in zip(self._rules, vectors):
+            moves = [id(item.variable) in gradients for item in rule.learned]
+            rule.step(own, moves, context.scheduled(*self._rates))
+            for item, is_free in zip(rule.learned, moves):
+                if is_free and item.in_keras.constraint:
+                    item.variable.assign(item.in_keras.constraint(item.variable))
+        for network in self._networks:
+            network.note_change()
 
-    def _adam(
-        self, gradients: list[tf.Tensor], steps: tf.Tensor, learning_rate: tf.Tensor
-    ) -> list[tf.Tensor]:
-        """Kingma and Ba 2015, algorithm 1."""
-        correction, changes = tf.sqrt(1 - BETA_2**steps), []
-        rate = learning_rate * correction / (1 - BETA_1**steps)
-        for gradient, mean, square in zip(gradients, self._means, self._squares):
-            mean.assign(BETA_1 * mean + (1 - BETA_1) * gradient)
-            square.assign(BETA_2 * square + (1 - BETA_2) * gradient * gradient)
-            changes.append(rate * mean / (tf.sqrt(square) + self._epsilon * correction))
-        return changes
+    def _gradients(
+        self, objectives: Sequence[Objective], scale: tf.Tensor | float, context: Context
+    ) -> dict[int, tf.Tensor | None]:
+        """By the id of each variable that is to move."""
+        gradients: dict[int, tf.Tensor | None] = {}
+        reached: set[Network[Any]] = set()
+        for loss, trained in objectives:
+            if loss.shape.rank != 0:
+                raise UserError(f"A loss is one number, not {loss.shape}. Use steps.mean(...).")
+            networks = [n for n in with_torsos(map(self._own, trained)) if n not in reached]
+            reached.update(networks)
+            penalties = [penalty for network in networks for penalty in network.penalties()]
+            context.losses.append(loss)
+            context.penalties += penalties
+            variables = [v for network in networks for v in network.trainable_variables]
+            total = sum(penalties, loss)
+            found = tf.gradients(total * scale if tf.is_tensor(scale) else total, variables)
+            if variables and all(gradient is None for gradient in found):
+                raise UserError("This loss does not depend on the networks that are to learn it.")
+            gradients.update(zip(map(id, variables), found))
+        return gradients
 
-    def _per_variable(self, vectors: list[tf.Tensor]) -> list[tf.Tensor]:
-        parts: dict[int, tf.Tensor] = {}
-        for group, vector in zip(self._groups, vectors):
-            parts.update(zip(group, tf.split(vector, [self._sizes[i] for i in group])))
-        return [tf.cast(tf.reshape(parts[i], v.shape), v.dtype) for i, v in enumerate(self.learned)]
+    def _own(self, trained: Trained) -> Network[Any]:
+        for network in self._networks:
+            if trained is network or trained is network.module:
+                return network
+        raise UserError("minimize names a network or variable that this optimizer was not given.")

@@ -1,22 +1,28 @@
 """The flags that describe the agents of a run."""
 
 import dataclasses
+import functools
+import re
+from collections.abc import Callable
 from typing import Any
 
 from absl import flags as absl_flags
 
 import tfagents_lite as tfl
-from tfagents_lite.agents.configs import CONFIGS
+from tfagents_lite.agents.configs import CONFIGS, FACTORIES, completed
 from tfagents_lite.bin import code_flags, setting_flags
 from tfagents_lite.collectors.lineup import SOLE
 from tfagents_lite.environments.base import EnvInfo
 from tfagents_lite.errors import UserError
 from tfagents_lite.training.reading import read_run
 
+_OWN = "Your algorithm"
+
 
 def define(flags: absl_flags.FlagValues) -> None:
     where: dict[str, Any] = {"flag_values": flags, "module_name": "Agent"}
-    absl_flags.DEFINE_enum("agent", "ppo", list(CONFIGS), "The algorithm.", **where)
+    meaning = f"{', '.join(CONFIGS)}, or an algorithm of your own as file.py:Class."
+    absl_flags.DEFINE_string("agent", "ppo", meaning, **where)
     absl_flags.DEFINE_string(
         "init_from", None, "Start a new run from the weights of this run or agent.", **where
     )
@@ -27,6 +33,27 @@ def define(flags: absl_flags.FlagValues) -> None:
 
 def define_own_settings(flags: absl_flags.FlagValues, arguments: list[str]) -> None:
     """Adds a flag for each setting of the user's algorithms. Call it before parsing."""
+    for before, argument in zip(["", *arguments], arguments):
+        named = re.fullmatch(r"(?:--?agent=|(?:--override=)?[^=]+\.agent=)(.+:\w+)", argument)
+        kind = argument if before == "--agent" else named and named[1]
+        if kind and ":" in kind:
+            config_type = _config_type(kind)
+            taken = {field.name for field in dataclasses.fields(config_type)} & set(flags)
+            known = {field.name for own in CONFIGS.values() for field in dataclasses.fields(own)}
+            ours = {name for name in taken - known if flags.find_module_defining_flag(name) != _OWN}
+            if ours:
+                raise UserError(
+                    f"{kind} has the setting {min(ours)}, but that is another flag's name."
+                )
+            setting_flags.define(flags, {_OWN: config_type})
+
+
+def _config_type(kind: str) -> type:
+    if kind in CONFIGS:
+        return CONFIGS[kind]
+    if ":" not in kind:
+        raise UserError(f"--agent is one of {', '.join(CONFIGS)} or file.py:Class, not {kind!r}.")
+    return completed(code_flags.algorithm(kind).config_type)
 
 
 def _configs(
@@ -36,13 +63,13 @@ def _configs(
     unused = {name for config in CONFIGS.values() for name in setting_flags.given(flags, config)}
     for name, override in overrides.items():
         kind = override.get("agent", flags.agent)
-        if kind not in CONFIGS:
-            raise UserError(f"The agent of {name!r} is {kind!r}, not one of {list(CONFIGS)}.")
-        own = {k: v for k, v in override.items() if k not in ("agent", *code_flags.FACTORIES)}
-        if unknown := own.keys() - {field.name for field in dataclasses.fields(CONFIGS[kind])}:
+        kind = kind if ":" in kind else kind.lower()
+        config_type = _config_type(kind)
+        own = {k: v for k, v in override.items() if k not in ("agent", *FACTORIES)}
+        if unknown := own.keys() - {field.name for field in dataclasses.fields(config_type)}:
             raise UserError(f"--override sets {min(unknown)}, which {kind} does not have.")
-        texts = setting_flags.given(flags, CONFIGS[kind])
-        configs[name] = kind, setting_flags.build(CONFIGS[kind], texts | own)
+        texts = setting_flags.given(flags, config_type)
+        configs[name] = kind, setting_flags.build(config_type, texts | own)
         unused -= texts.keys()
     if unused:
         raise UserError(f"--{min(unused)} does not apply to --agent={flags.agent}.")
@@ -52,28 +79,38 @@ def _configs(
 def build(
     flags: absl_flags.FlagValues, info: EnvInfo, lineup: list[str], seed: int
 ) -> dict[str, Any]:
-    overrides, agents = code_flags.overrides(flags, list(dict.fromkeys(lineup))), {}
+    overrides = code_flags.overrides(flags, list(dict.fromkeys(lineup)))
     configs = _configs(flags, overrides)
+    with_critic = {name for name, (kind, _) in configs.items() if kind == "ppo" or ":" in kind}
     if flags.central_critic and info.state_space is None:
         raise UserError(f"--central_critic needs state(), but {info.name} has no state_space.")
-    if flags.central_critic and all(kind != "ppo" for kind, _ in configs.values()):
+    if flags.central_critic and not with_critic:
         raise UserError("--central_critic applies to --agent=ppo only.")
+    agents = {}
     for i, (name, (kind, config)) in enumerate(configs.items()):
-        agents[name] = getattr(tfl, kind.upper())(
+        agents[name] = _constructor(kind)(
             *info.spaces[lineup.index(name)],
             config,
             seed=seed + 1_000_003 * i,
-            state_space=info.state_space if flags.central_critic and kind == "ppo" else None,
+            state_space=info.state_space if flags.central_critic and name in with_critic else None,
             **code_flags.factories(flags, overrides[name]),
         )
     if flags.init_from:
-        _initialize(flags, agents)
+        _initialize(flags.init_from, agents)
     return agents
 
 
-def _initialize(flags: absl_flags.FlagValues, agents: dict[str, Any]) -> None:
-    stored = read_run(flags.init_from)["agents"]
+def _constructor(kind: str) -> Callable[..., Any]:
+    if ":" in kind:
+        return functools.partial(tfl.Agent, code_flags.algorithm(kind))
+    return getattr(tfl, CONFIGS[kind].__name__.removesuffix("Config"))
+
+
+def _initialize(folder: str, agents: dict[str, Any]) -> None:
+    from tfagents_lite.agents import storing  # It needs TensorFlow, which `--help` does not.
+
+    stored = read_run(folder)["agents"]
     for name, agent in agents.items():
         if name not in stored and SOLE not in stored:
-            raise UserError(f"{flags.init_from} has the policies {list(stored)}, not {name!r}.")
-        agent.set_weights(stored.get(name, stored.get(SOLE))["weights"])
+            raise UserError(f"{folder} has the policies {list(stored)}, not {name!r}.")
+        storing.restore_weights(agent.assembly, stored.get(name, stored.get(SOLE)), recognize=False)

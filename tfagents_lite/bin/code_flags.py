@@ -1,15 +1,17 @@
 """The flags that name an environment or the user's code."""
 
+import functools
+from pathlib import Path
 from typing import Any
 
 from absl import flags as absl_flags
 
+import tfagents_lite as tfl
 from tfagents_lite import quiet
+from tfagents_lite.agents.configs import FACTORIES
 from tfagents_lite.environments.making import EnvRecipe, parse_options
 from tfagents_lite.errors import UserError
 from tfagents_lite.importing import import_function
-
-FACTORIES = ("network", "cell", "optimizer")
 
 
 def define_env(flags: absl_flags.FlagValues) -> None:
@@ -41,7 +43,7 @@ def define_factories(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_multi_string(
         "override",
         [],
-        "POLICY.FLAG=VALUE sets agent, network, cell, optimizer or a config field for one of "
+        "POLICY.FLAG=VALUE sets the agent, a factory or a config field for one of "
         "several policies. Repeat for more.",
         **where,
     )
@@ -66,10 +68,11 @@ def overrides(flags: absl_flags.FlagValues, names: list[str]) -> dict[str, dict[
 class NamedFactory:
     """A factory that a run can record by name, and that a worker imports for itself."""
 
-    def __init__(self, reference: str) -> None:
+    def __init__(self, reference: str, folder: Path | None = None) -> None:
         self.reference = reference
+        self._folder = folder or Path.cwd()  # An environment may change the working directory.
         quiet.tensorflow()
-        self._function = import_function(reference)
+        self._function = import_function(reference, self._folder)
 
     def __call__(self) -> Any:
         try:
@@ -78,9 +81,20 @@ class NamedFactory:
             raise UserError(f"{self.reference} raised {error!r}.") from error
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return NamedFactory, (self.reference,)
+        return NamedFactory, (self.reference, self._folder)
 
 
 def factories(flags: absl_flags.FlagValues, override: dict[str, str]) -> dict[str, NamedFactory]:
     references = {name: override.get(name, flags[name].value) for name in FACTORIES}
     return {name: NamedFactory(reference) for name, reference in references.items() if reference}
+
+
+@functools.cache
+def algorithm(reference: str) -> Any:
+    """Imports the class that `file.py:Class` names, and notes that name for the run's files."""
+    base = tfl.Algorithm
+    found: Any = import_function(reference)
+    if not isinstance(found, type) or not issubclass(found, base):
+        raise UserError(f"{reference} is not a subclass of tfagents_lite.Algorithm.")
+    found.reference = reference  # type: ignore[attr-defined]
+    return found

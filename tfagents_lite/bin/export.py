@@ -20,6 +20,9 @@ absl_flags.DEFINE_string("policy", None, "Which of several policies.", flag_valu
 absl_flags.DEFINE_bool(
     "masked", None, "Take an action_mask input. Unset: if it saw masks.", flag_values=FLAGS
 )
+absl_flags.DEFINE_bool(
+    "inspect", False, "Add Q-values, probabilities and values to the outputs.", flag_values=FLAGS
+)
 absl_flags.DEFINE_string("env", None, "Not needed: the run holds its spaces.", flag_values=FLAGS)
 code_flags.define_factories(FLAGS)
 
@@ -35,7 +38,7 @@ def _export(arguments: list[str]) -> None:
         )
     agent = stored_run.revive(tree, FLAGS)
     agent = agent[name] if isinstance(agent, dict) else agent
-    tfl.export(agent, FLAGS.output, format=FLAGS.format, masked=FLAGS.masked)
+    tfl.export(agent, FLAGS.output, format=FLAGS.format, masked=FLAGS.masked, inspect=FLAGS.inspect)
     print(FLAGS.output)
 
 

@@ -1,6 +1,8 @@
 """Every field of a settings class is a flag of the same name."""
 
+import ast
 import dataclasses
+import re
 import types
 import typing
 from collections.abc import Mapping
@@ -9,26 +11,42 @@ from typing import Any, Literal
 from absl import flags as absl_flags
 
 from tfagents_lite.errors import UserError
+from tfagents_lite.training.run_specs import as_text
+
+_THOUSANDS = re.compile(r"\d{1,3}\.\d{3}")
 
 
-def as_text(value: Any) -> str:
-    if isinstance(value, tuple):
-        return (";" if value and isinstance(value[0], tuple) else ",").join(map(as_text, value))
-    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+def _kind_of(field: dataclasses.Field[Any]) -> Any:
+    """A user's module may hold its annotations as text."""
+    if not isinstance(field.type, str):
+        return field.type
+    try:
+        return eval(field.type, vars(typing).copy())  # From the user's own code, as dataclasses do.
+    except NameError:
+        return type(field.default)
 
 
 def parse(text: str, kind: Any) -> Any:
     origin, options = typing.get_origin(kind), typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
         return None if text.lower() in ("", "none") else parse(text, options[0])
+    if kind is tuple:
+        return tuple(map(ast.literal_eval, filter(None, text.split(","))))
     if origin is tuple:
         separator = ";" if typing.get_origin(options[0]) is tuple else ","
         return tuple(parse(part.strip(), options[0]) for part in text.split(separator) if text)
     if kind is bool:
         return absl_flags.BooleanParser().parse(text)
+    if kind is int and _THOUSANDS.fullmatch(text):
+        plain = text.replace(".", "")
+        raise UserError(f"{text} may mean {plain} or {float(text):g}. Write it without the point")
     if kind is int and not text.isdigit() and float(text).is_integer():
         return int(float(text))  # As in --steps=1e6.
     return text if origin is Literal else kind(text)
+
+
+def _default_of(field: dataclasses.Field[Any]) -> str:
+    return "needed" if field.default is dataclasses.MISSING else as_text(field.default)
 
 
 def describe(classes: Mapping[str, type]) -> dict[str, tuple[list[str], Any, str, str]]:
@@ -40,21 +58,30 @@ def describe(classes: Mapping[str, type]) -> dict[str, tuple[list[str], Any, str
     described = {}
     for name, by_owner in fields.items():
         first = next(iter(by_owner.values()))
-        defaults = {owner: as_text(field.default) or "empty" for owner, field in by_owner.items()}
+        defaults = {owner: _default_of(field) or "empty" for owner, field in by_owner.items()}
         shown = "; ".join(f"{owner} {default}" for owner, default in defaults.items())
         if len(set(defaults.values())) == 1:
             shown = next(iter(defaults.values()))
         literals = [
-            t for t in (first.type, *typing.get_args(first.type)) if typing.get_origin(t) is Literal
+            t
+            for t in (_kind_of(first), *typing.get_args(_kind_of(first)))
+            if typing.get_origin(t) is Literal
         ]
         choices = f" One of {', '.join(typing.get_args(literals[0]))}." if literals else ""
-        described[name] = (list(by_owner), first.type, first.metadata["help"] + choices, shown)
+        described[name] = (
+            list(by_owner),
+            _kind_of(first),
+            first.metadata.get("help", "") + choices,
+            shown,
+        )
     return described
 
 
 def define(flags: absl_flags.FlagValues, classes: Mapping[str, type]) -> None:
     """The help has a section for each set of classes that share a field."""
     for name, (owners, kind, meaning, default) in describe(classes).items():
+        if name in flags:  # An algorithm of the user's shares it with the toolkit's.
+            continue
         definer: Any = absl_flags.DEFINE_bool if kind is bool else absl_flags.DEFINE_string
         text = f"{meaning} Default: {default}."
         definer(name, None, text, flag_values=flags, module_name=", ".join(owners))
@@ -67,10 +94,12 @@ def given(flags: absl_flags.FlagValues, settings: type) -> dict[str, str]:
 
 
 def build(settings: type, texts: Mapping[str, str]) -> Any:
-    kinds, values = {field.name: field.type for field in dataclasses.fields(settings)}, {}
+    kinds, values = {field.name: _kind_of(field) for field in dataclasses.fields(settings)}, {}
     for name, text in texts.items():
         try:
             values[name] = parse(text, kinds[name])
+        except UserError as error:
+            raise UserError(f"--{name}={error}.") from None
         except ValueError:
             kind = str(kinds[name]).removeprefix("<class '").removesuffix("'>")
             raise UserError(f"--{name} takes {kind}, but is {text!r}.") from None

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfagents_lite import quiet
+from tfagents_lite.data import padding
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.frames import Frame, stack, widen
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec
 
 RUNNING, TERMINATED, TRUNCATED = 0, 1, 2
+EXTRA = "extra/"  # Keeps the names of extras apart from those of other arrays.
 _STORED_ARRAYS = ("actions", "rewards", "row_splits", "episodes", "offsets", "ends")
 
 
@@ -41,6 +43,7 @@ class SequenceBatch:
     """Sequences of steps, each from one player in one episode, held flat and without padding.
 
     `observation`, `action` and `reward` are nests of `tf.RaggedTensor`, [sequences, steps, ...].
+    A `Collector` makes one, and so does `from_ragged`.
     """
 
     interface: Interface
@@ -51,6 +54,33 @@ class SequenceBatch:
     episodes: np.ndarray  # Per sequence: an id of the player's episode.
     offsets: np.ndarray  # Per sequence: the steps of that episode before it.
     ends: np.ndarray  # Per sequence: RUNNING, TERMINATED or TRUNCATED.
+    extras: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)  # Per step.
+
+    @classmethod
+    def from_ragged(
+        cls,
+        observation_space: Any,
+        action_space: Any,
+        *,
+        observation: Any,
+        action: Any,
+        reward: Any,
+        terminated: Any,
+    ) -> "SequenceBatch":
+        """Makes a batch of whole episodes, whose values are as an environment gives and takes them.
+
+        Args:
+            observation_space: A Gymnasium space, or a nest of specs.
+            action_space: The same.
+            observation: A nest of `tf.RaggedTensor`, [episodes, steps + 1, ...].
+            action: A nest of `tf.RaggedTensor`, [episodes, steps, ...].
+            reward: A `tf.RaggedTensor`, [episodes, steps].
+            terminated: For each episode, whether it ended for good. The others were cut short.
+        """
+        from tfagents_lite.data.experience import from_ragged  # It imports this module.
+
+        interface = Interface(observation_space, action_space)
+        return from_ragged(interface, observation, action, reward, terminated)
 
     @classmethod
     def from_fragments(
@@ -86,13 +116,21 @@ class SequenceBatch:
 
     @classmethod
     def concatenate(cls, batches: Iterable["SequenceBatch"]) -> "SequenceBatch":
-        """Joins batches whose sequences have any lengths."""
+        """Joins batches whose sequences have any lengths.
+
+        Args:
+            batches: Batches with the same spaces and extras, from any policies.
+        """
         batches = list(batches)
         if not batches:
             raise UserError("There are no batches to concatenate.")
         interface = batches[0].interface
-        for batch in batches:
-            interface.check_accepts(batch.interface)
+        sizes = [batch.frames.memory.shape[1] for batch in batches]
+        memory_size = next(filter(None, reversed(sizes)), 0)
+        batches = [batch.fitted(interface, memory_size) for batch in batches]
+        extras = {name for batch in batches for name in batch.extras}
+        if any(batch.steps and batch.extras.keys() != extras for batch in batches):
+            raise UserError(f"Only some of these batches have the extras {sorted(extras)}.")
         frames = []
         for parts in zip(*(batch.frames.columns() for batch in batches)):
             shape = max(part.shape[1:] for part in parts)
@@ -100,7 +138,54 @@ class SequenceBatch:
         splits = np.cumsum(np.concatenate([[0], *(batch.lengths for batch in batches)]))
         names = ("actions", "rewards", "episodes", "offsets", "ends")
         joined = {name: np.concatenate([getattr(b, name) for b in batches]) for name in names}
-        return cls(interface, interface.name_columns(frames), row_splits=splits, **joined)
+        added = {
+            name: np.concatenate([batch.extras[name] for batch in batches if name in batch.extras])
+            for name in sorted(extras)
+        }
+        named = interface.name_columns(frames)
+        return cls(interface, named, row_splits=splits, extras=added, **joined)
+
+    def fitted(self, interface: Interface, memory_size: int) -> "SequenceBatch":
+        """Checks the spaces, and drops another policy's memory and a `state()` that is not read."""
+        frames = self.frames
+        if interface is self.interface and frames.memory.shape[1] in (0, memory_size):
+            return self
+        interface.check_accepts(self.interface)
+        if frames.memory.shape[1] != memory_size:
+            frames = frames._replace(memory=frames.memory[:, :0])
+        if not interface.central:
+            frames = frames._replace(central=())
+        return dataclasses.replace(self, interface=interface, frames=frames)
+
+    def with_rewards(self, rewards: Any) -> "SequenceBatch":
+        """Returns the same steps with other rewards.
+
+        Args:
+            rewards: One for each step: flat like `batch.rewards`, or ragged like `batch.reward`.
+        """
+        rewards = self._per_step("rewards", rewards)
+        if rewards.ndim > 1:
+            raise UserError(f"rewards has shape {rewards.shape}, not one number for each step.")
+        return dataclasses.replace(self, rewards=rewards)
+
+    def with_extras(self, **extras: Any) -> "SequenceBatch":
+        """Returns the same steps with more numbers, which reach an algorithm as `steps.extras`.
+
+        Args:
+            **extras: Arrays with one entry for each step, flat or ragged. They are kept as float32.
+        """
+        added = {name: self._per_step(name, values) for name, values in extras.items()}
+        return dataclasses.replace(self, extras=self.extras | added)
+
+    def _per_step(self, name: str, values: Any) -> np.ndarray:
+        array = np.asarray(getattr(values, "flat_values", values), np.float32)
+        if array.shape[:1] != (self.steps,):
+            raise UserError(
+                f"{name} has shape {array.shape}, but the batch has {self.steps} steps."
+            )
+        if not np.isfinite(array).all():
+            raise UserError(f"{name} holds a NaN or an infinite number.")
+        return array
 
     def __len__(self) -> int:
         """The number of sequences."""
@@ -115,10 +200,19 @@ class SequenceBatch:
         return self._cut(chosen, np.zeros_like(chosen), self.lengths[chosen])
 
     def shuffle(self, seed: int | np.random.Generator | None = None) -> "SequenceBatch":
+        """Returns the sequences in a new order.
+
+        Args:
+            seed: Fixes the order.
+        """
         return self[np.random.default_rng(seed).permutation(len(self))]
 
     def split(self, max_length: int) -> "SequenceBatch":
-        """Cuts longer sequences into parts, each with the state that it started from."""
+        """Cuts longer sequences into parts, each with the state that it started from.
+
+        Args:
+            max_length: The most steps in a part.
+        """
         if max_length < 1:
             raise UserError(f"max_length must be at least 1, but is {max_length}.")
         parts = -(-self.lengths // max_length)
@@ -156,18 +250,22 @@ class SequenceBatch:
             self.episodes[source],
             self.offsets[source] + skipped,
             np.where(skipped + lengths == self.lengths[source], self.ends[source], RUNNING),
+            {name: values[steps] for name, values in self.extras.items()},
         )
 
     @property
     def steps(self) -> int:
+        """The number of steps in all sequences."""
         return len(self.rewards)
 
     @property
     def lengths(self) -> np.ndarray:
+        """Per sequence: its steps."""
         return np.diff(self.row_splits)
 
     @property
     def nbytes(self) -> int:
+        """The memory that the steps take."""
         return sum(array.nbytes for array in (*self.frames.columns(), self.actions, self.rewards))
 
     @property
@@ -192,24 +290,44 @@ class SequenceBatch:
 
     @property
     def observation(self) -> Any:
-        return self._observations(self.frame_of_step)
+        """What each action was chosen from, as a nest of ragged tensors."""
+        return self._as_ragged(self._observations(self.frame_of_step))
 
     @property
     def next_observation(self) -> Any:
-        return self._observations(self.frame_of_step + 1)
+        """What followed each action, as a nest of ragged tensors."""
+        return self._as_ragged(self._observations(self.frame_of_step + 1))
 
     @property
     def action(self) -> Any:
-        layout = self.interface.action
-        return layout.pack([self._ragged(leaf) for leaf in layout.decode_leaves(self.actions)])
+        """The actions as the environment took them, as a nest of ragged tensors."""
+        return self._as_ragged(self._actions())
 
     @property
     def reward(self) -> Any:
-        return self._ragged(self.rewards)
+        """The rewards, as a ragged tensor."""
+        return self._as_ragged(self.rewards)
 
-    def _ragged(self, values: np.ndarray) -> Any:
-        ragged = quiet.tensorflow().RaggedTensor
-        return ragged.from_row_splits(values, self.row_splits, validate=False)
+    def to_padded(self) -> padding.Padded:
+        """Returns dense tensors, [sequences, longest, ...], and a mask of the real steps."""
+        tf, here = quiet.tensorflow(), self.frame_of_step
+        observations = (self._observations(here), self._observations(here + 1))
+        flat = padding.Padded(
+            *observations, self._actions(), self.rewards, np.ones(self.steps, bool)
+        )
+        shape = (len(self), int(self.lengths.max(initial=0)))
+        return tf.nest.map_structure(tf.constant, padding.pad(flat, self.row_splits, shape))
+
+    def _as_ragged(self, nest: Any) -> Any:
+        tf = quiet.tensorflow()
+        return tf.nest.map_structure(
+            lambda flat: tf.RaggedTensor.from_row_splits(flat, self.row_splits, validate=False),
+            nest,
+        )
+
+    def _actions(self) -> Any:
+        layout = self.interface.action
+        return layout.pack(layout.decode_leaves(self.actions))
 
     def _observations(self, rows: np.ndarray) -> Any:
         layout, leaves = self.interface.observation, []
@@ -217,18 +335,23 @@ class SequenceBatch:
             arrays = [column[rows] for column in columns]
             if isinstance(spec, BoxSpec | DiscreteSpec):
                 values = arrays[0] + spec.start if isinstance(spec, DiscreteSpec) else arrays[0]
-                leaves.append(self._ragged(values.astype(spec.dtype)))
+                leaves.append(values.astype(spec.dtype))
             else:
-                named = {c.name: self._ragged(array) for c, array in zip(spec.columns(), arrays)}
+                named = {column.name: array for column, array in zip(spec.columns(), arrays)}
                 leaves.append(named.get("", named))
         return layout.pack(leaves)
 
     def state(self) -> dict[str, Any]:
         """Returns every field but the interface, to be stored or sent."""
         arrays = {name: getattr(self, name) for name in _STORED_ARRAYS}
-        return {"frames": self.frames.columns(), **arrays}
+        return {"frames": self.frames.columns(), **arrays, "extras": self.extras}
 
     @classmethod
     def from_state(cls, interface: Interface, state: dict[str, Any]) -> "SequenceBatch":
         arrays = {name: state[name] for name in _STORED_ARRAYS}
-        return cls(interface, interface.name_columns(state["frames"]), **arrays)
+        return cls(
+            interface,
+            interface.name_columns(state["frames"]),
+            **arrays,
+            extras=state.get("extras", {}),
+        )

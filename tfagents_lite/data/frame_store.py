@@ -87,6 +87,10 @@ class FrameStore:
             ring.append([np.array(fresh)])
         return ids
 
+    def clear(self, column: int) -> None:
+        """Drops a column's values. Later ones may have any width, and the old rows then read 0."""
+        self.rows.columns[column] = self.rows.columns[column][:, :0].copy()
+
     def take(self, ids: np.ndarray) -> list[np.ndarray]:
         columns = self.rows.take(ids)
         for i, axis in self._axes.items():

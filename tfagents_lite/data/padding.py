@@ -1,95 +1,64 @@
-"""The one place where sequences become dense, in a few fixed shapes, for a compiled update.
+"""The one conversion of sequences from ragged to dense, for users and for recurrent training."""
 
-Padding repeats real steps and is masked, so it can never bring a NaN into a gradient.
-"""
-
-from typing import NamedTuple
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfagents_lite import quiet
-from tfagents_lite.data.batch import SequenceBatch
-from tfagents_lite.data.replay import FRAME, NEXT_FRAME, Sample
-from tfagents_lite.specs.frames import next_power_of_two
 
 
-class Packed(NamedTuple):
-    """A batch's steps laid end to end in rows of one length. The arrays are [rows, length]."""
+class Padded(NamedTuple):
+    """A batch as dense tensors, [sequences, longest, ...], with zeros after each sequence."""
 
-    steps: np.ndarray  # Which step of the batch lies here.
-    mask: np.ndarray  # False for padding.
-    restart: np.ndarray  # Where the memory starts again from a stored state.
-    used_rows: int
-
-
-def pack(batch: SequenceBatch, length: int) -> Packed:
-    """Pads to a power of two of rows. Only the last used row and those after it hold padding."""
-    used = -(-batch.steps // length)
-    shape = (next_power_of_two(used), length)
-    if length == 1:  # Without memory, flat steps need no ragged round trip.
-        steps = np.append(np.arange(used), np.full(shape[0] - used, -1))[:, None]
-    else:
-        splits = np.minimum(np.arange(used + 1) * length, batch.steps)
-        ragged = quiet.tensorflow().RaggedTensor
-        rows = ragged.from_row_splits(np.arange(batch.steps), splits, validate=False)
-        steps = rows.to_tensor(default_value=-1, shape=shape).numpy()
-    starts = np.zeros(batch.steps + 1, bool)
-    starts[batch.row_splits] = True
-    restart = starts[steps]
-    restart[:, 0] = True
-    return Packed(np.maximum(steps, 0), steps >= 0, restart, used)
+    observation: Any
+    next_observation: Any
+    action: Any
+    reward: Any
+    mask: Any  # True on real steps.
 
 
-class WindowShape(NamedTuple):
-    """How much of an episode an update reads around each sampled step."""
+def pad(
+    values: Any, row_splits: np.ndarray, shape: tuple[int, int], *, with_copies: bool = False
+) -> Any:
+    """Makes a `tf.RaggedTensor` of each array in a nest, and returns them as dense arrays.
 
-    burn_in: int
-    length: int
-    n_step: int
-    recurrent: bool
+    Args:
+        values: A nest of arrays that hold the rows end to end.
+        row_splits: Where each row starts, and where the last one ends.
+        shape: The rows and the length of the results.
+        with_copies: Pad with the first entry, not with zeros. A network may make NaN of zeros,
+            and a NaN poisons a gradient even where it is masked.
+    """
+    tf = quiet.tensorflow()
+    arrays = tf.nest.flatten(values)
+    filled = [array for array in arrays if array.size]
+    convert = _conversion(tuple((a.shape[1:], a.dtype) for a in filled), with_copies)
+    given = map(tf.constant, (np.asarray(row_splits, np.int64), np.array(shape, np.int64), *filled))
+    dense = iter(convert(*given) if filled else ())
+    results = [
+        np.asarray(next(dense)) if array.size else np.zeros(shape + array.shape[1:], array.dtype)
+        for array in arrays
+    ]
+    return tf.nest.pack_sequence_as(values, results)
 
 
-class Windows(NamedTuple):
-    """Parts of episodes for several updates. The arrays are [updates, time, windows, ...]."""
+@functools.lru_cache(maxsize=64)
+def _conversion(
+    entries: tuple[tuple[tuple[int, ...], np.dtype], ...], with_copies: bool
+) -> Callable[..., Any]:
+    """One graph for all arrays and lengths: eagerly, each array would cost as much as all do."""
+    tf = quiet.tensorflow()
 
-    frames: list[np.ndarray]  # With memory all of them; without, the first and the last.
-    arrays: dict[str, np.ndarray]
-    ids: np.ndarray  # The steps that are learned from. Padding repeats the last of them.
+    def convert(row_splits: Any, shape: Any, *arrays: Any) -> list[Any]:
+        dense = []
+        for array in arrays:
+            ragged = tf.RaggedTensor.from_row_splits(array, row_splits, validate=False)
+            whole_shape = tf.concat([shape, tf.shape(array, tf.int64)[1:]], axis=0)
+            dense.append(ragged.to_tensor(array[0] if with_copies else None, shape=whole_shape))
+        return dense
 
-
-def windows(sample: Sample, updates: int, shape: WindowShape, rng: np.random.Generator) -> Windows:
-    replay, first = sample.replay, sample.ids.reshape(updates, -1)
-    if shape.recurrent:
-        # A window starts a random way before its step, so that episodes' starts get their share.
-        back = [first]
-        for _ in range(shape.length - 1 + shape.burn_in):
-            back.append(replay.preceding(back[-1]))
-        lead = rng.integers(shape.length, size=first.shape)[:, None]
-        positions = lead + np.arange(shape.burn_in, -1, -1)[:, None]
-        before = np.take_along_axis(np.stack(back, axis=1), positions, axis=1)
-        first = before[:, -1]
-    else:
-        before = first[:, None]
-    ids = np.empty((updates, shape.length + shape.n_step - 1, first.shape[1]), np.int64)
-    ids[:, 0] = first
-    for time in range(1, ids.shape[1]):
-        ids[:, time] = replay.following(ids[:, time - 1])
-    real = np.ones(ids.shape, np.float32)
-    real[:, 1:] = ids[:, 1:] != ids[:, :-1]
-    links, actions, rewards, terminated = replay.steps.take(ids)
-    arrays = {
-        "action": actions[:, : shape.length],
-        "reward": rewards,
-        "terminated": terminated.astype(np.float32),
-        "real": real,
-    }
-    if shape.recurrent:
-        frames = [replay.steps.take(before)[0][..., FRAME], links[..., NEXT_FRAME]]
-        restart = np.zeros((updates, before.shape[1] + ids.shape[1], ids.shape[2]), np.float32)
-        restart[:, 0] = 1
-        restart[:, 1 : before.shape[1]] = before[:, 1:] == before[:, :-1]
-        arrays["restart"] = restart
-    else:
-        frames = [links[:, :1, :, FRAME], links[:, -1:, :, NEXT_FRAME]]
-    taken = replay.frames.take(np.concatenate(frames, axis=1))
-    return Windows(taken, arrays, ids[:, : shape.length])
+    specs = [tf.TensorSpec((None, *shape), dtype) for shape, dtype in entries]
+    sizes = [tf.TensorSpec([None], tf.int64), tf.TensorSpec([2], tf.int64)]
+    return tf.function(convert, autograph=False).get_concrete_function(*sizes, *specs)

@@ -1,20 +1,32 @@
 """Replay: the most recent steps, linked into their episodes."""
 
+import copy
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfagents_lite.data.batch import RUNNING, TERMINATED, SequenceBatch
+from tfagents_lite.data.batch import RUNNING, SequenceBatch
+from tfagents_lite.data.experience import Experience, to_batch
 from tfagents_lite.data.frame_store import FrameStore, least_bytes
 from tfagents_lite.data.ring import Ring, check_memory
 from tfagents_lite.data.sum_tree import SumTree
 from tfagents_lite.errors import UserError, check_count
+from tfagents_lite.specs.frames import Frame
 from tfagents_lite.specs.interface import Interface
 
-LINKS = 0  # A step's columns are its links, action, reward and whether it terminates.
-FRAME, NEXT_FRAME, PREVIOUS = range(3)
+LINKS, ACTION, REWARD, END = range(4)  # A step's columns. Its extras follow.
+FRAME, NEXT_FRAME, PREVIOUS = range(3)  # Its links.
 NONE = -1
+
+
+class StoredSteps(NamedTuple):
+    frame: np.ndarray  # The id of each step's frame.
+    next_frame: np.ndarray
+    action: np.ndarray
+    reward: np.ndarray
+    end: np.ndarray  # RUNNING, TERMINATED or TRUNCATED.
+    extras: dict[str, np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,32 +41,36 @@ class Sample:
         return len(self.ids)
 
     def check_present(self) -> None:
+        if not len(self.replay.steps):
+            raise UserError("An Experience names no spaces. Pass this sample to agent.train first.")
         if self.ids.min() < self.replay.steps.start:
             raise UserError("The replay has overwritten steps of this sample. Sample again.")
 
     def to_batch(self) -> SequenceBatch:
         """Copies the steps out, each as a sequence of its own."""
         self.check_present()
-        links, actions, rewards, ended = self.replay.steps.take(self.ids)
-        frames = self.replay.frames.take(links[:, [FRAME, NEXT_FRAME]].ravel())
-        splits, ends = np.arange(len(self) + 1), np.where(ended, TERMINATED, RUNNING)
-        interface, offsets = self.replay.interface, np.zeros_like(self.ids)
+        steps = self.replay.read(self.ids)
         return SequenceBatch(
-            interface,
-            interface.name_columns(frames),
-            actions,
-            rewards,
-            splits,
-            self.ids,
-            offsets,
-            ends,
+            self.replay.interface,
+            self.replay.read_frames(np.column_stack([steps.frame, steps.next_frame]).ravel()),
+            steps.action,
+            steps.reward,
+            row_splits=np.arange(len(self) + 1),
+            episodes=self.ids,
+            offsets=np.zeros_like(self.ids),
+            ends=steps.end.astype(np.int64),
+            extras=steps.extras,
         )
 
 
 class ReplayBuffer:
-    """Holds the last `capacity` steps, and each observation once.
+    """Holds the latest steps, from any policies with the same spaces, and each observation once.
 
     Sampling is uniform until an agent whose config says `prioritized` trains on a sample.
+
+    Args:
+        capacity: The steps that it holds.
+        seed: Seeds the sampling.
     """
 
     interface: Interface
@@ -69,37 +85,64 @@ class ReplayBuffer:
         self._priorities: SumTree | None = None
         self._top_priority = 1.0
         self._rng = np.random.default_rng(seed)
+        self._extras: list[str] = []
+        self._memory_size = 0
+        self._has_owner = False  # An agent's own replay keeps that agent's spaces and memory.
+        self._unread: list[Experience] = []  # They wait for spaces, which they do not name.
+        self._unread_steps = 0
 
     def __len__(self) -> int:
-        return self.steps.end - self.steps.start
+        return len(self.steps) or min(self._unread_steps, self.capacity)
 
     @property
     def nbytes(self) -> int:
         """The memory that the steps take so far."""
-        return len(self) and len(self) * (self.steps.row_bytes + 8) + self.frames.nbytes
+        return len(self.steps) and len(self) * (self.steps.row_bytes + 8) + self.frames.nbytes
 
-    def prepare(self, interface: Interface) -> None:
+    def prepare(self, interface: Interface, memory_size: int, *, for_good: bool = False) -> None:
         """Fixes what a step holds, and refuses a replay that cannot fit in memory."""
-        step_bytes = least_bytes(interface.columns().columns()) + 4 * interface.action.size + 37
+        columns = interface.columns(memory_size).columns()
+        step_bytes = least_bytes(columns) + 4 * interface.action.size + 37
         what = f"A replay of {self.capacity:,} steps of {step_bytes:,} bytes"
         check_memory(self.capacity * step_bytes, what)
         self.interface = interface
-        self.frames = FrameStore(interface.columns().columns(), self.capacity)
+        self.frames = FrameStore(columns, self.capacity)
+        self._memory_size = memory_size
+        self._has_owner = for_good
 
-    def add(self, batch: SequenceBatch) -> None:
-        """Adds what a collector returned. Sequences join the earlier steps of their episodes."""
+    def read_experience(self, interface: Interface) -> None:
+        """Stores each `Experience` that was added before the spaces were known."""
+        batches = [to_batch(experience, interface) for experience in self._unread]
+        self._unread, self._unread_steps = [], 0
+        for batch in batches:
+            self.add(batch)
+
+    def add(self, batch: SequenceBatch | Experience) -> None:
+        """Adds steps. Sequences join the earlier steps of their episodes.
+
+        Args:
+            batch: A `SequenceBatch` or an `Experience`. An `Experience` is checked as soon as
+                the spaces are known: from a batch, or from the first agent that trains on it.
+        """
+        if isinstance(batch, Experience):
+            if not hasattr(self, "interface"):
+                self._unread.append(copy.deepcopy(batch))
+                self._unread_steps += np.size(batch.reward)
+                return
+            batch = to_batch(batch, self.interface)
         if not isinstance(batch, SequenceBatch):
             raise UserError(
-                f"add takes what Collector.collect returns, not {type(batch).__name__}."
+                f"add takes a SequenceBatch or an Experience, not a {type(batch).__name__}."
             )
         if not batch.steps:
             return
-        if not len(self):
-            self.prepare(batch.interface)
-        self.interface.check_accepts(batch.interface)
+        if self._unread:
+            self.read_experience(batch.interface)
+        batch = self._fitted(batch)
         first = self.steps.end
-        links, ended, stored = self._link(batch)
-        self.steps.append([links, batch.actions, batch.rewards, ended])
+        links, ends, stored = self._link(batch)
+        extras = [batch.extras[name] for name in self._extras]
+        self.steps.append([links, batch.actions, batch.rewards, ends, *extras])
         self.frames.append(
             batch.frames.columns(), stored, lambda: min([self._oldest_frame(), *stored.values()])
         )
@@ -107,10 +150,36 @@ class ReplayBuffer:
         if len(self._open) > 2 * self.capacity:  # Abandoned episodes never report an end.
             self._open = {e: s for e, s in self._open.items() if s[0] >= self.steps.start}
 
+    def _fitted(self, batch: SequenceBatch) -> SequenceBatch:
+        """Of several policies' memories, the replay keeps its owner's, or else the latest kind."""
+        size = batch.frames.memory.shape[1]
+        if not len(self.steps):
+            self._extras = sorted(batch.extras)
+            if not self._has_owner:
+                self.prepare(batch.interface, size)
+        if sorted(batch.extras) != self._extras:
+            raise UserError(
+                f"These steps have the extras {sorted(batch.extras)}, but the replay's have "
+                f"{self._extras}."
+            )
+        if size and size != self._memory_size and not self._has_owner:
+            self.interface.check_accepts(batch.interface)
+            self.frames.clear(len(batch.frames.observation) + 1)
+            self._memory_size = size
+        return batch.fitted(self.interface, self._memory_size)
+
+    def read(self, ids: np.ndarray) -> StoredSteps:
+        links, action, reward, end, *extras = self.steps.take(ids)
+        named = dict(zip(self._extras, extras))
+        return StoredSteps(links[..., FRAME], links[..., NEXT_FRAME], action, reward, end, named)
+
+    def read_frames(self, ids: np.ndarray) -> Frame:
+        return self.interface.name_columns(self.frames.take(ids))
+
     def _link(self, batch: SequenceBatch) -> tuple[np.ndarray, np.ndarray, dict[int, int]]:
-        """Returns the steps' links, which of them terminate, and the frames already stored."""
+        """Returns the steps' links, how each ends, and the frames already stored."""
         links: list[tuple[int, int, int]] = []
-        ended, stored = np.zeros(batch.steps, bool), {}
+        ends, stored = np.zeros(batch.steps, np.uint8), {}
         first_step, free_frame = self.steps.end, self.frames.rows.end
         splits = batch.row_splits.tolist()
         sequences = zip(batch.episodes.tolist(), batch.offsets.tolist(), batch.ends.tolist())
@@ -126,10 +195,10 @@ class ReplayBuffer:
             for step in range(first_step + splits[i], first_step + splits[i + 1]):
                 links.append((frame, free_frame, previous))
                 previous, frame, free_frame = step, free_frame, free_frame + 1
-            ended[splits[i + 1] - 1] = end == TERMINATED
+            ends[splits[i + 1] - 1] = end
             if end == RUNNING:
                 self._open[episode] = (previous, offset + splits[i + 1] - splits[i])
-        return np.array(links), ended, stored
+        return np.array(links), ends, stored
 
     def _connect(self, ids: np.ndarray, links: np.ndarray) -> None:
         rows, previous = ids % self.capacity, links[-len(ids) :, PREVIOUS]
@@ -143,10 +212,15 @@ class ReplayBuffer:
         return int(self.steps.columns[LINKS][: len(self), FRAME].min())
 
     def sample(self, batch_size: int) -> Sample:
-        """Draws steps with replacement."""
+        """Draws steps with replacement, for `agent.train`.
+
+        Args:
+            batch_size: How many. With memory, each stands for a sequence around it.
+        """
         if not len(self):
             raise UserError("The replay is empty. Add a collected batch before sampling.")
-        fractions, start = self._rng.random(check_count("batch_size", batch_size)), self.steps.start
+        fractions = self._rng.random(check_count("batch_size", batch_size))
+        start = self._unread_steps - len(self) if self._unread else self.steps.start
         if not self._priorities:
             return Sample(self, (fractions * len(self)).astype(np.int64) + start)
         rows = self._priorities.find(fractions)
@@ -176,13 +250,16 @@ class ReplayBuffer:
             "frames": self.frames.state() if len(self) else [],
             "open": [[episode, *last] for episode, last in self._open.items()],
             "priorities": self._priorities.values[: len(self)] if self._priorities else None,
+            "extras": self._extras,
             "top_priority": self._top_priority,
             "random": self._rng.bit_generator.state,
         }
 
-    def restore(self, state: dict[str, Any], interface: Interface) -> None:
-        self.prepare(interface)
-        self.steps.restore(state["steps"])
+    def restore(self, state: dict[str, Any]) -> None:
+        """Call after `prepare`."""
+        self.prepare(self.interface, self._memory_size, for_good=self._has_owner)
+        self._extras = state.get("extras", [])
+        self.steps.restore(state["steps"], _with_ends)
         self.frames.restore(state["frames"])
         self._open = {episode: (step, length) for episode, step, length in state["open"]}
         self._priorities, self._top_priority = None, state["top_priority"]
@@ -192,3 +269,8 @@ class ReplayBuffer:
             self._connect(ids, self.steps.take(ids)[LINKS])
         if state["priorities"] is not None:
             self.set_priorities(np.arange(len(self)), state["priorities"])
+
+
+def _with_ends(columns: list[np.ndarray]) -> list[np.ndarray]:
+    """Format 1 stored only whether a step terminates, as a boolean."""
+    return [*columns[:END], columns[END].astype(np.uint8), *columns[END + 1 :]]

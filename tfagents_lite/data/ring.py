@@ -32,6 +32,9 @@ class Ring:
         self.columns: list[np.ndarray] = []
         self.start = self.end = 0
 
+    def __len__(self) -> int:
+        return self.end - self.start
+
     @property
     def row_bytes(self) -> int:
         return sum(column[0].nbytes for column in self.columns)
@@ -88,8 +91,10 @@ class Ring:
     def _between(self, first: int, last: int) -> list[np.ndarray]:
         return self.take(np.arange(first, last))
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def restore(
+        self, state: dict[str, Any], migrate: Callable[[list[np.ndarray]], list[np.ndarray]] = list
+    ) -> None:
         self.size, self.columns = state["size"], []
         self.start = self.end = state["start"]
         for chunk in state["chunks"]:
-            self.append(chunk.read())
+            self.append(migrate(chunk.read()))

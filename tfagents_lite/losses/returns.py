@@ -4,6 +4,28 @@ import numpy as np
 import tensorflow as tf
 
 
+def discounted_sums(values: np.ndarray, decays: np.ndarray) -> np.ndarray:
+    """Returns y_t = x_t + decay_t * y_t+1, in as many passes as a sequence's length has bits."""
+    sums, decays = values.astype(np.float64), decays.astype(np.float64)
+    reach = 1
+    while reach < len(sums) and decays[:-reach].any():
+        sums[:-reach] += decays[:-reach] * sums[reach:]
+        decays[:-reach] = decays[:-reach] * decays[reach:]
+        reach *= 2
+    return sums
+
+
+def discounted_returns(reward: np.ndarray, last: np.ndarray, discount: float) -> np.ndarray:
+    """Returns G_t = r_t + discount * G_t+1, up to the end of each sequence.
+
+    Args:
+        reward: [steps], with sequences end to end.
+        last: [steps], true for each sequence's last step.
+        discount: The weight of the next step.
+    """
+    return discounted_sums(reward, np.where(last, 0.0, discount)).astype(np.float32)
+
+
 def generalized_advantages(
     reward: np.ndarray,
     value: np.ndarray,
@@ -14,35 +36,44 @@ def generalized_advantages(
 ) -> np.ndarray:
     """Returns A_t = d_t + discount * lambda * A_t+1, where d = r + discount * V(s') - V(s).
 
-    Schulman et al. 2016. All arrays are [steps], sequences end to end; `last` marks their last
-    steps. `next_value` is zero after termination, but not after truncation.
+    Schulman et al. 2016.
+
+    Args:
+        reward: [steps], with sequences end to end, like all the arrays.
+        value: V(s).
+        next_value: V(s'). It is zero after termination, but not after truncation.
+        last: True for each sequence's last step.
+        discount: The weight of the next step.
+        gae_lambda: The decay, from 0 for one step to 1 for the whole return.
     """
-    errors = (reward + discount * next_value - value).tolist()
-    decays = np.where(last, 0.0, discount * gae_lambda).tolist()
-    advantage = 0.0
-    for step in reversed(range(len(errors))):
-        errors[step] = advantage = errors[step] + decays[step] * advantage
-    return np.array(errors, np.float32)
+    return discounted_returns(reward + discount * next_value - value, last, discount * gae_lambda)
 
 
 def n_step_return(
-    reward: tf.Tensor, terminated: tf.Tensor, real: tf.Tensor, discount: float, n: int
+    reward: tf.Tensor, terminated: tf.Tensor, exists: tf.Tensor, discount: float, n: int
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """Returns sum_k discount^k r_t+k, the weight of the value after it, and the steps summed.
 
-    Arguments are [T + n - 1, B] and results [T, B]. `real` is 0 past an episode's known steps,
+    Arguments are [T + n - 1, B] and results [T, B]. `exists` is 0 past an episode's known steps,
     where the sum stops early. The weight is zero after termination, but not after truncation.
     """
     length = reward.shape[0] - n + 1
     total, weight, steps = 0.0, 1.0, 0.0
     for k in range(n):
         ahead = slice(k, k + length)
-        total += weight * real[ahead] * reward[ahead]
-        weight *= 1 + real[ahead] * (discount * (1 - terminated[ahead]) - 1)
-        steps += real[ahead]
+        total += weight * exists[ahead] * reward[ahead]
+        step_discount = discount * (1 - terminated[ahead])
+        weight *= tf.where(exists[ahead] > 0, step_discount, 1.0)  # Padding leaves it alone.
+        steps += exists[ahead]
     return total, weight, steps
 
 
 def td_target(reward: tf.Tensor, discount: tf.Tensor, next_value: tf.Tensor) -> tf.Tensor:
-    """Returns r + discount * V(s'), without a gradient."""
+    """Returns r + discount * V(s'), without a gradient.
+
+    Args:
+        reward: Such as `steps.reward`.
+        discount: Such as `steps.discount`, which is zero after termination.
+        next_value: V(s').
+    """
     return tf.stop_gradient(reward + discount * next_value)

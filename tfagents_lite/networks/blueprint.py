@@ -75,12 +75,17 @@ class Blueprint:
     shared: bool
     hidden: tuple[int, ...]
     activation: str
-    orthogonal: bool
     encoder: Callable[[], Any] | None
-    core: Callable[[], Any]
+    core: Callable[[], Any]  # Returns a new memory, or None.
     feed_previous: bool
     point_at: dict[str, str]
-    example: Inputs
+    example: Callable[[int], Inputs]  # Two frames of zeros, with a memory of the given size.
+
+    @property
+    def previous_size(self) -> int:
+        """The end of the memory that holds the previous action, one-hot, and its reward."""
+        action = self.interface.action
+        return action.choices + action.numbers + 1 if self.feed_previous else 0
 
     def per_slot(self, build: Callable[[Slot], T]) -> list[T]:
         """Builds one part for each slot, or one for all if they share."""

@@ -15,7 +15,7 @@ class Dense(tf_keras.layers.Dense):
     """Starts orthogonal with `gain`, as in PPO, or else uniform within 1 / sqrt(inputs)."""
 
     def __init__(self, units: int, activation: Any, gain: float | None) -> None:
-        super().__init__(units, activation)
+        super().__init__(units, activation, dtype="float32")  # Whatever the global policy.
         self._gain = gain
 
     def build(self, input_shape: Any) -> None:

@@ -6,55 +6,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfagents_lite.errors import UserError
+from tfagents_lite.networks import actions
+from tfagents_lite.networks.choices import Choices, rule_out
 from tfagents_lite.networks.encoders import join
-from tfagents_lite.specs.actions import ActionLayout
+from tfagents_lite.specs.actions import ActionLayout, Noise
 
-RULED_OUT = -1e9  # Finite, so that 0 * RULED_OUT is 0 and a step with nothing legal is harmless.
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
-
-
-def rule_out(scores: tf.Tensor, illegal: tf.Tensor | None) -> tf.Tensor:
-    return scores if illegal is None else tf.where(illegal > 0, RULED_OUT, scores)
-
-
-class Choices:
-    """Several choices of the given sizes, whose options lie end to end along axis 1."""
-
-    def __init__(self, sizes: list[int]) -> None:
-        self.sizes = sizes
-        self.owner = np.repeat(np.arange(len(sizes)), sizes)
-        self._starts = np.cumsum([0, *sizes])[:-1]
-
-    def table(self, values: tf.Tensor, padding: float) -> tf.Tensor:
-        """Maps [N, options] to [N, choices, most options]."""
-        most = max(self.sizes)
-        if min(self.sizes) == most:
-            return tf.reshape(values, (-1, len(self.sizes), most))
-        exists = np.arange(most) < np.array(self.sizes)[:, None]
-        rows = tf.gather(values, (self._starts[:, None] + np.arange(most)) * exists, axis=1)
-        return tf.where(exists, rows, padding)
-
-    def best(self, scores: tf.Tensor) -> tf.Tensor:
-        """Returns the index of the highest score of each choice, as floats."""
-        indices = tf.argmax(self.table(scores, 2 * RULED_OUT), axis=2, output_type=tf.int32)
-        return tf.cast(indices, tf.float32)
-
-    def spread(self, values: tf.Tensor) -> tf.Tensor:
-        """Repeats [N, choices, ...] so that it lines up with the options."""
-        return values if len(self.sizes) == 1 else tf.gather(values, self.owner, axis=1)
-
-    def total(self, values: tf.Tensor) -> tf.Tensor:
-        """Sums [N, options] within each choice."""
-        return tf.reduce_sum(self.table(values, 0.0), axis=2)
-
-    def one_hot(self, indices: tf.Tensor) -> tf.Tensor:
-        options = np.arange(len(self.owner)) - self._starts[self.owner]
-        return tf.cast(self.spread(indices) == options.astype(np.float32), tf.float32)
-
-    def log_softmax(self, logits: tf.Tensor) -> tf.Tensor:
-        if len(self.sizes) == 1:
-            return tf.nn.log_softmax(logits)
-        return logits - self.spread(tf.reduce_logsumexp(self.table(logits, RULED_OUT), axis=2))
+FARTHEST_SQUASHED = 1 - 1e-6
 
 
 def squash(values: tf.Tensor, bounded: np.ndarray) -> tuple[tf.Tensor, tf.Tensor]:
@@ -65,7 +24,10 @@ def squash(values: tf.Tensor, bounded: np.ndarray) -> tuple[tf.Tensor, tf.Tensor
 
 
 class ActionDistribution:
-    """Independent components. Absent parts are None; actions are `ActionLayout` vectors."""
+    """What a policy network gives: independent choices, without the illegal ones, and numbers.
+
+    Actions are nests like the action space, [N, ...], on the policy's scale. All else is [N].
+    """
 
     def __init__(
         self,
@@ -74,46 +36,113 @@ class ActionDistribution:
         illegal: tf.Tensor | None,
         mean: Any,
         log_std: Any,
+        squashed: bool = False,
     ) -> None:
-        self.layout, self.choices = layout, Choices(layout.sizes)
-        self.logits = None if logits is None else rule_out(logits, illegal)
-        self.mean, self.log_std = mean, log_std
+        self._layout = layout
+        self._choices = Choices(layout.sizes)
+        self._logits = logits
+        self._illegal = illegal
+        self._mean = mean
+        self._log_std = log_std
+        self._squashed = squashed
 
-    def sample(self, gumbel: tf.Tensor, normal: tf.Tensor, squashed: bool = False) -> tf.Tensor:
-        """Turns noise into an action. Noise of zeros gives the most likely one."""
-        parts = [] if self.logits is None else [self.choices.best(self.logits + gumbel)]
-        if self.mean is not None:
-            numbers = self.mean + tf.exp(self.log_std) * normal
-            parts.append(squash(numbers, self.layout.bounded)[0] if squashed else numbers)
-        return join(parts)
+    def sample(self, noise: Noise) -> Any:
+        """Turns noise into an action, through whose numbers a gradient can pass.
 
-    def squashed_numbers(self, normal: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Returns squashed numbers that a gradient can pass through, and their log-density."""
-        numbers, log_det = squash(self.mean + tf.exp(self.log_std) * normal, self.layout.bounded)
-        return numbers, self._gaussian(normal) - log_det
+        Args:
+            noise: What `act` is given, or `context.noise()`. Zeros give the most likely action.
+        """
+        choices = numbers = None
+        if self._logits is not None:
+            choices = self._choices.best(self._logits + noise.gumbel, self._illegal)
+        if self._mean is not None:
+            numbers = self._numbers(noise.normal)[0]
+        return actions.to_nest(self._layout, choices, numbers)
 
-    def log_probabilities(self) -> tf.Tensor:
-        """Of every option of every choice, [N, options]."""
-        return self.choices.log_softmax(self.logits)
+    def mode(self) -> Any:
+        """Returns the greedy action."""
+        return self.sample(Noise(0.0, 0.0, 0.0, 0.0))
 
-    def log_prob(self, action: tf.Tensor) -> tf.Tensor:
-        total, split = 0.0, self.layout.components
-        if self.logits is not None:
-            taken = self.choices.one_hot(action[:, :split])
-            total += tf.reduce_sum(taken * self.log_probabilities(), axis=1)
-        if self.mean is not None:
-            total += self._gaussian((action[:, split:] - self.mean) * tf.exp(-self.log_std))
+    def log_prob(self, action: Any) -> tf.Tensor:
+        """Returns the log-probability of the choices plus the log-density of the numbers.
+
+        Args:
+            action: A nest of actions, such as `steps.action`.
+        """
+        choices, numbers = actions.from_nest(self._layout, action)
+        total = 0.0
+        if choices is not None:
+            total += tf.reduce_sum(self._choices.one_hot(choices) * self._log_choices(), axis=1)
+        if numbers is not None:
+            if self._squashed:
+                inside = tf.clip_by_value(numbers, -FARTHEST_SQUASHED, FARTHEST_SQUASHED)
+                numbers = tf.where(self._layout.bounded, tf.atanh(inside), numbers)
+                total -= squash(numbers, self._layout.bounded)[1]
+            total += self._gaussian((numbers - self._mean) * tf.exp(-self._log_std))
         return total
-
-    def choice_entropy(self) -> tf.Tensor:
-        log_probabilities = self.log_probabilities()
-        return -tf.reduce_sum(tf.exp(log_probabilities) * log_probabilities, axis=1)
 
     def entropy(self) -> tf.Tensor:
-        total = 0.0 if self.logits is None else self.choice_entropy()
-        if self.mean is not None:
-            total += tf.reduce_sum(self.log_std + 0.5 + HALF_LOG_TWO_PI, axis=1)
-        return total
+        """Returns the exact entropy. A squashed policy has none; see `number_entropy`."""
+        if self._mean is None:
+            return self.choice_entropy()
+        if self._squashed:
+            raise UserError("A squashed policy has no exact entropy. Use number_entropy(noise).")
+        return self.choice_entropy() + tf.reduce_sum(self._log_std + 0.5 + HALF_LOG_TWO_PI, axis=1)
 
-    def _gaussian(self, normal: tf.Tensor) -> tf.Tensor:
-        return -tf.reduce_sum(0.5 * tf.square(normal) + self.log_std + HALF_LOG_TWO_PI, axis=1)
+    def choice_entropy(self) -> tf.Tensor:
+        """Returns the entropy of the discrete leaves."""
+        if self._logits is None:
+            return self._zeros()
+        log_probabilities = self._log_choices()
+        return -tf.reduce_sum(tf.exp(log_probabilities) * log_probabilities, axis=1)
+
+    def largest_choice_entropy(self) -> tf.Tensor:
+        """Returns what `choice_entropy` would be if all legal choices were equally likely."""
+        if self._illegal is None:
+            return self._zeros() + sum(map(math.log, self._layout.sizes))
+        legal = self._choices.total(1 - self._illegal)
+        return tf.reduce_sum(tf.math.log(tf.maximum(legal, 1.0)), axis=1)
+
+    def number_entropy(self, noise: Noise) -> tf.Tensor:
+        """Returns -log density of the numbers of `sample(noise)`, which estimates their entropy.
+
+        Args:
+            noise: The same as for that sample.
+        """
+        return self._zeros() if self._mean is None else -self._numbers(noise.normal)[1]
+
+    def describe(self) -> dict[str, Any]:
+        """Returns "probabilities", "mean" and "std" for `inspect`, on the environment's scale."""
+        layout, shown = self._layout, {}
+        if self._logits is not None:
+            shown["probabilities"] = actions.per_choice(layout, tf.exp(self._log_choices()))
+        if self._mean is not None:
+            middle, above, below = (self._in_environment(normal) for normal in (0.0, 1.0, -1.0))
+            boxes = [box for box in layout.scales if box]
+            means = list(map(actions.within_bounds, middle, boxes))
+            shown["mean"] = actions.per_number(layout, join(means))
+            shown["std"] = actions.per_number(layout, tf.abs(join(above) - join(below)) / 2)
+        return shown
+
+    def _in_environment(self, normal: float) -> list[tf.Tensor]:
+        boxes = [box for box in self._layout.scales if box]
+        parts = tf.split(self._numbers(normal)[0], [len(box.low) for box in boxes], axis=1)
+        return list(map(actions.unscale, parts, boxes))
+
+    def _numbers(self, normal: Any) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns the numbers for this noise, and their log-density."""
+        numbers = self._mean + tf.exp(self._log_std) * normal
+        if not self._squashed:
+            return numbers, self._gaussian(normal)
+        numbers, log_det = squash(numbers, self._layout.bounded)
+        return numbers, self._gaussian(normal) - log_det
+
+    def _log_choices(self) -> tf.Tensor:
+        """Of every option of every choice, [N, options]."""
+        return self._choices.log_softmax(rule_out(self._logits, self._illegal))
+
+    def _gaussian(self, normal: Any) -> tf.Tensor:
+        return -tf.reduce_sum(0.5 * tf.square(normal) + self._log_std + HALF_LOG_TWO_PI, axis=1)
+
+    def _zeros(self) -> tf.Tensor:
+        return tf.zeros_like((self._mean if self._logits is None else self._logits)[:, 0])

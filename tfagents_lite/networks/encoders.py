@@ -6,7 +6,7 @@ import tensorflow as tf
 from tf_keras import layers
 
 from tfagents_lite import specs
-from tfagents_lite.networks.inputs import height_axis, reshape_rows
+from tfagents_lite.networks.encoding import height_axis, reshape_rows
 from tfagents_lite.networks.tracking import Part
 from tfagents_lite.specs.layout import Layout
 
@@ -28,7 +28,7 @@ def _element_vectors(nest: Any) -> tf.Tensor:
 
 
 def _dense(width: int = ELEMENT_WIDTH) -> layers.Layer:
-    return layers.Dense(width, "relu", kernel_initializer="he_uniform")
+    return layers.Dense(width, "relu", kernel_initializer="he_uniform", dtype="float32")
 
 
 def _pool(elements: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
@@ -46,7 +46,9 @@ class ImageEncoder(Part):
         large = min(shape[at : at + 2]) >= LARGE_IMAGE
         plan = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if large else [(16, 3, 1)]
         self.convolutions = [
-            layers.Conv2D(*layer, activation="relu", kernel_initializer="he_uniform")
+            layers.Conv2D(
+                *layer, activation="relu", kernel_initializer="he_uniform", dtype="float32"
+            )
             for layer in plan
         ]
         self.top = _dense(512 if large else ELEMENT_WIDTH)
@@ -91,7 +93,7 @@ class GraphEncoder(Part):
 
 class TextEncoder(Part):
     def __init__(self) -> None:
-        self.embed = layers.Dense(16, use_bias=False)
+        self.embed = layers.Dense(16, use_bias=False, dtype="float32")
 
     def __call__(self, text: dict[str, Any]) -> tuple[tf.Tensor, None]:
         return flatten(self.embed(text["characters"])), None
@@ -128,9 +130,7 @@ class Encoder(Part):
         self.layout, self.point_at = layout, point_at
         self.leaves = [_leaf_encoder(spec) for spec in layout.leaves]
 
-    def __call__(
-        self, observation: Any, training: bool = False
-    ) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+    def __call__(self, observation: Any) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
         encoded = [leaf(self.layout.pick(observation, i)) for i, leaf in enumerate(self.leaves)]
         elements = {name: per_element for name, (_, per_element) in zip(self.layout.names, encoded)}
         pointed = {action: elements[target] for action, target in self.point_at.items()}

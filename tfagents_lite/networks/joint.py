@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfagents_lite.networks.blueprint import Slot
-from tfagents_lite.networks.distributions import Choices
+from tfagents_lite.networks.choices import Choices
 from tfagents_lite.networks.encoders import join
 
 
@@ -54,6 +54,7 @@ class Branches(Choices):
         return join([part @ table.strides[:, None] if table else part for part, table in parts])
 
     def to_components(self, options: tf.Tensor) -> tf.Tensor:
+        options = tf.cast(options, tf.float32)
         counts = [len(sizes) for sizes in self.slot_sizes if sizes]
         return join(
             [
@@ -61,3 +62,17 @@ class Branches(Choices):
                 for part, (_, table) in zip(tf.split(options, counts, axis=1), self._slots)
             ]
         )
+
+    def best_by_choice(self, scores: tf.Tensor) -> tf.Tensor:
+        """Maps the branches' scores to one for each choice, with its branch's others at best."""
+        parts = []
+        widths = [sum(sizes) for sizes in self.slot_sizes if sizes]
+        for part, (slot, table) in zip(tf.split(scores, widths, axis=1), self._slots):
+            if not table:
+                parts.append(part)
+                continue
+            for i, size in enumerate(slot.action.sizes):
+                after = int(table.strides[i])
+                grid = tf.reshape(part, (-1, part.shape[1] // (size * after), size, after))
+                parts.append(tf.reduce_max(grid, axis=(1, 3)))
+        return join(parts)

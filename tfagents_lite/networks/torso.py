@@ -8,9 +8,10 @@ import tensorflow as tf
 from tfagents_lite import specs
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks.blueprint import Blueprint, Slot
-from tfagents_lite.networks.custom import CustomEncoder
+from tfagents_lite.networks.custom import CustomEncoder, Mode
 from tfagents_lite.networks.encoders import Encoder, join
-from tfagents_lite.networks.inputs import Inputs
+from tfagents_lite.networks.inputs import DEFAULT_READING, Inputs
+from tfagents_lite.networks.memory import Core
 from tfagents_lite.networks.tracking import Part
 
 
@@ -20,9 +21,26 @@ class Features(NamedTuple):
     vectors: list[tf.Tensor]
     elements: list[dict[int, tf.Tensor]]  # By the component that points at them.
     illegal: tf.Tensor | None  # [N, choices]: 1 if masked, or pointing at no element.
+    memories: list[tf.Tensor]  # After the last frame.
+    inputs: Inputs
+    mode: Mode
 
-    def map(self, function: Callable[[tf.Tensor], tf.Tensor]) -> "Features":
-        return tf.nest.map_structure(lambda x: x if x is None else function(x), self)
+    @property
+    def vector(self) -> tf.Tensor:
+        """The features of all slots, [N, F], for a model of your own to read."""
+        return join(self.vectors)
+
+    def pick(self, inputs: Inputs, rows: Callable[[tf.Tensor], tf.Tensor]) -> "Features":
+        vectors, elements = tf.nest.map_structure(rows, (self.vectors, self.elements))
+        illegal = None if self.illegal is None else rows(self.illegal)
+        return self._replace(vectors=vectors, elements=elements, illegal=illegal, inputs=inputs)
+
+
+class Pointer(NamedTuple):
+    """A Discrete action leaf whose choices are elements."""
+
+    component: int
+    target: int | None  # The observation leaf that holds them, if their number varies.
 
 
 def fit(values: tf.Tensor, size: int) -> tf.Tensor:
@@ -32,7 +50,7 @@ def fit(values: tf.Tensor, size: int) -> tf.Tensor:
     return tf.reshape(padded[:, :size], [values.shape[0] or -1, size, *values.shape[2:]])
 
 
-def _element_masks(slot: Slot, observation: Any) -> dict[int, tf.Tensor]:
+def element_masks(slot: Slot, observation: Any) -> dict[int, tf.Tensor]:
     keys = {specs.SequenceSpec: "mask", specs.GraphSpec: "node_mask"}
     return {
         i: slot.observation.pick(observation, i)[keys[type(leaf)]]
@@ -41,107 +59,136 @@ def _element_masks(slot: Slot, observation: Any) -> dict[int, tf.Tensor]:
     }
 
 
+def set_of_size(slot: Slot, example: Any, count: int | None) -> int | None:
+    """The leaf that has `count` elements in the example, where every set has its own size."""
+    masks = element_masks(slot, example).items()
+    return next((i for i, mask in masks if mask.shape[1] == count), None)
+
+
 class SlotTorso(Part):
+    """One slot's encoder and memory."""
+
+    reading = DEFAULT_READING
+    core: Core | None = None
+
     def __init__(self, blueprint: Blueprint, slot: Slot) -> None:
-        self.encoder: Any = (
-            CustomEncoder(blueprint.encoder)
-            if blueprint.encoder
-            else Encoder(slot.observation, blueprint.pointers_of(slot))
-        )
-        observation = slot.select(blueprint.example.observation)
-        try:
-            _, elements = self.encoder(observation)
-        except UserError:
-            raise
-        except Exception as error:
-            shapes = tf.nest.map_structure(lambda x: str(x.shape), observation)
-            cause = " ".join(str(error).split())
-            raise UserError(f"The network failed on a batch of {shapes}: {cause:.600}") from error
-        masks = _element_masks(slot, observation)
-        # Action leaf -> its component, and the set that it points into if that varies.
-        self.pointers: dict[str, tuple[int, int | None]] = {}
-        action = slot.action
-        for name, values in elements.items():
-            at = action.names.index(name) if name in action.names else None
-            if at is None or action.scales[at] or action.leaves[at].shape:
-                raise UserError(f"{name!r} is not a Discrete leaf of the actions {action.names}.")
-            count = values.shape[1] if values.shape.rank == 3 else None
-            target = next((i for i, mask in masks.items() if mask.shape[1] == count), None)
-            if target is None and count != action.leaves[at].n:
-                raise UserError(
-                    f"The features for {action.labels[at]} have shape {values.shape}. They need "
-                    "[batch, elements, features], with one row per choice or per element of a set."
-                )
-            self.pointers[name] = (action.spans[at].start, target)
+        self.feeds_previous = blueprint.feed_previous
+        self.custom = blueprint.encoder and CustomEncoder(blueprint.encoder)
+        if self.custom:
+            self.reading = self.custom.user.reading(is_whole=False)
+        else:
+            self.default = Encoder(slot.observation, blueprint.pointers_of(slot))
+        example = blueprint.example(0)
+        _, elements = self.encode(slot, example, Mode(False, example.draws))
+        observation = slot.select(example.observation)
+        self.pointers = {
+            name: _pointer(slot, observation, name, values) for name, values in elements.items()
+        }
         self.core = blueprint.core()
+
+    def encode(self, slot: Slot, inputs: Inputs, mode: Mode) -> tuple[Any, dict[str, tf.Tensor]]:
+        """Returns what the memory or else the head reads, and the features of elements."""
+        observation = slot.select(inputs.read(self.reading)[0])
+        return self.custom(observation, mode) if self.custom else self.default(observation)
+
+
+def _pointer(slot: Slot, example: Any, name: str, values: tf.Tensor) -> Pointer:
+    action = slot.action
+    at = action.names.index(name) if name in action.names else None
+    if at is None or action.scales[at] or action.leaves[at].shape:
+        raise UserError(f"{name!r} is not a Discrete leaf of the actions {action.names}.")
+    count = values.shape[1] if values.shape.rank == 3 else None
+    target = set_of_size(slot, example, count)
+    if target is None and count != action.leaves[at].n:
+        raise UserError(
+            f"The features for {action.labels[at]} have shape {values.shape}. They need "
+            "[batch, elements, features], with one row per choice or per element of a set."
+        )
+    return Pointer(action.spans[at].start, target)
 
 
 class Torso(Part):
-    """The `index`-th torso of an agent owns the `index`-th stretch of the policy's state."""
+    """Its memory is the stretch of the policy's that starts at `offset`."""
 
-    def __init__(self, blueprint: Blueprint, index: int = 0) -> None:
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        offset: int,
+        make_slot: Callable[[Blueprint, Slot], SlotTorso] = SlotTorso,
+    ) -> None:
         self.blueprint = blueprint
-        self.parts = blueprint.per_slot(lambda slot: SlotTorso(blueprint, slot))
-        self.state_size = sum(part.core.size for part in self.parts if part.core)
-        self._offset = index * self.state_size
-        room = self._offset + self.state_size + previous_size(blueprint)
-        self.example = self(blueprint.example._replace(state=tf.zeros((2, room))))[0]
+        self.offset = offset
+        self.is_target = False
+        self.slots = blueprint.per_slot(lambda slot: make_slot(blueprint, slot))
+        self.memory_size = sum(own.core.size for own in self.slots if own.core)
+        self.example = self(blueprint.example(offset + self.memory_size + blueprint.previous_size))
 
-    def __call__(
-        self, inputs: Inputs, carry: list[tf.Tensor] | None = None, training: bool = False
-    ) -> tuple[Features, list[tf.Tensor]]:
-        """Returns the features and each slot's last state. `carry` continues an earlier call."""
-        vectors, states, absent = [], [], []
-        elements: list[dict[int, tf.Tensor]] = []
-        offset = self._offset
-        for i, (slot, part) in enumerate(zip(self.blueprint.slots, self.parts)):
-            observation = slot.select(inputs.observation)
-            vector, pointed = part.encoder(observation, training)
-            if part.core:
-                if self.blueprint.feed_previous:
-                    vector = join([vector, *self._previous(slot, inputs.state)])
-                stored = inputs.state[:, offset : offset + part.core.size]
-                offset += part.core.size
-                if inputs.restart is None:
-                    vector, state = part.core.step(vector, stored)
-                else:
-                    time, rows = inputs.restart.shape
-                    vector, stored = (tf.reshape(x, (time, rows, -1)) for x in (vector, stored))
-                    start = carry[i] if carry else stored[0]
-                    vector, state = part.core.unroll(vector, stored, inputs.restart > 0, start)
-                    vector = tf.reshape(vector, (time * rows, -1))
-                states.append(state)
+    @property
+    def points(self) -> bool:
+        return any(own.pointers for own in self.slots)
+
+    def __call__(self, inputs: Inputs) -> Features:
+        """Heads that share this torso share one pass, until a gradient step changes it."""
+        return inputs.remember((self, self.changes), lambda: self._compute(inputs))
+
+    def _compute(self, inputs: Inputs) -> Features:
+        if inputs.excerpt:
+            return self(inputs.excerpt.whole).pick(inputs, inputs.excerpt.pick)
+        mode = Mode(inputs.training and not self.is_target, inputs.draws)
+        warmed = iter(self(inputs.burn_in).memories if inputs.burn_in and self.memory_size else ())
+        vectors, memories, elements, absent = [], [], [], []
+        offset = self.offset
+        for slot, own in zip(self.blueprint.slots, self.slots):
+            vector, pointed = own.encode(slot, inputs, mode)
+            if own.core:
+                if own.feeds_previous:
+                    vector = join([vector, *self._previous(slot, inputs.frames.memory)])
+                stored = inputs.frames.memory[:, offset : offset + own.core.size]
+                offset += own.core.size
+                vector, memory = _remember(
+                    own.core, vector, stored, next(warmed, None), inputs, mode
+                )
+                memories.append(memory)
             vectors.append(vector)
             elements.append({})
-            for name, (component, target) in part.pointers.items():
-                size = slot.action.sizes[component]
-                elements[-1][component] = fit(pointed[name], size)
-                if target is not None:
-                    first = (slot.choices.start or 0) + int(slot.action.offsets[component])
-                    rest = self.blueprint.interface.action.choices - first - size
-                    present = fit(_element_masks(slot, observation)[target], size)
-                    absent.append(tf.pad(1 - present, [[0, 0], [first, rest]]))
-        masks = absent if inputs.illegal is None else [inputs.illegal, *absent]
-        illegal = tf.minimum(tf.add_n(masks), 1.0) if absent else inputs.illegal
-        return Features(vectors, elements, illegal), states
+            for name, pointer in own.pointers.items():
+                if name in pointed:
+                    size = slot.action.sizes[pointer.component]
+                    elements[-1][pointer.component] = fit(pointed[name], size)
+                if pointer.target is not None:
+                    absent.append(self._absent(slot, pointer, inputs))
+        illegal = inputs.illegal
+        if absent:
+            illegal = tf.minimum(tf.add_n(absent if illegal is None else [illegal, *absent]), 1.0)
+        return Features(vectors, elements, illegal, memories, inputs, mode)
 
-    def _previous(self, slot: Slot, state: tf.Tensor) -> list[tf.Tensor]:
+    def _absent(self, slot: Slot, pointer: Pointer, inputs: Inputs) -> tf.Tensor:
+        """[N, all choices]: 1 for each choice of this pointer that has no element."""
+        size = slot.action.sizes[pointer.component]
+        first = (slot.choices.start or 0) + int(slot.action.offsets[pointer.component])
+        rest = self.blueprint.interface.action.choices - first - size
+        masks = element_masks(slot, slot.select(inputs.observation))
+        assert pointer.target is not None
+        return tf.pad(1 - fit(masks[pointer.target], size), [[0, 0], [first, rest]])
+
+    def _previous(self, slot: Slot, memory: tf.Tensor) -> list[tf.Tensor]:
         """A slot's own previous action, and the previous reward."""
-        previous = state[:, -previous_size(self.blueprint) :]
+        previous = memory[:, -self.blueprint.previous_size :]
         choices = self.blueprint.interface.action.choices
         parts = [previous[:, :choices][:, slot.choices], previous[:, choices:-1][:, slot.numbers]]
         return [part for part in parts if part.shape[1]] + [previous[:, -1:]]
 
-    @property
-    def points(self) -> bool:
-        return any(part.pointers for part in self.parts)
 
-    def penalties(self) -> list[tf.Tensor]:
-        encoders = dict.fromkeys(part.encoder for part in self.parts)
-        return [p for e in encoders if isinstance(e, CustomEncoder) for p in e.penalties()]
-
-
-def previous_size(blueprint: Blueprint) -> int:
-    """The end of the state that holds the previous action, one-hot, and the previous reward."""
-    action = blueprint.interface.action
-    return action.choices + action.numbers + 1 if blueprint.feed_previous else 0
+def _remember(
+    core: Core, values: Any, stored: tf.Tensor, warmed: tf.Tensor | None, inputs: Inputs, mode: Mode
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Takes one step from each stored memory, or unrolls sequences from `warmed` or their first."""
+    if inputs.restart is None:
+        return core.step(values, stored, mode)
+    time, rows = inputs.restart.shape
+    values, stored = tf.nest.map_structure(
+        lambda flat: tf.reshape(flat, (time, rows, *flat.shape[1:])), (values, stored)
+    )
+    start = stored[0] if warmed is None else tf.stop_gradient(warmed)
+    outputs, memory = core.unroll(values, stored, inputs.restart > 0, start, mode)
+    return tf.reshape(outputs, (time * rows, outputs.shape[2])), memory

@@ -4,36 +4,15 @@ Names play no part: `dense_10` sorts before `dense_2`, and `tf.Module` sees no K
 """
 
 import contextlib
-import random
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Generic, TypeVar
 
-import keras
-import numpy as np
 import tensorflow as tf
-import tf_keras
 
 from tfagents_lite.errors import UserError
+from tfagents_lite.networks.keras_versions import identity, is_layer, is_variable, layers_within
 
-KERAS_LAYERS = (tf_keras.layers.Layer, keras.layers.Layer)
-
-
-@contextlib.contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Makes initial weights and Dropout repeat, and restores Python's and NumPy's generators."""
-    switch = tf_keras.backend.experimental
-    had_generator = switch.is_tf_random_generator_enabled()
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    switch.enable_tf_random_generator()
-    tf_keras.utils.set_random_seed(seed % 2**32)
-    keras.utils.set_random_seed(seed % 2**32)
-    try:
-        yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
-        if not had_generator:
-            switch.disable_tf_random_generator()
+Output = TypeVar("Output")
 
 
 @contextlib.contextmanager
@@ -49,54 +28,70 @@ def recording() -> Iterator[list[tf.Variable]]:
         yield created
 
 
-def raw(variable: Any) -> tf.Variable:
-    return variable.value if isinstance(variable, keras.Variable) else variable
+class Part:
+    """A piece of a network. Unlike `tf.Module`, it leaves its lists and dicts as they are."""
+
+    changes = 0  # How often a step has moved its variables, in the graphs traced so far.
+
+    def penalty(self) -> tf.Tensor | None:
+        """What regularisers made of its last call in the present graph."""
+        return None
 
 
-def _held_by(root: Any) -> Iterator[Any]:
-    """Yields the Keras layers and loose variables that an object holds, at any depth."""
+def held_by(root: Any) -> Iterator[Any]:
+    """Yields the parts, Keras layers and loose variables that an object holds, in a fixed order."""
     seen, waiting = set(), [root]
     while waiting:
         item = waiting.pop()
-        if id(item) in seen:
+        if id(item) in seen or isinstance(item, Network | Target):
             continue
         seen.add(id(item))
-        if isinstance(item, (*KERAS_LAYERS, tf.Variable, keras.Variable)):
+        if is_layer(item) or is_variable(item):
             yield item
         elif isinstance(item, Mapping):
             waiting += item.values()
         elif isinstance(item, list | tuple):
             waiting += item
         elif isinstance(item, tf.Module | Part):
+            yield item
             waiting += vars(item).values()
 
 
-class Part:
-    """A piece of a network. Unlike `tf.Module`, it leaves its lists and dicts as they are."""
+def all_layers(root: Any) -> list[Any]:
+    return [inner for item in held_by(root) if is_layer(item) for inner in layers_within(item)]
 
 
-class Tracked(tf.Module):
-    """Runs `build`, which makes a network and calls it once, and records what that creates."""
+class Network(tf.Module, Generic[Output]):
+    """What a `Builder` returns. Call it on `Inputs`, and give it to an optimizer or a target.
 
-    def __init__(self, build: Callable[[], Any]) -> None:
-        super().__init__(name="tracked")
+    Its variables are listed in the order in which they were created.
+    """
+
+    __setattr__ = object.__setattr__  # `tf.Module` would wrap the lists.
+
+    def __init__(self, make: Callable[..., Any], torso: "Network[Any] | None" = None) -> None:
+        """`make` builds a module and calls it once. It is given the torso's module, if any."""
+        super().__init__(name="network")
+        self.make = make
+        self.torso = torso
         with recording() as everything:
-            self.network = build()
-        self.created = created = [v for v in everything if not _is_model_counter(v)]
-        ours, frozen = {id(variable) for variable in created}, set()
-        constraints = {}
-        for item in _held_by(self.network):
-            is_layer = isinstance(item, KERAS_LAYERS)
-            if is_layer:
-                frozen |= {id(raw(weight)) for weight in item.non_trainable_weights}
-            for weight in item.weights if is_layer else [item]:
-                if id(raw(weight)) not in ours:
-                    raise shared_variable(weight)
-                constraints[id(raw(weight))] = weight.constraint
-        self.learned = [
-            v for v in created if v.trainable and v.dtype.is_floating and id(v) not in frozen
-        ]
-        self.constraints = [constraints.get(id(variable)) for variable in self.learned]
+            self.module = make(torso.module) if torso else make()
+        self.created = [variable for variable in everything if not _is_model_counter(variable)]
+        held = list(held_by(self.module))
+        self.layers = all_layers(self.module)
+        self._outer_layers = [item for item in held if is_layer(item)]
+        self._parts = [item for item in held if isinstance(item, Part)]
+        self._modules = [item for item in held if isinstance(item, tf.Module)]
+        weights = [weight for layer in self._outer_layers for weight in layer.weights]
+        weights += [item for item in held if is_variable(item)]
+        self._wrappers = {identity(weight): weight for weight in weights}
+        own = set(map(identity, self.created))
+        for key, weight in self._wrappers.items():
+            if key not in own:
+                raise shared_variable(weight)
+
+    def __call__(self, inputs: Any, *arguments: Any) -> Output:
+        return self.module(self.torso(inputs) if self.torso else inputs, *arguments)
 
     @property
     def variables(self) -> tuple[tf.Variable, ...]:
@@ -104,7 +99,41 @@ class Tracked(tf.Module):
 
     @property
     def trainable_variables(self) -> tuple[tf.Variable, ...]:
-        return tuple(self.learned)
+        """As the layers say now, since users freeze and unfreeze them."""
+        says: dict[int, bool] = {}
+        for layer in self._outer_layers:
+            says |= {identity(weight): True for weight in layer.trainable_weights}
+            says |= {identity(weight): False for weight in layer.non_trainable_weights}
+        floats = [variable for variable in self.created if variable.dtype.is_floating]
+        return tuple(v for v in floats if says.get(identity(v), v.trainable))
+
+    def as_keras_holds_it(self, variable: tf.Variable) -> Any:
+        return self._wrappers.get(identity(variable), variable)
+
+    def learning_rate_scales(self) -> dict[int, float]:
+        """By variable, from each `learning_rate_scale` attribute. The innermost one counts."""
+        scales: dict[int, float] = {}
+        for owner in (*self._modules, *self.layers):
+            if (scale := getattr(owner, "learning_rate_scale", None)) is not None:
+                held = [item.weights if is_layer(item) else [item] for item in held_by(owner)]
+                weights = [weight for group in held for weight in group if is_variable(weight)]
+                scales |= {identity(weight): float(scale) for weight in weights}
+        return scales
+
+    def penalties(self) -> list[tf.Tensor]:
+        found = [part.penalty() for part in self._parts]
+        return [penalty for penalty in found if penalty is not None]
+
+    def note_change(self) -> None:
+        for part in self._parts:
+            part.changes += 1
+
+
+def with_torsos(networks: Iterable[Network[Any]]) -> list[Network[Any]]:
+    """The networks, after their torsos. Format 1 lists variables in this order."""
+    networks = list(networks)
+    torsos = [network.torso for network in networks if network.torso]
+    return list(dict.fromkeys([*torsos, *networks]))
 
 
 def _is_model_counter(variable: tf.Variable) -> bool:
@@ -121,29 +150,60 @@ def shared_variable(variable: Any) -> UserError:
 
 
 class Target(tf.Module):
-    """Second copies of networks, paired once with the online ones, variable by variable."""
+    """Second copies of networks, paired once with the online ones, variable by variable.
 
-    def __init__(self, online: list[Tracked], copies: list[Tracked]) -> None:
+    Call it as you would its one network, or iterate over its several.
+    """
+
+    __setattr__ = object.__setattr__
+
+    def __init__(
+        self, originals: Sequence[Network[Any]], copies: Mapping[Network[Any], Network[Any]]
+    ) -> None:
         super().__init__(name="target")
-        self.sources = [variable for part in online for variable in part.variables]
-        self.copies = [variable for part in copies for variable in part.variables]
-        advice = "A factory must build the same network on every call."
-        for position, (source, copy) in enumerate(zip(self.sources, self.copies)):
-            if (source.shape, source.dtype) != (copy.shape, copy.dtype):
-                raise UserError(
-                    f"Variable {position}, {source.name!r}, is {source.dtype.name} {source.shape} "
-                    f"online but {copy.dtype.name} {copy.shape} in the target. {advice}"
-                )
-        if len(self.sources) != len(self.copies):
-            shorter, longer = sorted([self.sources, self.copies], key=len)
-            name = longer[len(shorter)].name
-            raise UserError(f"The variable {name!r} has no partner in the target. {advice}")
+        self._networks = [copies[original] for original in originals]
+        self._all = list(copies.values())
+        self.sources = [variable for online in copies for variable in online.variables]
+        self.copies = [variable for copy in copies.values() for variable in copy.variables]
+        _check_pairs(self.sources, self.copies)
         self.update()
 
-    def update(self, tau: float = 1.0) -> None:
-        """Moves the copies a share `tau` of the way, BatchNorm statistics included."""
+    def __call__(self, inputs: Any, *arguments: Any) -> Any:
+        if len(self._networks) > 1:
+            raise UserError("This target copies several networks. Iterate over it to call each.")
+        return self._networks[0](inputs, *arguments)
+
+    def __iter__(self) -> Iterator[Network[Any]]:
+        return iter(self._networks)
+
+    def update(self, tau: float = 1.0, when: tf.Tensor | None = None) -> None:
+        """Moves the copies towards the online networks, BatchNorm statistics included.
+
+        Args:
+            tau: The share of the way.
+            when: A boolean tensor. If it is given and false, nothing moves.
+        """
+        if when is not None:
+            tf.cond(when, lambda: self.update(tau), lambda: None)
+            return
         for source, copy in zip(self.sources, self.copies):
             if tau == 1 or not source.dtype.is_floating:
                 copy.assign(source)
             else:
                 copy.assign_add(tau * (source - copy))
+        for network in self._all:
+            network.note_change()
+
+
+def _check_pairs(sources: list[tf.Variable], copies: list[tf.Variable]) -> None:
+    advice = "A factory must build the same network on every call."
+    for position, (source, copy) in enumerate(zip(sources, copies)):
+        if (source.shape, source.dtype) != (copy.shape, copy.dtype):
+            raise UserError(
+                f"Variable {position}, {source.name!r}, is {source.dtype.name} {source.shape} "
+                f"online but {copy.dtype.name} {copy.shape} in the target. {advice}"
+            )
+    if len(sources) != len(copies):
+        shorter, longer = sorted([sources, copies], key=len)
+        name = longer[len(shorter)].name
+        raise UserError(f"The variable {name!r} has no partner in the target. {advice}")

@@ -100,6 +100,9 @@ class LiteActor(Actor):
     """Acts through LiteRT. The weights are inputs, so one conversion serves a whole run."""
 
     def __init__(self, model: LiteModel) -> None:
+        self.use(model)
+
+    def use(self, model: LiteModel) -> None:
         self.model = model
         self._varying = [i for i, (_, variable) in enumerate(model.columns) if variable]
         self._runtimes: dict[tuple[Any, ...], _Runtime] = {}

@@ -1,22 +1,57 @@
-"""Calls a function of many small arrays through XLA at the cost of one argument and one result."""
+"""Calls a function of many small arrays at the cost of one argument and one result."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from tfagents_lite.networks.watching import unwatched
+from tfagents_lite.specs.frames import Frame
+
 LARGEST_PACKED = 2**16  # Bytes. Beyond this, the copy costs more than another argument does.
 _END = np.zeros(1, np.int32)  # Keeps the packed vector from being empty.
 
+# XLA's convolutions take several times as long on a CPU, and thirty times inside a loop.
+_SLOW_UNDER_XLA = ("Conv2D", "Conv3D", "DepthwiseConv2d")
+# Under XLA these ignore their state, and give the same numbers in every call.
+_STATEFUL_DRAWS = ("Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial")
+
 Function = Callable[..., dict[str, tf.Tensor]]
+
+
+def operations(concrete: Any) -> Iterator[str]:
+    """The kinds of operation in a concrete function, and in the loops and functions within."""
+    graph = concrete.graph.as_graph_def()
+    yield from (node.op for node in graph.node)
+    for function in graph.library.function:
+        yield from (node.op for node in function.node_def)
+
+
+def draws_statefully(concrete: Any) -> bool:
+    return any(op.startswith(_STATEFUL_DRAWS) for op in operations(concrete))
+
+
+def suits_xla(concrete: Any) -> bool:
+    return not any(op.startswith(_SLOW_UNDER_XLA + _STATEFUL_DRAWS) for op in operations(concrete))
+
+
+def flat_call(concrete: Any) -> Callable[..., tf.Tensor]:
+    """Returns a quick way to call a concrete function that has one result."""
+    # This private call skips the binding of arguments, which takes as long as a small update.
+    call = getattr(getattr(concrete, "inference_fn", None), "call_flat", None)
+    if call is None:
+        return concrete
+    captured = concrete.captured_inputs
+    return lambda *tensors: call(*tensors, *captured)[0]
 
 
 class Compiled:
     """Wraps `function(frames, **arrays)`, which returns a dict of float32 tensors.
 
-    It is compiled once for each set of shapes. `frames` is a list of arrays or tensors.
+    It is compiled once for each set of shapes: by XLA if its operations suit that, or else as a
+    plain graph.
     """
 
     def __init__(self, function: Function) -> None:
@@ -28,13 +63,22 @@ class Compiled:
     def compilations(self) -> int:
         return len(self._programs)
 
-    def __call__(self, frames: Sequence[Any], **named: np.ndarray) -> dict[str, np.ndarray]:
-        arrays = [*frames, *named.values()]
-        key = tuple([array.shape for array in arrays])
+    def forget(self) -> None:
+        """Call when the function would now trace differently."""
+        self._programs = {}
+
+    def __call__(self, frames: Frame, **named: np.ndarray) -> dict[str, np.ndarray]:
+        arrays = [*frames.columns(), *named.values()]
+        key = (*named, *[array.shape for array in arrays])
         if program := self._programs.get(key):
             return program(arrays)
-        program = _Program(self._function, arrays, list(named), self._jit)
-        if self._jit and program.holds_convolution:
+
+        def with_names(tensors: list[tf.Tensor]) -> dict[str, tf.Tensor]:
+            taken = iter(tensors)
+            return self._function(frames.map(lambda _: next(taken)), **dict(zip(named, taken)))
+
+        program = _Program(with_names, arrays, self._jit)
+        if self._jit and not program.suits_xla:
             self._jit = False
             return self(frames, **named)
         try:
@@ -52,41 +96,40 @@ class Compiled:
 
 
 class _Program:
-    def __init__(self, function: Function, arrays: list[Any], names: list[str], jit: bool) -> None:
-        empty = [i for i, a in enumerate(arrays) if 0 in a.shape]
-        self.packed = [i for i, a in enumerate(arrays) if i not in empty and _is_small(a)]
-        self.loose = [i for i in range(len(arrays)) if i not in self.packed + empty]
-        self.outputs: list[tuple[str, slice, tuple[int, ...]]] = []
+    def __init__(self, function: Function, arrays: list[Any], jit: bool) -> None:
+        empty = {i for i, array in enumerate(arrays) if 0 in array.shape}
+        small = {i for i, array in enumerate(arrays) if _is_small(array)} - empty
+        self._packed = packed = sorted(small)
+        self._loose = loose = sorted(set(range(len(arrays))) - small - empty)
+        outputs: list[tuple[str, slice, tuple[int, ...]]] = []
         specs = [tf.TensorSpec(array.shape, array.dtype) for array in arrays]
-        sizes = [specs[i].shape.num_elements() for i in self.packed]
+        sizes = [specs[i].shape.num_elements() for i in packed]
 
-        def run(packed: tf.Tensor, *loose: tf.Tensor) -> tf.Tensor:
-            tensors = dict(zip(self.loose, loose))
-            tensors |= {i: tf.zeros(specs[i].shape, specs[i].dtype) for i in empty}
-            for i, bits in zip(self.packed, tf.split(packed, [*sizes, 1])):
+        def run(vector: tf.Tensor, *others: tf.Tensor) -> tf.Tensor:
+            tensors = dict(zip(loose, others))
+            tensors |= {i: tf.zeros(specs[i].shape, specs[i].dtype) for i in sorted(empty)}
+            for i, bits in zip(packed, tf.split(vector, [*sizes, 1])):
                 tensors[i] = tf.reshape(tf.bitcast(bits, specs[i].dtype), specs[i].shape)
-            ordered, split = [tensors[i] for i in range(len(specs))], len(specs) - len(names)
-            results, end = function(ordered[:split], **dict(zip(names, ordered[split:]))), 0
+            results, end = pending.pop()([tensors[i] for i in range(len(specs))]), 0
             for name, tensor in results.items():
                 start, end = end, end + tensor.shape.num_elements()
-                self.outputs.append((name, slice(start, end), tuple(tensor.shape)))
+                outputs.append((name, slice(start, end), tuple(tensor.shape)))
             return tf.concat([tf.reshape(tensor, [-1]) for tensor in results.values()], axis=0)
 
+        pending = [function]  # Once traced, it and the first call's arrays may be freed.
         traced = tf.function(run, jit_compile=jit, autograph=False)
-        packed = tf.TensorSpec([sum(sizes) + 1], tf.int32)
-        self._concrete = traced.get_concrete_function(packed, *(specs[i] for i in self.loose))
-        graph = self._concrete.graph.as_graph_def()
-        nodes = [*graph.node, *(n for f in graph.library.function for n in f.node_def)]
-        self.holds_convolution = any("Conv2D" in node.op or "Conv3D" in node.op for node in nodes)
-        # The flat call skips the binding of arguments, which takes as long as a small update.
-        self._call = self._concrete.inference_fn.call_flat
-        self._captured = self._concrete.captured_inputs
+        vector_spec = tf.TensorSpec([sum(sizes) + 1], tf.int32)
+        with unwatched():
+            self._concrete = traced.get_concrete_function(vector_spec, *(specs[i] for i in loose))
+        self.suits_xla = jit and suits_xla(self._concrete)
+        self._call = flat_call(self._concrete)
+        self._outputs = outputs
 
     def __call__(self, arrays: list[Any]) -> dict[str, np.ndarray]:
-        packed = np.concatenate([*(arrays[i].ravel().view(np.int32) for i in self.packed), _END])
-        inputs = [tf.constant(x) for x in (packed, *(arrays[i] for i in self.loose))]
-        flat = np.asarray(self._call(*inputs, *self._captured)[0])
-        return {name: flat[span].reshape(shape) for name, span, shape in self.outputs}
+        vector = np.concatenate([*(arrays[i].ravel().view(np.int32) for i in self._packed), _END])
+        inputs = [tf.constant(x) for x in (vector, *(arrays[i] for i in self._loose))]
+        flat = np.asarray(self._call(*inputs))
+        return {name: flat[span].reshape(shape) for name, span, shape in self._outputs}
 
 
 def _is_small(array: Any) -> bool:

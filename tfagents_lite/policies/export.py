@@ -1,9 +1,7 @@
 """A greedy policy as a file that runs without this toolkit."""
 
-import os
 import re
 import tempfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,9 +9,14 @@ import tensorflow as tf
 
 from tfagents_lite import quiet
 from tfagents_lite.errors import UserError
+from tfagents_lite.networks.actions import leaves_of, to_environment
+from tfagents_lite.networks.watching import unwatched
+from tfagents_lite.policies.inspection import in_reward_units
 from tfagents_lite.policies.noise import noise_size
-from tfagents_lite.policies.policy import NetworkPolicy
-from tfagents_lite.specs.actions import BoxScale
+from tfagents_lite.policies.policy import NetworkPolicy, Source
+from tfagents_lite.specs.actions import ActionLayout
+from tfagents_lite.specs.frames import Frame
+from tfagents_lite.storage.paths import PathLike, local_path
 
 
 def _names(root: str, names: list[str]) -> list[str]:
@@ -24,57 +27,62 @@ def _names(root: str, names: list[str]) -> list[str]:
     return [n if lowered.count(n.lower()) == 1 else f"{n}_{i}" for i, n in enumerate(plain)]
 
 
-def _decode_box(values: tf.Tensor, box: BoxScale) -> tf.Tensor:
-    """`BoxScale.decode` in TensorFlow."""
-    if box.half_open.any():
-        soft = tf.nn.relu(values) + tf.math.log(1 + tf.exp(-tf.abs(values)))
-        values = tf.where(box.half_open, soft, values)
-    values = values * box.scale.astype(np.float32) + box.shift.astype(np.float32)
-    low, high = (np.clip(bound, -3e38, 3e38).astype(np.float32) for bound in (box.low, box.high))
-    values = tf.minimum(tf.maximum(tf.round(values) if box.whole else values, low), high)
-    return tf.cast(values, tf.int64) if box.whole else values
-
-
-def _signature(agent: Any, rows: int | None, masked: bool) -> Any:
-    interface, graph, layout = agent.interface, agent.graph, agent.interface.action
+def _input_specs(source: Source, rows: int | None, masked: bool) -> list[tf.TensorSpec]:
+    interface, traits = source.interface, source.traits
     columns = interface.observation.columns
     names = _names("observation", [column.name for column in columns])
     specs = [
         tf.TensorSpec((rows, *c.shape), c.dtype if c.start is None else tf.int64, name)
         for name, c in zip(names, columns)
     ]
-    if masked:
-        specs.append(tf.TensorSpec((rows, layout.choices), tf.bool, "action_mask"))
-    if agent.traits.memory_size:
-        specs.append(tf.TensorSpec((rows, agent.traits.memory_size), name="state"))
-    if agent.traits.feeds_reward:
+    if masked and interface.action.choices:
+        specs.append(tf.TensorSpec((rows, interface.action.choices), tf.bool, "action_mask"))
+    if traits.memory_size:
+        specs.append(tf.TensorSpec((rows, traits.memory_size), name="state"))
+    if traits.feeds_reward:
         specs.append(tf.TensorSpec((rows,), name="reward"))
+    return specs
+
+
+def _frames(source: Source, given: dict[str, tf.Tensor]) -> Frame:
+    observation = [
+        value if column.start is None else tf.cast(value - np.int64(column.start), tf.int32)
+        for column, value in zip(source.interface.observation.columns, given.values())
+    ]
+    frames = source.graph.decider.frames_of(range(len(observation)), observation)
+    illegal = tf.zeros((tf.shape(observation[0])[0], source.interface.action.choices))
+    if "action_mask" in given:
+        illegal = 1 - tf.cast(given["action_mask"], tf.float32)
+    memory = given.get("state", frames.memory)
+    if "reward" in given:
+        memory = tf.concat([memory[:, :-1], given["reward"][:, None]], axis=1)
+    return frames._replace(illegal=illegal, memory=memory)
+
+
+def _named_leaves(root: str, nest: Any, layout: ActionLayout) -> dict[str, tf.Tensor]:
+    if tf.is_tensor(nest):
+        return {root: nest}
+    names = [root + name.removeprefix("action") for name in _names("action", layout.names)]
+    leaves = leaves_of(layout, nest, f"What is shown as {root!r}")
+    return {name: leaf for name, leaf in zip(names, leaves) if leaf is not None}
+
+
+def _signature(source: Source, rows: int | None, masked: bool, shown: list[str]) -> Any:
+    layout = source.interface.action
+    specs = _input_specs(source, rows, masked)
 
     def act(*arguments: tf.Tensor) -> dict[str, tf.Tensor]:
-        given = {spec.name: value for spec, value in zip(specs, arguments)}
-        frames = {
-            i: value if c.start is None else tf.cast(value - np.int64(c.start), tf.int32)
-            for i, (c, value) in enumerate(zip(columns, arguments))
-        }
+        frames = _frames(source, {spec.name: value for spec, value in zip(specs, arguments)})
         count = rows or tf.shape(arguments[0])[0]
-        if layout.choices:
-            legal = given["action_mask"] if masked else tf.ones((count, layout.choices), tf.bool)
-            frames[len(columns)] = 1 - tf.cast(legal, tf.float32)
-        if agent.traits.memory_size:
-            frames[len(columns) + 1] = given["state"]
-        if agent.traits.feeds_reward:
-            parts = [given["state"][:, :-1], given["reward"][:, None]]
-            frames[len(columns) + 1] = tf.concat(parts, axis=1)
-        noise = tf.zeros((count, noise_size(layout)))
-        decisions = graph.decide(graph.complete(frames), noise, tf.zeros(1))
-        outputs = {"next_state": decisions[:, layout.size :]} if agent.traits.memory_size else {}
-        leaves = zip(_names("action", layout.names), layout.leaves, layout.spans, layout.scales)
-        for name, leaf, span, box in leaves:
-            values = decisions[:, span]
-            values = (
-                _decode_box(values, box) if box else tf.cast(values, tf.int64) + leaf.start.ravel()
-            )
-            outputs[name] = tf.reshape(values, (-1, *leaf.shape))
+        coin = tf.random.uniform((count, 1)) if source.traits.draws else tf.zeros((count, 1))
+        noise = tf.concat([tf.zeros((count, noise_size(layout) - 1)), coin], axis=1)
+        decisions, show = source.graph.decider(frames, noise, tf.zeros(1))
+        outputs = _named_leaves("action", to_environment(layout, decisions), layout)
+        if source.traits.memory_size:
+            outputs["next_state"] = decisions[:, layout.size :]
+        values = in_reward_units(show(), source.reward_scale) if shown else {}
+        for name in shown:
+            outputs |= _named_leaves(name, values[name], layout)
         return outputs
 
     return tf.function(act, input_signature=specs, autograph=False)
@@ -82,34 +90,41 @@ def _signature(agent: Any, rows: int | None, masked: bool) -> Any:
 
 def export(
     policy: Any,
-    path: str | os.PathLike[str],
+    path: PathLike,
     *,
     format: str = "saved_model",
     masked: bool | None = None,
+    inspect: bool = False,
 ) -> None:
-    """Writes an agent's policy as a SavedModel folder, or with "litert" as one file.
+    """Writes an agent's greedy policy, to run without this toolkit.
 
-    `masked` adds an `action_mask` input. By default it does if the agent has seen masks.
+    Args:
+        policy: An agent, or its `agent.policy`.
+        path: The folder or file to write.
+        format: "saved_model" for a folder, or "litert" for one file.
+        masked: Add an `action_mask` input. By default it does if the agent has seen masks.
+        inspect: Add what `policy.inspect` gives to the outputs.
     """
     policy = getattr(policy, "policy", policy)
     if not isinstance(policy, NetworkPolicy) or policy.frozen:
         raise UserError("export takes one agent, or its agent.policy.")
     if format not in ("saved_model", "litert"):
         raise UserError(f'format is "saved_model" or "litert", not {format!r}.')
-    agent: Any = policy.agent
-    if masked is None:
-        masked = agent.counters.saw_masks or agent.interface.masks.declared
-    module = tf.Module()
-    module.weights = list(agent.graph.variables)
-    rows = 1 if format == "litert" else None
-    module.act = _signature(agent, rows, bool(masked and agent.interface.action.choices))
-    path = Path(path)
+    path = local_path(path, "The export's path")
     if path.is_file() if format == "saved_model" else path.is_dir():
         kind = "folder" if format == "saved_model" else "file"
         raise UserError(f"{path} exists, and is not the {kind} that {format} needs.")
+    source, graph = policy.source, policy.graph
+    if masked is None:
+        masked = source.saw_masks or source.interface.masks.declared
+    shown = graph.inspector.names(is_frozen=False) if inspect else []
+    module = tf.Module()
+    module.weights = [*graph.weights.variables, *(graph.inspector.variables if inspect else [])]
+    module.act = _signature(source, 1 if format == "litert" else None, masked, shown)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with quiet.silenced(), tempfile.TemporaryDirectory() as scratch:
-        tf.saved_model.save(module, scratch if rows else str(path), signatures=module.act)
+    with quiet.silenced(), unwatched(), tempfile.TemporaryDirectory() as scratch:
+        folder = scratch if format == "litert" else str(path)
+        tf.saved_model.save(module, folder, signatures=module.act)
         if format == "litert":
             try:
                 content = tf.lite.TFLiteConverter.from_saved_model(scratch).convert()

@@ -1,8 +1,9 @@
 """An agent's acting function, and the two ways to run it: LiteRT and TensorFlow."""
 
+import contextlib
 import functools
-import itertools
 import logging
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,164 +11,160 @@ import cloudpickle
 import numpy as np
 import tensorflow as tf
 
-from tfagents_lite.networks.tracking import shared_variable
+from tfagents_lite.networks.watching import unwatched
 from tfagents_lite.policies.actors import Actor, LiteActor, LiteModel, Parameters
 from tfagents_lite.policies.compiled import Compiled
 from tfagents_lite.policies.convert import to_litert
-from tfagents_lite.policies.noise import draw_noise, noise_size
-from tfagents_lite.specs.frames import Frame, Traits
-from tfagents_lite.specs.interface import Interface
+from tfagents_lite.policies.deciding import Decider
+from tfagents_lite.policies.flat_weights import FlatWeights
+from tfagents_lite.policies.inspection import Inspector
+from tfagents_lite.policies.noise import draw_noise, noise_size, without_exploring
+from tfagents_lite.specs.frames import Frame
 
 MOST_LITERT_WEIGHTS = 1_000_000  # Beyond this, TensorFlow's kernels make up for its slow calls.
 
 
-class ActingGraph:
-    """`decide(frames, noise, exploration)` returns decisions, and reads only `variables`.
+def traceable(decider: Decider, rows: int | None) -> tuple[Callable[..., Any], list[tf.TensorSpec]]:
+    """Returns a function of noise, exploration and the frames' columns, and their specs."""
+    specs = decider.specs(rows)
 
-    `rebuild` makes an agent like this one, for a worker that has to act through TensorFlow.
+    def function(noise: tf.Tensor, exploration: tf.Tensor, *columns: tf.Tensor) -> tf.Tensor:
+        return decider(decider.frames_of(specs, columns), noise, exploration).decisions
+
+    noise = tf.TensorSpec((rows, noise_size(decider.interface.action)), name="noise")
+    return function, [noise, tf.TensorSpec([1], name="exploration"), *specs.values()]
+
+
+def trace(decider: Decider, rows: int | None) -> Any:
+    function, specs = traceable(decider, rows)
+    with unwatched():
+        return tf.function(function, autograph=False).get_concrete_function(*specs)
+
+
+class ActingGraph:
+    """`decider` reads only `variables`.
+
+    `rebuild` makes a graph like this one, for a worker that has to act through TensorFlow.
     """
 
     def __init__(
         self,
-        interface: Interface,
-        traits: Traits,
-        decide: Callable[[list[tf.Tensor], tf.Tensor, tf.Tensor], tf.Tensor],
+        decider: Decider,
         variables: list[tf.Variable],
         backend: str,
-        rebuild: Callable[[], Any],
+        rebuild: Callable[[], Callable[[], "ActingGraph"]],
     ) -> None:
-        self.interface, self.decide, self.variables = interface, decide, variables
+        self.decider = decider
+        self.weights = FlatWeights(variables)
         self.rebuild = rebuild
-        self.columns = interface.columns(traits.memory_size)._replace(central=()).columns()
-        self.offsets = [0, *itertools.accumulate(v.shape.num_elements() for v in variables)]
-        self.backend = backend
-        self.compiled = Compiled(self._decide_with)
+        self.version = 0  # Counts the changes after which functions must be traced again.
+        self._backend = backend
+        self.compiled = Compiled(functools.partial(_decide, decider))
+        self.inspector = Inspector(decider, variables)
         self._models: dict[int, LiteModel] = {}
-        self._weights: np.ndarray | None = None
-        self.is_exposed = False  # Once a user holds the variables, they may change at any time.
+        self._for_any_rows: Any = None
+        self._lite_actors: weakref.WeakKeyDictionary[LiteActor, int] = weakref.WeakKeyDictionary()
 
-    def flat_weights(self) -> tf.Tensor:
-        return tf.concat([tf.reshape(tf.cast(v, tf.float32), [-1]) for v in self.variables], axis=0)
+    def decide(self, frames: Frame, noise: tf.Tensor, exploration: tf.Tensor) -> tf.Tensor:
+        """Returns rows of an action and the next memory. It is for use inside a graph."""
+        return self.decider(frames, noise, exploration).decisions
 
-    @functools.cached_property
-    def _read_weights(self) -> Callable[[], tf.Tensor]:
-        return tf.function(self.flat_weights, autograph=False).get_concrete_function()
+    def holding(self, weights: np.ndarray) -> contextlib.AbstractContextManager[None]:
+        return self.weights.holding(weights)
 
-    def weights(self) -> np.ndarray:
-        if self._weights is None or self.is_exposed:
-            self._weights = self._read_weights().numpy()
-        return self._weights
+    def forget(self) -> None:
+        """Call when the decider would now trace differently."""
+        self.version += 1
+        self.compiled.forget()
+        self.inspector = Inspector(self.decider, self.weights.variables)
+        self._models = {}
+        self._for_any_rows = None
+        for actor, rows in list(self._lite_actors.items()):  # A resume finds them seated already.
+            self._models[rows] = self._models.get(rows) or self._convert(rows)
+            actor.use(self._models[rows])
 
-    def forget_weights(self, replacement: np.ndarray | None = None) -> None:
-        """Call when the variables have changed, with their flat values if those are at hand."""
-        self._weights = replacement
-
-    def specs(self, rows: int | None) -> dict[int, tf.TensorSpec]:
-        """The columns that are not empty, by position."""
-        return {
-            i: tf.TensorSpec((rows, *column.shape), column.dtype, f"c{i}")
-            for i, column in enumerate(self.columns)
-            if 0 not in column.shape
-        }
-
-    def complete(self, given: dict[int, tf.Tensor]) -> list[tf.Tensor]:
-        """Adds the empty columns, which LiteRT cannot take as inputs."""
-        rows = tf.shape(next(iter(given.values())))[0]
-        return [
-            given[i] if i in given else tf.zeros((rows, *column.shape), column.dtype)
-            for i, column in enumerate(self.columns)
-        ]
-
-    def check_self_contained(self) -> None:
-        """Refuses a network that reads variables from elsewhere, such as a closure."""
-        function, specs = self._traceable(1)
-        traced = tf.function(function, autograph=False).get_concrete_function(*specs)
-        own = set(map(id, self.variables))
-        for variable in traced.graph.variables:
-            if id(variable) not in own:
-                raise shared_variable(variable)
+    def decide_rows(self, frames: Frame, noise: np.ndarray, parameters: Parameters) -> np.ndarray:
+        """Acts on any number of rows through one graph, which is traced once."""
+        with self.holding(parameters.weights):
+            self._for_any_rows = self._for_any_rows or trace(self.decider, None)
+            columns = frames.columns()
+            arrays = [noise, np.array([parameters.exploration], np.float32)]
+            arrays += [columns[i] for i in self.decider.specs(None)]
+            return self._for_any_rows(*map(tf.constant, arrays)).numpy()
 
     def actor(self, rows: int) -> Actor:
         log = logging.getLogger("tfagents_lite")
-        if self.backend == "auto" and self.offsets[-1] > MOST_LITERT_WEIGHTS:
+        if self._backend == "auto" and self.weights.size > MOST_LITERT_WEIGHTS:
             log.warning(
-                f"Acting through TensorFlow, which is faster for {self.offsets[-1]:,} weights."
+                f"Acting through TensorFlow, which is faster for {self.weights.size:,} weights."
             )
-            self.backend = "tensorflow"
-        if self.backend != "tensorflow" and rows not in self._models:
+            self._backend = "tensorflow"
+        if self._backend != "tensorflow" and rows not in self._models:
             try:
                 self._models[rows] = self._convert(rows)
             except Exception as error:  # Networks fail to convert in many ways; all mean the same.
                 log.warning("Acting through TensorFlow: this network does not convert to LiteRT.")
                 log.debug("The conversion failed.", exc_info=error)
-                self.backend = "tensorflow"
-        return LiteActor(self._models[rows]) if rows in self._models else TensorFlowActor(self)
-
-    def _traceable(self, rows: int) -> tuple[Callable[..., tf.Tensor], list[tf.TensorSpec]]:
-        specs = self.specs(rows)
-
-        def function(noise: tf.Tensor, exploration: tf.Tensor, *columns: tf.Tensor) -> tf.Tensor:
-            return self.decide(self.complete(dict(zip(specs, columns))), noise, exploration)
-
-        noise = tf.TensorSpec((rows, noise_size(self.interface.action)), name="noise")
-        return function, [noise, tf.TensorSpec([1], name="exploration"), *specs.values()]
+                self._backend = "tensorflow"
+        if rows not in self._models:
+            return TensorFlowActor(self)
+        actor = LiteActor(self._models[rows])
+        self._lite_actors[actor] = rows
+        return actor
 
     def _convert(self, rows: int) -> LiteModel:
-        names = {id(v): f"w{offset}" for v, offset in zip(self.variables, self.offsets)}
-        columns = [(i, self.columns[i].variable) for i in self.specs(rows)]
-        model = LiteModel(to_litert(*self._traceable(rows), names), columns)
+        interface, weights = self.decider.interface, self.weights
+        if self.decider.traits.draws:
+            raise NotImplementedError("LiteRT has no random operations that take a seed.")
+        names = {id(v): f"w{offset}" for v, offset in zip(weights.variables, weights.offsets)}
+        columns = interface.columns(self.decider.traits.memory_size)
+        flat_columns = columns.columns()
+        read = [(i, flat_columns[i].variable) for i in self.decider.specs(rows)]
+        with unwatched():
+            model = LiteModel(to_litert(*traceable(self.decider, rows), names), read)
         # Some operations convert and then fail when they run.
-        actor, frame = (
-            LiteActor(model),
-            self.interface.name_columns([np.stack([c.zeros(8)] * rows) for c in self.columns]),
-        )
-        actor.load(Parameters(self.weights(), 0.0))
-        noise = draw_noise(np.random.default_rng(0), self.interface.action, (rows,))
-        actor.decide(frame, noise, ())
+        actor = LiteActor(model)
+        actor.load(Parameters(weights.read(), 0.0))
+        frames = interface.stack([columns.map(lambda column: column.zeros(1))] * rows)
+        actor.decide(frames, draw_noise(np.random.default_rng(0), interface.action, (rows,)), ())
         return model
 
-    def _decide_with(
-        self, tensors: list[tf.Tensor], noise: tf.Tensor, exploration: tf.Tensor
-    ) -> dict[str, tf.Tensor]:
-        """Acts with any weights, so that snapshots need neither networks nor compilations."""
-        *frames, weights = tensors
-        before = [variable.read_value() for variable in self.variables]
-        for variable, first, last in zip(self.variables, self.offsets, self.offsets[1:]):
-            variable.assign(
-                tf.cast(tf.reshape(weights[first:last], variable.shape), variable.dtype)
-            )
-        decisions = self.decide(frames, noise, exploration)
-        for variable, value in zip(self.variables, before):
-            variable.assign(value)
-        return {"decisions": decisions}
+
+def _decide(
+    decider: Decider, frames: Frame, noise: tf.Tensor, exploration: tf.Tensor
+) -> dict[str, tf.Tensor]:
+    present = frames._replace(central=()).columns()
+    frames = decider.frames_of(range(len(present)), present)
+    return {"decisions": decider(frames, noise, exploration).decisions}
 
 
 @functools.lru_cache(maxsize=16)
 def _rebuilt_graph(recipe: bytes) -> ActingGraph:
-    return cloudpickle.loads(recipe)().graph
+    return cloudpickle.loads(recipe)()
 
 
 def _rebuilt_actor(recipe: bytes) -> Actor:
-    return TensorFlowActor(_rebuilt_graph(recipe))
+    return TensorFlowActor(_rebuilt_graph(recipe), owns_variables=True)
 
 
 class TensorFlowActor(Actor):
-    def __init__(self, graph: ActingGraph) -> None:
-        self.graph = graph
-        self._parameters = Parameters(np.zeros(0), 0.0)
+    def __init__(self, graph: ActingGraph, owns_variables: bool = False) -> None:
+        self._graph = graph
+        self._owns_variables = owns_variables  # In a worker, no learner needs them back.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuilt_actor, (cloudpickle.dumps(self.graph.rebuild),)
+        return _rebuilt_actor, (cloudpickle.dumps(self._graph.rebuild()),)
 
     def load(self, parameters: Parameters) -> None:
-        if parameters.weights is not self._parameters.weights:
-            self._weights = tf.constant(parameters.weights)
         self._parameters = parameters
 
     def decide(self, frames: Frame, noise: np.ndarray, seen: Sequence[Any]) -> np.ndarray:
-        columns = frames._replace(central=()).columns()
-        return self.graph.compiled(
-            [*columns, self._weights],
-            noise=noise * 0 if self._parameters.greedy else noise,
-            exploration=np.array([self._parameters.exploration], np.float32),
-        )["decisions"]
+        graph, parameters = self._graph, self._parameters
+        if self._owns_variables and graph.weights.read() is not parameters.weights:
+            graph.weights.assign(parameters.weights)
+        with graph.holding(parameters.weights):
+            return graph.compiled(
+                frames._replace(central=()),
+                noise=without_exploring(noise) if parameters.greedy else noise,
+                exploration=np.array([parameters.exploration], np.float32),
+            )["decisions"]

@@ -1,17 +1,10 @@
 """All randomness of acting is an input, so that every way of acting gives the same actions."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from tfagents_lite.specs.actions import ActionLayout
-
-
-class Noise(NamedTuple):
-    gumbel: Any  # Per discrete option.
-    normal: Any  # Per number.
-    uniform: Any  # Per number, from -1 to 1.
-    coin: Any  # From 0 to 1: whether to act at random.
+from tfagents_lite.specs.actions import ActionLayout, Noise
 
 
 def noise_size(action: ActionLayout) -> int:
@@ -28,6 +21,13 @@ def draw_noise(
         rng.random((*shape, 1), np.float32),
     )
     return np.concatenate(parts, axis=-1, dtype=np.float32)
+
+
+def without_exploring(noise: np.ndarray) -> np.ndarray:
+    """Keeps only the coin, which also seeds a network that draws numbers of its own."""
+    greedy = np.zeros_like(noise)
+    greedy[..., -1] = noise[..., -1]
+    return greedy
 
 
 def split_noise(noise: Any, action: ActionLayout) -> Noise:

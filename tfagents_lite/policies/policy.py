@@ -1,32 +1,46 @@
 """Policies: what acts in an environment."""
 
 import abc
-import functools
+import threading
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tfagents_lite.errors import UserError
 from tfagents_lite.policies.actors import Actor, Parameters, RandomActor, ScriptedActor
-from tfagents_lite.policies.noise import draw_noise
-from tfagents_lite.specs.frames import Traits
+from tfagents_lite.policies.noise import draw_noise, noise_size, without_exploring
+from tfagents_lite.specs.frames import Frame, Traits
 from tfagents_lite.specs.interface import Interface
+
+if TYPE_CHECKING:
+    from tfagents_lite.policies.graph import ActingGraph
 
 NO_WEIGHTS = np.zeros(0, np.float32)
 
 
 def check_pointed(interface: Interface, decision: np.ndarray) -> None:
     """A network marks with -1 a choice for which masks and elements left nothing."""
-    if decision[: interface.action.components].min() < 0:
+    if decision[..., : interface.action.components].min() < 0:
         raise UserError("An action must point at an element, but no legal element exists.")
 
 
 class Policy(abc.ABC):
+    """Chooses actions. An agent's is `agent.policy`. Several threads may share one."""
+
     def __init__(self, interface: Interface, seed: int = 0, traits: Traits | None = None) -> None:
         self.interface = interface
         self.traits = traits or Traits()
         self._rng = np.random.default_rng([seed, 1])
+        self._single: Actor | None = None
+        self._lock = threading.RLock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_single": None, "_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
 
     @abc.abstractmethod
     def actor(self, rows: int) -> Actor:
@@ -39,11 +53,7 @@ class Policy(abc.ABC):
         """Is told of the environment steps that it explored."""
 
     def refresh(self) -> None:  # noqa: B027
-        """Reads the weights again, in case variables were assigned by hand."""
-
-    @functools.cached_property
-    def _single(self) -> Actor:
-        return self.actor(1)
+        """Reads the weights again. Assignments are noticed unasked; raw operations are not."""
 
     def act(
         self,
@@ -56,41 +66,91 @@ class Policy(abc.ABC):
     ) -> tuple[Any, Any]:
         """Returns the action for one observation, and the state to pass with the next one.
 
-        `state=None` starts an episode. `reward` is the one that followed the previous action.
+        Args:
+            observation: As the environment gave it.
+            state: What the call before returned. None starts an episode.
+            greedy: Take the best action. Otherwise explore, which counts as a step of the agent.
+            mask: The legal choices, unless the observation holds them.
+            reward: With `feed_previous`, the reward that followed the previous action.
         """
-        interface = self.interface
-        frame = interface.frame(observation, mask, self._state(state, reward))
-        self._single.load(self.parameters(greedy))
-        noise = self._noise(greedy)
-        decision = self._single.decide(interface.stack([frame]), noise, [observation])[0]
-        if self.traits.points:
+        interface, traits = self.interface, self.traits
+        frame = interface.frame(observation, mask, self._memory(state, reward, ()))
+        with self._lock:
+            actor = self._single = self._single or self.actor(1)
+            actor.load(self.parameters(greedy))
+            noise = self._noise(greedy, 1)
+            decision = actor.decide(interface.stack([frame]), noise, [observation])[0]
+            if not greedy:
+                self.count(1)
+        if traits.points:
             check_pointed(interface, decision)
-        if not greedy:
-            self.count(1)
-        size = interface.action.size
-        return interface.action.decode(decision), decision[size:] if self.traits.memory_size else ()
+        memory = decision[interface.action.size :] if traits.memory_size else ()
+        return interface.action.decode(decision), memory
 
-    def _noise(self, greedy: bool) -> np.ndarray:
-        return draw_noise(self._rng, self.interface.action, (1,))
+    def act_batch(
+        self,
+        observations: Any,
+        state: np.ndarray | None = None,
+        *,
+        greedy: bool = True,
+        mask: Any = None,
+        reward: ArrayLike | None = None,
+    ) -> tuple[Any, Any]:
+        """Returns the actions for any number of rows, and the state to pass with the next ones.
 
-    def _state(self, state: Any, reward: float | None) -> np.ndarray:
-        if state is None:
-            return self.traits.initial_memory()
-        state = np.array(state, np.float32)
-        if state.shape != (self.traits.memory_size,):
-            expected = (self.traits.memory_size,)
-            raise UserError(
-                f"state has shape {state.shape}, not {expected}. Pass what act returned."
-            )
+        Args:
+            observations: A nest like the observation space, with a batch axis on every array.
+            state: What the call before returned. None starts all episodes, and a row of zeros one.
+            greedy: Take the best actions. Otherwise explore, which counts as steps of the agent.
+            mask: The legal choices, with a batch axis, unless the observations hold them.
+            reward: With `feed_previous`, the rewards that followed the previous actions.
+        """
+        layout = self.interface.action
+        frames = self._frames(observations, state, mask, reward)
+        rows = len(frames.illegal)
+        with self._lock:
+            decisions = self._decide_rows(frames, self._noise(greedy, rows), greedy)
+            if not greedy:
+                self.count(rows)
+        if self.traits.points:
+            check_pointed(self.interface, decisions)
+        memory = decisions[:, layout.size :] if self.traits.memory_size else ()
+        return layout.pack(layout.decode_leaves(decisions)), memory
+
+    def _decide_rows(self, frames: Frame, noise: np.ndarray, greedy: bool) -> np.ndarray:
+        return self.actor(len(noise)).decide(frames, noise, ())
+
+    def _noise(self, greedy: bool, rows: int) -> np.ndarray:
+        return draw_noise(self._rng, self.interface.action, (rows,))
+
+    def _frames(self, observations: Any, state: Any, mask: Any, reward: Any) -> Frame:
+        frames = self.interface.frames(observations, mask)
+        return frames._replace(memory=self._memory(state, reward, (len(frames.illegal),)))
+
+    def _memory(self, state: Any, reward: Any, rows: tuple[int, ...]) -> np.ndarray:
+        shape = (*rows, self.traits.memory_size)
+        if state is None or (isinstance(state, tuple) and not state and not shape[-1]):
+            return np.zeros(shape, np.float32)
+        memory = np.array(state, np.float32)
+        if memory.shape != shape:
+            raise UserError(f"state has shape {memory.shape}, not {shape}. Pass what was returned.")
         if self.traits.feeds_reward:
-            if reward is None or not np.isfinite(reward):
+            if reward is None or not np.isfinite(reward).all():
                 raise UserError("This policy reads the previous reward. Pass a finite reward=.")
-            state[-1] = reward
-        return state
+            if np.size(reward) not in (1, *rows):
+                raise UserError(f"reward has {np.size(reward)} entries, not one for each row.")
+            memory[..., -1:] = np.reshape(reward, (-1, 1) if rows else 1)
+        return memory
 
 
 class RandomPolicy(Policy):
-    """Chooses uniformly among the legal actions, even when asked to be greedy."""
+    """Chooses uniformly among the legal actions, even when asked to be greedy.
+
+    Args:
+        observation_space: A Gymnasium space, or a nest of specs.
+        action_space: The same.
+        seed: Seeds `act`. A collector has a seed of its own.
+    """
 
     def __init__(self, observation_space: Any, action_space: Any, *, seed: int = 0) -> None:
         super().__init__(Interface(observation_space, action_space), seed)
@@ -113,12 +173,18 @@ class ScriptedPolicy(Policy):
 
 
 class Source(Protocol):
-    """The agent behind a policy."""
+    """The networks and counters behind a policy."""
 
     interface: Interface
     traits: Traits
     seed: int
-    graph: Any
+    graph: "ActingGraph"
+
+    @property
+    def reward_scale(self) -> float: ...
+
+    @property
+    def saw_masks(self) -> bool: ...
 
     def exploration(self) -> float: ...
 
@@ -128,28 +194,67 @@ class Source(Protocol):
 class NetworkPolicy(Policy):
     """Follows an agent's weights or, as a snapshot, keeps the ones it was given."""
 
-    def __init__(self, agent: Source, frozen: Parameters | None = None) -> None:
-        super().__init__(agent.interface, agent.seed, agent.traits)
-        self.agent, self.frozen = agent, frozen
-        self._no_noise = 0 * super()._noise(True)
+    def __init__(self, source: Source, frozen: Parameters | None = None) -> None:
+        super().__init__(source.interface, source.seed, source.traits)
+        self.source = source
+        self.graph = source.graph
+        self.frozen = frozen
+        self._no_noise = np.zeros((1, noise_size(self.interface.action)), np.float32)
+        super()._noise(False, 1)  # Keeps what `act` has always drawn from a seed.
 
     def actor(self, rows: int) -> Actor:
-        return self.agent.graph.actor(rows)
+        return self.graph.actor(rows)
 
     def parameters(self, greedy: bool = False) -> Parameters:
-        now = self.frozen or Parameters(self.agent.graph.weights(), self.agent.exploration())
-        return Parameters(now.weights, 0.0, True) if greedy else now
+        if greedy:
+            return Parameters(self._weights(), 0.0, True)
+        return self.frozen or Parameters(self._weights(), self.source.exploration())
 
     def count(self, steps: int) -> None:
         if not self.frozen:
-            self.agent.count(steps)
+            self.source.count(steps)
 
     def refresh(self) -> None:
-        self.agent.graph.forget_weights()
+        self.graph.weights.forget()
 
     def snapshot(self) -> "NetworkPolicy":
         """Returns a policy that keeps the present weights. Nothing is compiled for it."""
-        return NetworkPolicy(self.agent, self.parameters())
+        return NetworkPolicy(self.source, self.parameters())
 
-    def _noise(self, greedy: bool) -> np.ndarray:
-        return self._no_noise if greedy else super()._noise(greedy)
+    def inspect(
+        self,
+        observations: Any,
+        state: np.ndarray | None = None,
+        *,
+        mask: Any = None,
+        reward: ArrayLike | None = None,
+    ) -> dict[str, Any]:
+        """Returns what the agent makes of a batch of observations, as arrays with a batch axis.
+
+        The dict holds what the agent has of "q_values", "probabilities", "mean" and "std", which
+        are nests like the action, and "value". Values are in the units of the environment's reward.
+
+        Args:
+            observations: A nest like the observation space, with a batch axis on every array.
+            state: The state that `act_batch` would be given. None is an episode's start.
+            mask: The legal choices, with a batch axis, unless the observations hold them.
+            reward: With `feed_previous`, the rewards that followed the previous actions.
+        """
+        from tfagents_lite.policies.inspection import in_reward_units  # It needs TensorFlow.
+
+        frames = self._frames(observations, state, mask, reward)
+        with self.graph.holding(self._weights()):
+            shown = self.graph.inspector(frames, is_frozen=bool(self.frozen))
+        return in_reward_units(shown, self.source.reward_scale)
+
+    def _weights(self) -> np.ndarray:
+        return self.frozen.weights if self.frozen else self.graph.weights.read()
+
+    def _decide_rows(self, frames: Frame, noise: np.ndarray, greedy: bool) -> np.ndarray:
+        return self.graph.decide_rows(frames, noise, self.parameters(greedy))
+
+    def _noise(self, greedy: bool, rows: int) -> np.ndarray:
+        if greedy and not self.traits.draws:
+            return self._no_noise if rows == 1 else self._no_noise.repeat(rows, axis=0)
+        noise = super()._noise(greedy, rows)
+        return without_exploring(noise) if greedy else noise

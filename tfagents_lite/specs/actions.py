@@ -1,6 +1,6 @@
 """Actions as one float vector on the policy's scale: all choices from 0, then all numbers."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,15 @@ from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec
 
 # Environments often write the largest number of a dtype to mean "no bound".
 OPEN_BOUND = 1e9
+
+
+class Noise(NamedTuple):
+    """The randomness of one action for each row. Zeros give the greedy action."""
+
+    gumbel: Any  # Per discrete option.
+    normal: Any  # Per number.
+    uniform: Any  # Per number, from -1 to 1.
+    coin: Any  # From 0 to 1: whether to act at random.
 
 
 class BoxScale:

@@ -1,57 +1,97 @@
-"""Agents come back from files. No code is taken from a file: factories are passed again."""
+"""Agents come back from files. No code is taken from a file: it is passed again."""
 
+import dataclasses
 import json
-import os
+import typing
 from collections.abc import Mapping
 from typing import Any
 
+from tfagents_lite.agents import storing
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.agents.dqn import DQN
-from tfagents_lite.agents.ppo import PPO
-from tfagents_lite.agents.sac import SAC
+from tfagents_lite.agents.assembly import Assembly
+from tfagents_lite.agents.configs import FACTORIES
+from tfagents_lite.algorithms.agents import AGENTS
 from tfagents_lite.collectors.lineup import SOLE
 from tfagents_lite.errors import UserError
 from tfagents_lite.policies.actors import Parameters
 from tfagents_lite.policies.policy import NetworkPolicy
 from tfagents_lite.specs.layout import Layout, difference
 from tfagents_lite.specs.spaces import from_description
+from tfagents_lite.storage.paths import PathLike
 from tfagents_lite.training.reading import read_run
 
-AGENTS: dict[str, type[Agent]] = {"dqn": DQN, "ppo": PPO, "sac": SAC}
+
+def _for_policy(given: Any, name: str) -> Any:
+    """Each piece of the user's code may be a dict by policy name."""
+    return given.get(name) if isinstance(given, Mapping) else given
 
 
-def build(name: str, description: dict[str, Any], factories: Mapping[str, Any]) -> Agent:
-    """Builds the described agent. Each factory may be a dict by policy name."""
-    chosen = {}
+def build(name: str, description: dict[str, Any], code: Mapping[str, Any]) -> Agent:
+    """Builds the described agent. `code` holds its factories, algorithm and transforms."""
+    who = f"The policy {name!r}" if name else "This agent"
+    options = {"seed": description["seed"], "state_space": from_description(description["state"])}
     for role in description["factories"]:
-        factory = factories.get(role)
-        chosen[role] = factory.get(name) if isinstance(factory, Mapping) else factory
-        if chosen[role] is None and role != "optimizer":  # Acting needs no optimizer.
-            who = f"The policy {name!r}" if name else "This agent"
+        options[role] = _for_policy(code.get(role), name)
+        if options[role] is None and role != "optimizer":  # Acting needs no optimizer.
             raise UserError(f"{who} has a custom {role}. Pass the same one again as {role}=.")
-    kind = AGENTS[description["kind"]]
-    observation, action, state = (
-        from_description(description[part]) for part in ("observation", "action", "state")
-    )
-    config = kind.config_type(**description["config"])
-    return kind(observation, action, config, seed=description["seed"], state_space=state, **chosen)
+    if description.get("transforms"):
+        options["transforms"] = _for_policy(code.get("transforms"), name) or ()
+    spaces = [from_description(description[part]) for part in ("observation", "action")]
+    if description["kind"] == storing.USERS_KIND:
+        algorithm, stored = _for_policy(code.get("algorithm"), name), description["algorithm"]
+        if getattr(algorithm, "__name__", None) != stored:
+            passed = f", not {getattr(algorithm, '__name__', algorithm)}" if algorithm else ""
+            raise UserError(
+                f"{who} has the algorithm {stored}{passed}. Pass that class as algorithm=."
+            )
+        agent = Agent(algorithm, *spaces, description["config"], **options)
+    else:
+        agent = AGENTS[description["kind"]](*spaces, description["config"], **options)
+    agent.assembly.set_rules(storing.rules_of(description))
+    return agent
+
+
+def code_of(agent: Agent) -> dict[str, Any]:
+    return {**agent.factories, "algorithm": agent.assembly.recipe.algorithm}
 
 
 def freeze(policy: NetworkPolicy) -> dict[str, Any]:
-    weights, exploration, _ = policy.parameters()
-    description = policy.agent.description()  # type: ignore[attr-defined]
-    return {"description": description, "weights": weights, "exploration": exploration}
+    parameters = policy.parameters()
+    return {
+        "description": storing.description(typing.cast(Assembly, policy.source)),
+        "weights": parameters.weights,
+        "exploration": parameters.exploration,
+    }
 
 
 def thaw(
-    name: str, state: dict[str, Any], agents: list[Agent], factories: Mapping[str, Any]
+    name: str, state: dict[str, Any], known: list[Assembly], code: Mapping[str, Any]
 ) -> NetworkPolicy:
     """A frozen policy borrows the networks of an agent like its own, if there is one."""
-    alike = (a for a in agents if not differences(state["description"], a.description()))
-    agent = next(alike, None) or build(name, state["description"], factories)
-    if len(state["weights"]) != agent.graph.offsets[-1]:
+    stored = state["description"]
+    alike = (
+        assembly
+        for assembly in known
+        if not agent_differences(stored, assembly)
+        and assembly.reader.rules == storing.rules_of(stored)
+    )
+    assembly = next(alike, None) or build(name, stored, code).assembly
+    if len(state["weights"]) != assembly.graph.weights.size:
         raise UserError(f"The stored weights of the policy {name!r} do not fit this network.")
-    return NetworkPolicy(agent, Parameters(state["weights"], state["exploration"]))
+    return NetworkPolicy(assembly, Parameters(state["weights"], state["exploration"]))
+
+
+def agent_differences(stored: dict[str, Any], assembly: Assembly) -> list[str]:
+    """A setting that is newer than the stored run had its default there."""
+    fields = dataclasses.fields(assembly.recipe.config)
+    defaults = {f.name: f.default for f in fields if f.default is not dataclasses.MISSING}
+    present = storing.description(assembly)
+    del present["rules"]  # A resumed agent takes on the stored ones.
+    if stored["kind"] != present["kind"]:
+        defaults = {}
+    return differences(
+        {"transforms": []} | stored | {"config": defaults | stored["config"]}, present
+    )
 
 
 def differences(stored: dict[str, Any], present: dict[str, Any]) -> list[str]:
@@ -71,30 +111,48 @@ def differences(stored: dict[str, Any], present: dict[str, Any]) -> list[str]:
     return found
 
 
-def revive(tree: dict[str, Any], factories: Mapping[str, Any]) -> Any:
+def revive(tree: dict[str, Any], code: Mapping[str, Any]) -> Any:
     agents: dict[str, Any] = {}
     for name, state in tree["agents"].items():
-        agents[name] = build(name, state["description"], factories)
+        agents[name] = build(name, state["description"], code)
         agents[name].restore(state)
     if SOLE in agents:
         return agents[SOLE]
-    learners = list(agents.values())
+    known = [agent.assembly for agent in agents.values()]
     frozen = {name: state for name, state in tree["frozen"].items() if isinstance(state, dict)}
-    return agents | {name: thaw(name, state, learners, factories) for name, state in frozen.items()}
+    return agents | {name: thaw(name, state, known, code) for name, state in frozen.items()}
 
 
 def load(
-    directory: str | os.PathLike[str],
+    directory: PathLike,
     *,
     best: bool = False,
+    algorithm: Any = None,
     network: Any = None,
+    q_network: Any = None,
+    actor_network: Any = None,
+    critic_network: Any = None,
     cell: Any = None,
     optimizer: Any = None,
+    transforms: Any = None,
 ) -> Any:
-    """Returns the agent of `agent.save` or of a run's latest (or best) checkpoint.
+    """Returns a stored agent or, for several policies, a dict of agents and frozen policies.
 
-    For several policies it returns a dict of agents and frozen policies, and each factory may be
-    a dict by name. The replay comes back only when `train` resumes the run.
+    Files hold no code, so pass again what the agent was built with; for several policies, each
+    may be a dict by name. The replay comes back only when `train` resumes the run.
+
+    Args:
+        directory: What `agent.save` was given, or a run's `root_dir`.
+        best: Take the run's best-evaluated agent, not the one that was written last.
+        algorithm: The class of an algorithm of your own.
+        network: As for the agent.
+        q_network: As for the agent.
+        actor_network: As for the agent.
+        critic_network: As for the agent.
+        cell: As for the agent.
+        optimizer: Needed only to train on. Without it, a fresh Adam takes its place.
+        transforms: Needed only to train on. They get their stored state.
     """
-    factories = {"network": network, "cell": cell, "optimizer": optimizer}
-    return revive(read_run(directory, best), factories)
+    factories = (network, cell, optimizer, q_network, actor_network, critic_network)
+    code = dict(zip(FACTORIES, factories, strict=True), algorithm=algorithm, transforms=transforms)
+    return revive(read_run(directory, best), code)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tfagents_lite.agents import storing
 from tfagents_lite.agents.agent import Agent
 from tfagents_lite.collectors.lineup import PolicyFor, cast, make_lineup
 from tfagents_lite.collectors.pool import RunnerPool
@@ -79,24 +80,25 @@ class Roster:
             if (name in stored) != (name in self.agents):
                 found.append(f"the policy {name!r} learns in one and not in the other")
             elif name in stored:
-                own = loading.differences(
-                    stored[name]["description"], self.agents[name].description()
-                )
+                assembly = self.agents[name].assembly
+                own = loading.agent_differences(stored[name]["description"], assembly)
                 found += [f"for {name!r}, {text}" if name else text for text in own]
         return found
 
     def restore(self, tree: dict[str, Any]) -> None:
-        """Policies that a callback added are rebuilt, with the first agent's factories."""
-        factories = next(iter(self.agents.values())).factories
+        """Policies that a callback added are rebuilt, with the first agent's code."""
+        code = loading.code_of(next(iter(self.agents.values())))
+        for name, agent in self.agents.items():  # Frozen policies borrow those that read alike.
+            agent.assembly.set_rules(storing.rules_of(tree["agents"][name]["description"]))
         added: dict[str, Any] = {}
         for name in tree["names"]:
             state = tree["frozen"].get(name)
             if name in tree["agents"] and name not in self.given:
-                added[name] = loading.build(name, tree["agents"][name]["description"], factories)
+                added[name] = loading.build(name, tree["agents"][name]["description"], code)
             elif isinstance(state, dict) and not self._follows_a_learner(name):
-                passed = getattr(self.given.get(name), "agent", None)
-                known = [passed] if passed else list(self.agents.values())
-                added[name] = loading.thaw(name, state, known, factories)
+                passed = getattr(self.given.get(name), "source", None)
+                known = [passed] if passed else [agent.assembly for agent in self.agents.values()]
+                added[name] = loading.thaw(name, state, known, code)
             elif name not in self.given:
                 if state == "scripted":
                     raise UserError(f"A script cannot be stored. Pass the policy {name!r} again.")

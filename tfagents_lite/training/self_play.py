@@ -38,7 +38,7 @@ class OpponentPool:
     def _seat_all(self) -> None:
         names = [f"pool/{i}" for i in range(len(self.snapshots))]
         for name, snapshot in zip(names, self.snapshots):
-            self._runners.add_policy(name, snapshot, records=False)
+            self._runners.add_policy(name, snapshot, records=False, frozen=True)
         players, opponents = range(len(self._runners.info.players)), [RANDOM, *names, *self._guests]
         self._runners.seating = [
             [[self._name if i == seat else opponent for i in players] for opponent in opponents]
@@ -78,7 +78,9 @@ class OpponentPool:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.snapshots = [NetworkPolicy(self._agent, Parameters(*s)) for s in state["snapshots"]]
+        self.snapshots = [
+            NetworkPolicy(self._agent.assembly, Parameters(*s)) for s in state["snapshots"]
+        ]
         self.added, self._last_added = state["added"], state["last_added"]
         self._recent.extend(state["recent"])
         self._guests = state["guests"]

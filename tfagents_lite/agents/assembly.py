@@ -1,0 +1,201 @@
+"""An algorithm, built for some spaces: all of an agent but the steps that it holds."""
+
+import functools
+import logging
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfagents_lite.agents.acting import AlgorithmDecider
+from tfagents_lite.agents.algorithm import Algorithm, Replay, Rollouts
+from tfagents_lite.agents.builder import Builder
+from tfagents_lite.agents.configs import AgentConfig
+from tfagents_lite.agents.schedule import Counters
+from tfagents_lite.agents.transforms import Transform, as_transforms
+from tfagents_lite.errors import UserError
+from tfagents_lite.networks.custom import Factory
+from tfagents_lite.networks.inputs import Reader, Rules
+from tfagents_lite.networks.keras_versions import is_layer, is_variable
+from tfagents_lite.networks.seeding import seeded
+from tfagents_lite.networks.tracking import held_by, shared_variable, with_torsos
+from tfagents_lite.policies.compiled import Compiled, draws_statefully
+from tfagents_lite.policies.graph import ActingGraph, trace
+from tfagents_lite.specs.frames import Traits
+from tfagents_lite.specs.interface import Interface
+
+
+class Recipe(NamedTuple):
+    """What it takes to build an assembly, here or in a worker."""
+
+    algorithm: type[Algorithm]
+    interface: Interface
+    config: Any
+    factories: Mapping[str, Factory | None]
+    seed: int
+    rules: Rules
+
+
+class Assembly:
+    """Policies refer to this, not to their agent, so a dropped agent frees its replay at once."""
+
+    def __init__(self, recipe: Recipe, transforms: Any = ()) -> None:
+        self.recipe = recipe
+        self.name = recipe.algorithm.__name__
+        self.interface = recipe.interface
+        self.seed = recipe.seed
+        self.settings = settings = AgentConfig.taken_from(recipe.config)
+        self.counters = Counters(schedule_steps=settings.schedule_steps)
+        self.rng = np.random.default_rng(recipe.seed)
+        with seeded(recipe.seed):
+            self.reader = Reader(
+                recipe.interface,
+                recipe.rules,
+                settings.normalize_observations,
+                settings.encode_observations,
+                settings.scale_bytes,
+            )
+            self._build()
+        self.feed = self.algorithm.feed()
+        if not isinstance(self.feed, Rollouts | Replay):
+            raise UserError(
+                f"{self.name}.feed must return Rollouts or a Replay, not {self.feed!r}."
+            )
+        self._check_all_is_used()
+        self.users_transforms = as_transforms(transforms)
+        self.feeds_transforms = as_transforms(self.feed.transforms)
+        self.transforms: list[Transform] = [*self.users_transforms, *self.feeds_transforms]
+        self.layers = [layer for network in self.built.networks for layer in network.layers]
+        self.first_trainable = self._trainable = [layer.trainable for layer in self.layers]
+        self._has_users_models = bool(self.built.users_models)
+        self.programs: list[Compiled] = []
+        self._make_graph()
+
+    def _build(self) -> None:
+        recipe = self.recipe
+        builder = Builder(self.name, self.reader, self.settings, recipe.factories)
+        # A subclass may leave out `super().__init__`, as users of `tf.Module` do.
+        self.algorithm = recipe.algorithm.__new__(recipe.algorithm)
+        Algorithm.__init__(self.algorithm, builder, recipe.config)
+        recipe.algorithm.__init__(self.algorithm, builder, recipe.config)
+        self.built = built = builder.built
+        self.variables = (*self.reader.variables, *(v for n in built.networks for v in n.variables))
+        known = set(map(id, self.variables)) | {id(o.steps) for o in built.optimizers}
+        for item in held_by(self.algorithm):
+            if is_layer(item) or (is_variable(item) and id(item) not in known):
+                raise UserError(
+                    f"{self.name} holds {item.name!r}, which would be neither trained nor stored. "
+                    "Make it with build.model or build.variable."
+                )
+
+    def _check_all_is_used(self) -> None:
+        built, settings, factories = self.built, self.settings, self.recipe.factories
+        for name, factory in factories.items():
+            if factory and name not in built.used_factories:
+                used = [f"{own}=" for own in sorted(built.used_factories) if factories[own]]
+                beside = f" beside {' and '.join(used)}" if used else ""
+                raise UserError(f"{self.name} has no use for {name}={beside}.")
+        if self.interface.central and not built.reads_central:
+            raise UserError(f"state_space is for PPO's critic; {self.name} has no use for it.")
+        has_core = "cell" in built.used_factories and (settings.memory or factories["cell"])
+        if settings.feed_previous and not has_core:
+            raise UserError('feed_previous needs a memory. Set memory="lstm" or "gru".')
+        if settings.point_at and (factories["network"] or "network" not in built.used_factories):
+            raise UserError("point_at is for the default encoder. A network returns its elements.")
+        if not settings.encode_observations and not any(
+            factory for name, factory in factories.items() if name.endswith("network")
+        ):
+            raise UserError("encode_observations=False is for a network of your own.")
+        if factories["optimizer"] and settings.final_learning_rate is not None:
+            logging.getLogger("tfagents_lite").warning(
+                "final_learning_rate does not apply to your optimizer. Give it a Keras schedule."
+            )
+
+    def _make_graph(self) -> None:
+        built, action = self.built, self.interface.action
+        previous = action.choices + action.numbers + 1 if self.settings.feed_previous else 0
+        points = any(torso.module.points for torso in built.torsos)
+        traits = Traits(built.memory_size + previous, self.settings.feed_previous, points)
+        explores = type(self.algorithm).exploration is not Algorithm.exploration
+        self.decider = decider = AlgorithmDecider(
+            self.algorithm, self.reader, built.torsos, traits, explores or self.replays
+        )
+        traced = trace(decider, 1)
+        draws = decider.has_drawn or draws_statefully(traced)
+        self.traits = decider.traits = traits._replace(draws=draws)
+        own = set(map(id, self.variables))
+        for variable in traced.graph.variables:
+            if id(variable) not in own:
+                raise shared_variable(variable)
+        read = set(map(id, traced.graph.variables))
+        acting = [n for n in built.networks if any(id(v) in read for v in n.variables)]
+        needed = with_torsos(acting)
+        ordered = dict.fromkeys([*(torso for torso in built.torsos if torso in needed), *needed])
+        variables = [*self.reader.variables[1:], *(v for n in ordered for v in n.variables)]
+        rebuild = functools.partial(_graph_recipe, self.recipe, self.reader)
+        self.graph = ActingGraph(decider, variables, self.settings.acting, rebuild)
+
+    @property
+    def replays(self) -> bool:
+        return isinstance(self.feed, Replay)
+
+    @property
+    def reward_scale(self) -> float:
+        return math.prod(transform.reward_scale for transform in self.transforms)
+
+    @property
+    def saw_masks(self) -> bool:
+        return self.counters.saw_masks
+
+    def count(self, steps: int) -> None:
+        self.counters.steps += steps
+
+    def exploration(self) -> float:
+        counters, feed = self.counters, self.feed
+        if isinstance(feed, Replay):
+            is_warming_up = counters.steps < feed.settings.warmup_steps
+            if is_warming_up and not counters.gradient_steps:
+                return 1.0
+        return self.algorithm.exploration(counters.schedule)
+
+    def compile(self, function: Any) -> Compiled:
+        """For the functions of learning, which are traced again when the networks change."""
+        self.programs.append(Compiled(function))
+        return self.programs[-1]
+
+    def set_rules(self, rules: Rules) -> None:
+        if rules != self.reader.rules:
+            self.reader.rules = rules
+            self.graph.forget()
+            self.forget_programs()
+
+    def follow_layers(self) -> None:
+        """Notices layers that the user has frozen or unfrozen."""
+        if not self._has_users_models:
+            return
+        trainable = [layer.trainable for layer in self.layers]
+        if trainable != self._trainable:
+            self._trainable = trainable
+            for optimizer in self.built.optimizers:
+                optimizer.follow_layers()
+            self.forget_programs()
+
+    def forget_programs(self) -> None:
+        for program in self.programs:
+            program.forget()
+
+    def trainable_variables(self) -> tuple[tf.Variable, ...]:
+        learned = [v for optimizer in self.built.optimizers for v in optimizer.trainable_variables]
+        return tuple({id(variable): variable for variable in learned}.values())
+
+
+def _graph_recipe(recipe: Recipe, reader: Reader) -> Any:
+    """A worker only acts, so it needs neither the user's optimizer nor their transforms."""
+    factories = {**recipe.factories, "optimizer": None}
+    return functools.partial(_graph_of, recipe._replace(factories=factories, rules=reader.rules))
+
+
+def _graph_of(recipe: Recipe) -> ActingGraph:
+    return Assembly(recipe).graph

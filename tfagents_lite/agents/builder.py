@@ -1,0 +1,312 @@
+"""Makes an algorithm's networks to fit the spaces and the user's settings and code."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfagents_lite.agents.configs import AgentConfig
+from tfagents_lite.agents.optimizer import Optimizer, Trained
+from tfagents_lite.agents.step_rules import Adam, KerasRule
+from tfagents_lite.errors import UserError
+from tfagents_lite.networks import actions, heads, whole
+from tfagents_lite.networks.blueprint import Blueprint, make_slots
+from tfagents_lite.networks.custom import Factory, UserModule
+from tfagents_lite.networks.distributions import ActionDistribution
+from tfagents_lite.networks.inputs import Inputs, Reader
+from tfagents_lite.networks.memory import make_core
+from tfagents_lite.networks.q_values import QValues
+from tfagents_lite.networks.seeding import Draws
+from tfagents_lite.networks.torso import Features, Torso
+from tfagents_lite.networks.tracking import Network, Part, Target, held_by, with_torsos
+
+ROLES = ("q", "actor", "critic")  # The user may give a whole network for each.
+
+
+@dataclasses.dataclass
+class Built:
+    """All that a builder has made, in order."""
+
+    networks: list[Network[Any]] = dataclasses.field(default_factory=list)
+    torsos: list[Network[Any]] = dataclasses.field(default_factory=list)  # Without targets'.
+    targets: list[Target] = dataclasses.field(default_factory=list)
+    optimizers: list[Optimizer] = dataclasses.field(default_factory=list)
+    users_models: dict[str, Any] = dataclasses.field(default_factory=dict)
+    used_factories: set[str] = dataclasses.field(default_factory=set)
+    memory_size: int = 0  # Without the previous action and reward.
+    reads_central: bool = False
+
+
+class Builder:
+    """An algorithm's constructor makes all of its variables with this.
+
+    Networks are called on `Inputs`. They read any space, apply masks, keep a memory and act for
+    several slots as the agent's settings say, and are the user's own where the user gave one.
+    `action_spec` is the nest of the action's specs, and `hidden` the widths that were asked for.
+    """
+
+    def __init__(
+        self, name: str, reader: Reader, settings: AgentConfig, factories: Mapping[str, Any]
+    ) -> None:
+        interface, sharing = reader.interface, settings.multiagent_networks
+        self.action_spec = interface.action.spec
+        self.hidden = settings.hidden
+        self.built = Built()
+        self._name = name
+        self._layout = interface.action
+        self._settings = settings
+        self._factories = factories
+        self._names: collections.Counter[str] = collections.Counter()
+        self._blueprint = Blueprint(
+            interface=interface,
+            slots=make_slots(interface, sharing, settings.hidden, settings.multiagent_hidden),
+            shared=sharing == "shared",
+            hidden=settings.hidden,
+            activation=settings.activation,
+            encoder=factories["network"],
+            core=lambda: make_core(settings.memory, settings.memory_size, factories["cell"]),
+            feed_previous=settings.feed_previous,
+            point_at=dict(pair.split(":") for pair in settings.point_at),
+            example=functools.partial(_example, reader),
+        )
+
+    @property
+    def action_numbers(self) -> int:
+        """How many continuous numbers an action holds."""
+        return self._layout.numbers
+
+    @property
+    def action_choices(self) -> int:
+        """How many discrete choices an action holds."""
+        return self._layout.components
+
+    @property
+    def example(self) -> Inputs:
+        """Two frames of zeros, on which the networks made so far can be called."""
+        return self._blueprint.example(self.built.memory_size + self._blueprint.previous_size)
+
+    @property
+    def example_action(self) -> Any:
+        """Two actions of zeros."""
+        return actions.from_vectors(self._layout, tf.zeros((2, self._layout.size)))
+
+    def torso(self, role: str = "torso") -> Network[Features] | None:
+        """Returns an encoder and its memory, for heads to share or for a model of yours to read.
+
+        Args:
+            role: Its name in `agent.networks`. For "q", "actor" or "critic", it returns None if
+                the user gave that whole network; the heads take None too.
+        """
+        if role in ROLES and self._factories[f"{role}_network"]:
+            return None
+        self.built.used_factories |= {"network", "cell"}
+        return self._add_torso(role, functools.partial(Torso, self._blueprint))
+
+    def policy(
+        self,
+        torso: Network[Features] | None = None,
+        *,
+        log_std: float | None = 0.0,
+        squashed: bool = False,
+        orthogonal: bool = False,
+    ) -> Network[ActionDistribution]:
+        """Returns the actor: `policy(inputs)` is an `ActionDistribution`.
+
+        Args:
+            torso: One to share. Unset: it gets its own.
+            log_std: Where the log deviations of numbers start. None makes them outputs.
+            squashed: Keep bounded numbers in bounds with tanh, not by clipping.
+            orthogonal: Start with orthogonal weights and small outputs.
+        """
+        if own := self._whole("actor", whole.ActorSlot):
+            return self._add(lambda made: whole.WholePolicyHead(made, log_std, squashed), own)
+        torso = torso or self.torso("actor")
+        return self._add(lambda made: heads.PolicyHead(made, log_std, squashed, orthogonal), torso)
+
+    def value(
+        self, torso: Network[Features] | None = None, *, orthogonal: bool = False
+    ) -> Network[tf.Tensor]:
+        """Returns a critic of states: `value(inputs)` is [N]. It reads `state()` if there is one.
+
+        Args:
+            torso: One to share. Unset: it gets its own.
+            orthogonal: Start with orthogonal weights.
+        """
+        self.built.reads_central = True
+        if own := self._whole("critic", whole.ValueSlot, sees_all=True):
+            return self._add(whole.WholeValueHead, own)
+        torso = torso or self.torso("critic")
+        return self._add(lambda made: heads.ValueHead(made, orthogonal), torso)
+
+    def q_values(
+        self,
+        torso: Network[Features] | None = None,
+        *,
+        dueling: bool = False,
+        quantiles: int | None = None,
+        max_joint_actions: int = 256,
+    ) -> Network[QValues]:
+        """Returns a Q-network for discrete actions: `q(inputs)` is a `QValues`.
+
+        Args:
+            torso: One to share. Unset: it gets its own.
+            dueling: Split Q into a state's value and advantages.
+            quantiles: Give this many quantiles of the return.
+            max_joint_actions: Most combinations of leaves that get a value each.
+        """
+        layout = self._layout
+        for name, leaf, is_box in zip(layout.labels, layout.leaves, layout.scales):
+            if is_box:
+                raise UserError(
+                    f"{self._name} needs discrete actions, but {name} is {leaf}. Use SAC or PPO."
+                )
+        if quantiles and self._factories["q_network"]:
+            raise UserError("A q_network gives one value a choice. With quantiles, use network=.")
+        if own := self._whole("q", whole.QSlot):
+            return self._add(whole.WholeQHead, own)
+        torso = torso or self.torso("q")
+        depth = quantiles or 1
+        return self._add(lambda made: heads.QHead(made, max_joint_actions, dueling, depth), torso)
+
+    def critic(
+        self, torso: Network[Features] | None = None, *, max_joint_actions: int = 256
+    ) -> Network[QValues]:
+        """Returns a critic of any actions: `critic(inputs, action)` is a `QValues`.
+
+        It reads the action's numbers, and gives a value for every discrete choice beside them.
+
+        Args:
+            torso: One to share. Unset: it gets its own.
+            max_joint_actions: Most combinations of discrete leaves that get a value each.
+        """
+        if own := self._whole("critic", whole.CriticSlot, sees_all=True):
+            return self._add(lambda made: whole.WholeCriticHead(made, max_joint_actions), own)
+        torso = torso or self.torso("critic")
+        return self._add(lambda made: heads.CriticHead(made, max_joint_actions), torso)
+
+    def model(
+        self, factory: Factory, torso: Network[Features] | None = None, *examples: Any
+    ) -> Network[Any]:
+        """Returns any Keras model or `tf.Module` on a torso: `model(inputs, *arguments)`.
+
+        The model gets the torso's features, [N, F], or a tuple of those and the arguments.
+
+        Args:
+            factory: A function that returns a new model.
+            torso: One to share. Unset: it gets its own.
+            *examples: An example of two rows for each further argument.
+        """
+        return self._add(lambda made: _OnTorso(factory, made, examples), torso or self.torso())
+
+    def variable(self, value: Any, name: str, *, trainable: bool = True) -> tf.Variable:
+        """Returns a float32 variable that is stored with the agent.
+
+        Args:
+            value: Its first value.
+            name: For messages.
+            trainable: Whether an optimizer that is given it moves it.
+        """
+        start = np.asarray(value, np.float32)
+        return self._add(lambda: tf.Variable(start, name=name, trainable=trainable), None).module
+
+    def target(self, *networks: Network[Any]) -> Target:
+        """Returns copies that follow the networks on `update`, paired by order of creation.
+
+        Args:
+            *networks: They are copied with their torsos.
+        """
+        copies: dict[Network[Any], Network[Any]] = {}
+        for network in with_torsos(networks):
+            copies[network] = self._add(network.make, network.torso and copies[network.torso])
+            if not network.torso:
+                copies[network].module.is_target = True
+        self.built.targets.append(Target(networks, copies))
+        return self.built.targets[-1]
+
+    def optimizer(
+        self, *trained: Trained, learning_rate: float | None = None, epsilon: float = 1e-8
+    ) -> Optimizer:
+        """Returns an optimizer: Adam, or the user's own. An algorithm may have any number.
+
+        Args:
+            *trained: Networks, with their torsos, and variables.
+            learning_rate: Unset: the config's, with its schedule.
+            epsilon: Adam's.
+        """
+        settings, factory = self._settings, self._factories["optimizer"]
+        self.built.used_factories.add("optimizer")
+        rule: Any = functools.partial(Adam, epsilon=epsilon)
+        if factory:
+            rule = functools.partial(KerasRule, factory=factory)
+        rates = (settings.learning_rate, settings.final_learning_rate)
+        if learning_rate is not None:
+            rates = (learning_rate, None)
+        networks = [self._network_of(item) for item in trained]
+        self.built.optimizers.append(Optimizer(networks, rule, rates, settings.max_gradient_norm))
+        return self.built.optimizers[-1]
+
+    def _network_of(self, item: Trained) -> Network[Any]:
+        for network in self.built.networks:
+            if item is network or item is network.module:
+                return network
+        raise UserError(f"An optimizer takes what the builder made, not {item!r:.60}.")
+
+    def _add(self, make: Callable[..., Any], torso: Network[Any] | None) -> Network[Any]:
+        self.built.networks.append(Network(make, torso))
+        return self.built.networks[-1]
+
+    def _add_torso(self, role: str, make: Callable[[int], Torso]) -> Network[Features]:
+        network = self._add(functools.partial(make, self.built.memory_size), None)
+        self.built.torsos.append(network)
+        self.built.memory_size += network.module.memory_size
+        for slot in dict.fromkeys(network.module.slots):
+            users = [part for part in held_by(slot) if isinstance(part, UserModule)]
+            for user in sorted(users, key=lambda user: user.name == "cell"):
+                if user.name != "memory":
+                    self._name_model(f"{role}_cell" if user.name == "cell" else role, user.model)
+        return network
+
+    def _name_model(self, name: str, model: Any) -> None:
+        self._names[name] += 1
+        count = self._names[name]
+        self.built.users_models[name if count == 1 else f"{name}_{count}"] = model
+
+    def _whole(
+        self, role: str, kind: type[whole.WholeSlot], sees_all: bool = False
+    ) -> Network[Features] | None:
+        """The user's whole network for a role, if there is one, in the place of a torso."""
+        name, blueprint = f"{role}_network", self._blueprint
+        if not (factory := self._factories[name]):
+            return None
+        self.built.used_factories.add(name)
+        if sees_all:
+            slots = make_slots(blueprint.interface, None, (), None)
+            blueprint = dataclasses.replace(blueprint, slots=slots, shared=False)
+        make_slot = functools.partial(kind, name, factory)
+        torso = self._add_torso(role, lambda offset: Torso(blueprint, offset, make_slot))
+        if (self._settings.memory or self._factories["cell"]) and not torso.module.memory_size:
+            raise UserError(
+                f"Nothing is put into a whole {name}, so it gets no memory. Give it a state_size "
+                "and a memory of its own, or pass an encoder as network=."
+            )
+        return torso
+
+
+class _OnTorso(Part):
+    def __init__(self, factory: Factory, torso: Torso, examples: tuple[Any, ...]) -> None:
+        self.user = UserModule(factory, "model")
+        self.examples = examples
+        self(torso.example, *examples)
+
+    def __call__(self, features: Features, *arguments: Any) -> Any:
+        inputs = (features.vector, *arguments) if arguments else features.vector
+        return self.user((inputs,), features.mode)
+
+
+def _example(reader: Reader, memory_size: int) -> Inputs:
+    frames = reader.example()._replace(memory=tf.zeros((2, memory_size)))
+    return Inputs(frames, reader, Draws())

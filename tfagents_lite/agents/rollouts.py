@@ -1,0 +1,265 @@
+"""Learning from fresh rollouts: all epochs run in one compiled call."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfagents_lite.agents import transforms
+from tfagents_lite.agents.algorithm import Rollouts
+from tfagents_lite.agents.assembly import Assembly
+from tfagents_lite.agents.burst import merge_axes, repeat
+from tfagents_lite.agents.steps import Steps, extras_of
+from tfagents_lite.agents.updating import (
+    NO_UPDATE,
+    Learner,
+    TrainResult,
+    draws_of,
+    take_step,
+    update_batch_norm,
+)
+from tfagents_lite.data.batch import EXTRA, RUNNING, SequenceBatch
+from tfagents_lite.data.experience import Experience, to_batch
+from tfagents_lite.data.packing import Packed, pack
+from tfagents_lite.errors import DivergedError, UserError
+from tfagents_lite.networks import actions
+from tfagents_lite.networks.encoders import join
+from tfagents_lite.networks.inputs import Inputs
+from tfagents_lite.networks.seeding import Draws
+from tfagents_lite.policies.compiled import Compiled
+from tfagents_lite.specs.frames import Frame, next_power_of_two
+
+FEWEST_CHUNK_FRAMES = 512
+CHUNK_BYTES = 2**17  # Small frames go in larger chunks, which saves calls.
+MEMORY_CHUNK = 32
+
+Assessment = Callable[[Inputs, Any], Mapping[str, tf.Tensor]]
+Arrays = dict[str, np.ndarray]
+
+
+class Rollout:
+    """A rollout in NumPy, for `Algorithm.prepare`. Its arrays are [steps], sequences end to end.
+
+    `reward` holds the rewards after any transforms. `last` is true on each sequence's last step,
+    and `terminated` where that ended the episode for good. `batch` is the `SequenceBatch`.
+    """
+
+    def __init__(self, batch: SequenceBatch, compile: Callable[[Assessment], Compiled], seed: Any):
+        self.batch = batch
+        self.reward = batch.rewards
+        last_steps = batch.row_splits[1:] - 1
+        self.last = np.zeros(batch.steps, bool)
+        self.last[last_steps] = True
+        self.terminated = np.zeros(batch.steps, bool)
+        self.terminated[last_steps[batch.terminated]] = True
+        self._compile = compile
+        self._seed = seed
+
+    def evaluate(self, function: Assessment) -> tuple[Arrays, Arrays]:
+        """Returns a function's results for each step's frame, and for the frame after it.
+
+        Args:
+            function: A method of the algorithm that takes `Inputs` and an action, and returns a
+                dict of tensors, [N, ...]. After a sequence's last step the action is zeros.
+        """
+        batch, program = self.batch, self._compile(function)
+        here, count = batch.frame_of_step, batch.steps + len(batch)
+        vectors = np.zeros((count, batch.actions.shape[1]), np.float32)
+        vectors[here] = batch.actions
+        frame_bytes = sum(column[:1].nbytes for column in batch.frames.columns())
+        fitting = min(CHUNK_BYTES // frame_bytes, batch.steps // 8)
+        size = max(FEWEST_CHUNK_FRAMES, next_power_of_two(fitting))
+        size = min(size, next_power_of_two(2 * batch.steps))
+        parts = []
+        for rows in (np.arange(-(-count // size) * size) % count).reshape(-1, size):
+            frames = batch.frames.map(functools.partial(np.take, indices=rows, axis=0))
+            seed = self._seed + np.int32([0, len(parts) + 1])
+            parts.append(program(frames, action=vectors[rows], seed=seed))
+        results = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        now = {name: values[here] for name, values in results.items()}
+        return now, {name: values[here + 1] for name, values in results.items()}
+
+
+class RolloutLearner(Learner):
+    def __init__(self, assembly: Assembly, feed: Rollouts) -> None:
+        super().__init__(assembly)
+        self._feed = feed
+        self._held: list[SequenceBatch] = []
+        self._update = assembly.compile(functools.partial(_run_epochs, assembly))
+        self._step_memory = assembly.compile(functools.partial(_step_memory, assembly))
+        self._assessments: dict[Any, Compiled] = {}
+
+    def collection_length(self, num_envs: int) -> int:
+        return self._feed.steps
+
+    def learn(self, batch: SequenceBatch, steps: int, num_envs: int) -> list[TrainResult]:
+        # Beside a policy that learns more often, a rollout arrives in several parts.
+        counters = self.assembly.counters
+        self._held.append(batch)
+        counters.unlearned_steps += steps
+        if counters.unlearned_steps < self._feed.steps * num_envs:
+            return []
+        counters.unlearned_steps = 0
+        return [self._train(self._take_held())]
+
+    def train(self, experience: Any) -> TrainResult:
+        assembly = self.assembly
+        if isinstance(experience, Experience):
+            experience = to_batch(experience, assembly.interface)
+        if not isinstance(experience, SequenceBatch):
+            raise UserError(
+                f"{assembly.name} trains on what collect returns or an Experience, "
+                f"not a {type(experience).__name__}."
+            )
+        batch = experience.fitted(assembly.interface, assembly.traits.memory_size)
+        if self._feed.whole_episodes:
+            self._held.append(batch)
+            batch = self._take_held()
+        return self._train(batch)
+
+    def _take_held(self) -> SequenceBatch:
+        parts, self._held = self._held, []
+        batch = SequenceBatch.concatenate(parts).stitch() if parts[1:] else parts[0]
+        if self._feed.whole_episodes:
+            is_running = batch.ends == RUNNING
+            self._held = [batch[is_running]]
+            return batch[~is_running]
+        return batch
+
+    def _train(self, batch: SequenceBatch) -> TrainResult:
+        assembly = self.assembly
+        self.look_for_codes(batch)
+        batch = transforms.apply(assembly.transforms, batch)
+        if not batch.steps:
+            return NO_UPDATE
+        assembly.follow_layers()
+        batch = self._with_memory(batch)
+        clock = self.clock()
+        rollout = Rollout(batch, self._assessment, clock["seed"])
+        batch = batch.with_extras(**_finite(assembly, assembly.algorithm.prepare(rollout)))
+        arrays = {EXTRA + name: values for name, values in batch.extras.items()}
+        arrays |= {"action": batch.actions, "reward": batch.rewards}
+        arrays["terminated"] = rollout.terminated.astype(np.float32)
+        length = assembly.settings.sequence_length if assembly.traits.memory_size else None
+        packed = pack(batch, arrays, length)
+        order, count = self._minibatches(packed)
+        count_array = np.array(count, np.int32)
+        outputs = self._update(
+            packed.frames, order=order, count=count_array, **clock, **packed.steps
+        )
+        return self.finish(batch.frames, outputs, int(outputs["taken"]))
+
+    def _assessment(self, function: Assessment) -> Compiled:
+        key = getattr(function, "__code__", function)  # A lambda is a new object in every call.
+        if key not in self._assessments:
+            assess = functools.partial(_assess, self.assembly, function)
+            self._assessments[key] = self.assembly.compile(assess)
+        return self._assessments[key]
+
+    def _minibatches(self, packed: Packed) -> tuple[np.ndarray, int]:
+        """Deals the rows out evenly for each epoch, in a shape that only the padding decides."""
+        rows, length = packed.steps["real"].shape
+        epochs, batch_size = self._feed.epochs, self._feed.batch_size
+        size = min(max(batch_size // length, 1), rows) if batch_size else rows
+        per_epoch = -(-packed.used_rows // size)
+        order = np.full((epochs * -(-rows // size), size), -1, np.int32)
+        for epoch in range(epochs):
+            dealt = np.full(per_epoch * size, -1)
+            dealt[: packed.used_rows] = self.assembly.rng.permutation(packed.used_rows)
+            order[epoch * per_epoch : (epoch + 1) * per_epoch] = dealt.reshape(size, per_epoch).T
+        return order, epochs * per_epoch
+
+    def _with_memory(self, batch: SequenceBatch) -> SequenceBatch:
+        """Gives another policy's sequences the memories that this one would have had."""
+        traits, memory = self.assembly.traits, batch.frames.memory
+        firsts = batch.row_splits[:-1] + np.arange(len(batch))
+        lacking = ~memory[firsts + 1].any(axis=1) if traits.memory_size else np.zeros(0, bool)
+        if not lacking.any():
+            return batch
+        shape = (len(memory), traits.memory_size)
+        memory = memory.copy() if memory.shape == shape else np.zeros(shape, np.float32)
+        frames = batch.frames._replace(memory=memory)
+        for time in range(batch.lengths[lacking].max()):
+            sequences = np.flatnonzero(lacking & (batch.lengths > time))
+            size = -(-len(sequences) // MEMORY_CHUNK) * MEMORY_CHUNK
+            for chunk in np.resize(sequences, size).reshape(-1, MEMORY_CHUNK):
+                rows, steps = firsts[chunk] + time, batch.row_splits[chunk] + time
+                own = frames.map(functools.partial(np.take, indices=rows, axis=0))
+                memory[rows + 1] = self._step_memory(own, action=batch.actions[steps])["memory"]
+                if traits.feeds_reward:
+                    memory[rows + 1, -1] = batch.rewards[steps]
+        return dataclasses.replace(batch, frames=frames)
+
+    def held_steps(self) -> Any:
+        return [SequenceBatch.concatenate(self._held).state()] if self._held else []
+
+    def restore_held_steps(self, state: Any) -> None:
+        self._held = [SequenceBatch.from_state(self.assembly.interface, own) for own in state]
+
+
+def _finite(assembly: Assembly, prepared: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
+    for name, values in prepared.items():
+        if not np.isfinite(values).all():
+            raise DivergedError(
+                f"The update at step {assembly.counters.steps:,} diverged: {name} is not finite. "
+                "Lower learning_rate, or scale the inputs."
+            )
+    return prepared
+
+
+def _assess(
+    assembly: Assembly, function: Assessment, frames: Frame, action: tf.Tensor, seed: tf.Tensor
+) -> dict[str, tf.Tensor]:
+    inputs = Inputs(frames, assembly.reader, Draws(seed))
+    results = function(inputs, actions.from_vectors(assembly.interface.action, action))
+    return {name: tf.cast(values, tf.float32) for name, values in results.items()}
+
+
+def _step_memory(assembly: Assembly, frames: Frame, action: tf.Tensor) -> dict[str, tf.Tensor]:
+    inputs = Inputs(frames, assembly.reader, Draws())
+    return {"memory": join(assembly.decider.next_memory(inputs, action))}
+
+
+def _run_epochs(
+    assembly: Assembly,
+    frames: Frame,
+    order: tf.Tensor,
+    count: tf.Tensor,
+    progress: tf.Tensor,
+    seed: tf.Tensor,
+    **arrays: tf.Tensor,
+) -> dict[str, tf.Tensor]:
+    """Data is [rows, time, ...]. `order` holds each minibatch's rows, and -1 for none."""
+
+    def read_steps(own: Frame, flat: dict[str, tf.Tensor], draws: Draws, restart: Any) -> Steps:
+        return Steps(
+            inputs=Inputs(own.map(merge_axes), assembly.reader, draws, restart=restart),
+            action=actions.from_vectors(assembly.interface.action, flat["action"]),
+            reward=flat["reward"],
+            discount=assembly.settings.discount * (1 - flat["terminated"]),
+            real=flat["real"],
+            extras=extras_of(flat),
+        )
+
+    def gradient_step(i: tf.Tensor) -> dict[str, tf.Tensor]:
+        def take(values: tf.Tensor) -> tf.Tensor:
+            return tf.experimental.numpy.swapaxes(tf.gather(values, tf.maximum(order[i], 0)), 0, 1)
+
+        chosen = {name: take(values) for name, values in arrays.items()}
+        chosen["real"] *= tf.cast(order[i] >= 0, tf.float32)
+        flat = tf.nest.map_structure(merge_axes, chosen)
+        steps = read_steps(frames.map(take), flat, draws_of(seed, i), chosen.get("restart"))
+        update = take_step(assembly, steps, progress)
+        stop = {} if update.stop is None else {"stop": tf.cast(update.stop, tf.float32)}
+        return {**update.metrics, "taken": tf.constant(1.0), **stop}
+
+    results = repeat(gradient_step, order.shape[0], count)
+    # Statistics move only now: while they hold still, a ratio of probabilities starts at exactly 1.
+    everything = read_steps(frames, tf.nest.map_structure(merge_axes, arrays), Draws(-seed), None)
+    update_batch_norm(assembly, everything)
+    assembly.reader.update(everything.inputs.frames, everything.real)
+    totals = {name: tf.reduce_sum(values) for name, values in results.items()}
+    return totals | {"weights": assembly.graph.weights.tensor()}

@@ -1,0 +1,44 @@
+"""The agent counts its own steps, so schedules serve any loop and survive an extended run."""
+
+import dataclasses
+from typing import NamedTuple
+
+
+class Schedule(NamedTuple):
+    """How far an agent has come.
+
+    Args:
+        steps: The environment steps that it has explored.
+        length: The steps that schedules take. None in a user's loop without `schedule_steps`.
+    """
+
+    steps: int
+    length: int | None
+
+    def linear(self, start: float, end: float | None, length: float | None = None) -> float:
+        """Returns a value that moves linearly with the steps, and then stays.
+
+        Args:
+            start: The first value.
+            end: The last one. None keeps the first.
+            length: The steps that it takes, if not the schedule's own length.
+        """
+        length = length or self.length
+        if end is None or not length:
+            return start
+        return start + (end - start) * min(self.steps / length, 1.0)
+
+
+@dataclasses.dataclass
+class Counters:
+    """Files hold these under their names."""
+
+    steps: int = 0  # Of the environment.
+    gradient_steps: int = 0
+    schedule_steps: int | None = None
+    unlearned_steps: int = 0  # Collected, and not yet paid for with updates.
+    saw_masks: bool = False
+
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule(self.steps, self.schedule_steps)

@@ -1,0 +1,75 @@
+"""A minibatch, which reads the same with and without memory, masks or several players."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tfagents_lite.data.batch import EXTRA
+from tfagents_lite.errors import UserError
+from tfagents_lite.losses import objectives
+from tfagents_lite.networks.inputs import Inputs
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Steps:
+    """N steps. Some may be padding, so average with `mean`.
+
+    Args:
+        inputs: What the networks are called on.
+        action: A nest like the action space, on the policy's scale.
+        reward: [N]. From a replay, the discounted sum over `n_step` steps.
+        discount: [N], the weight of the value of `next_inputs`. It is zero after termination.
+        real: [N], 0 for padding and otherwise 1.
+        importance: The weights that undo a prioritised replay's bias, [N], or 1.
+        extras: What `prepare` returned and what transforms added, by name.
+    """
+
+    inputs: Inputs
+    action: Any
+    reward: tf.Tensor
+    discount: tf.Tensor
+    real: tf.Tensor
+    importance: tf.Tensor | float = 1.0
+    extras: Mapping[str, tf.Tensor]
+    _next_inputs: Inputs | None = None
+    _weight: tf.Tensor | None = None  # Evens out how often windows cover each step.
+
+    @property
+    def next_inputs(self) -> Inputs:
+        """The frames that the steps bootstrap from. Only a replay has them."""
+        if self._next_inputs is None:
+            raise UserError("A rollout's next frames are read in prepare(), by rollout.evaluate.")
+        return self._next_inputs
+
+    def mean(self, values: tf.Tensor) -> tf.Tensor:
+        """Returns the mean over the real steps.
+
+        Args:
+            values: [N].
+        """
+        self._check_one_each(values)
+        weighted = values if self._weight is None else values * self._weight
+        return objectives.masked_mean(weighted, self.real)
+
+    def standardize(self, values: tf.Tensor) -> tf.Tensor:
+        """Returns the values with mean 0 and deviation 1 over the real steps.
+
+        Args:
+            values: [N].
+        """
+        self._check_one_each(values)
+        return objectives.standardize(values, self.real)
+
+    def _check_one_each(self, values: tf.Tensor) -> None:
+        # [N, 1] would broadcast against [N], and silently average the wrong things.
+        if not values.shape.is_compatible_with(self.real.shape):
+            raise UserError(
+                f"This takes one value for each step, {self.real.shape}, not {values.shape}."
+            )
+
+
+def extras_of(arrays: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+    named = arrays.items()
+    return {name.removeprefix(EXTRA): values for name, values in named if name.startswith(EXTRA)}

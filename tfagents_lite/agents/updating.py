@@ -1,0 +1,183 @@
+"""What both feeds do around an algorithm's update."""
+
+import abc
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfagents_lite.advice import warn_once
+from tfagents_lite.agents.algorithm import Update
+from tfagents_lite.agents.assembly import Assembly
+from tfagents_lite.agents.context import Context
+from tfagents_lite.agents.steps import Steps
+from tfagents_lite.data.batch import SequenceBatch
+from tfagents_lite.errors import DivergedError, UserError
+from tfagents_lite.networks.inputs import Inputs
+from tfagents_lite.networks.seeding import Draws
+from tfagents_lite.networks.torso import Torso
+from tfagents_lite.networks.tracking import Network
+from tfagents_lite.networks.whole import WholeCriticHead
+from tfagents_lite.specs.frames import Frame
+from tfagents_lite.specs.leaves import BoxSpec
+
+METRIC = "metric/"  # Keeps an algorithm's names apart from the other results of an update.
+LARGEST_CODE = 31
+STEPS_TO_JUDGE_BYTES = 500
+
+
+class TrainResult(NamedTuple):
+    """What an update reports.
+
+    Args:
+        loss: The mean over its gradient steps.
+        metrics: The means of all that the algorithm reports, by name.
+        gradient_steps: How many it took.
+    """
+
+    loss: float
+    metrics: dict[str, float]
+    gradient_steps: int
+
+
+NO_UPDATE = TrainResult(0.0, {}, 0)
+
+
+class Learner(abc.ABC):
+    """Holds collected steps, and runs an algorithm's updates as its feed says."""
+
+    def __init__(self, assembly: Assembly) -> None:
+        self.assembly = assembly
+        layout = assembly.interface.observation
+        self._largest_bytes = {
+            position: 0
+            for position, leaf in enumerate(layout.leaves)
+            if isinstance(leaf, BoxSpec) and assembly.reader.divides(leaf)
+        }
+        self._steps_seen = 0
+
+    def begin(self) -> None:  # noqa: B027
+        """Is called when a run starts."""
+
+    @abc.abstractmethod
+    def collection_length(self, num_envs: int) -> int: ...
+
+    @abc.abstractmethod
+    def learn(self, batch: SequenceBatch, steps: int, num_envs: int) -> list[TrainResult]: ...
+
+    @abc.abstractmethod
+    def train(self, experience: Any) -> TrainResult: ...
+
+    @abc.abstractmethod
+    def held_steps(self) -> Any: ...
+
+    @abc.abstractmethod
+    def restore_held_steps(self, state: Any) -> None: ...
+
+    def clock(self) -> dict[str, np.ndarray]:
+        """The arguments from which a compiled update makes its contexts."""
+        assembly = self.assembly
+        counters = assembly.counters
+        seed = (counters.gradient_steps % 2**31, assembly.seed % 2**31)
+        progress = counters.schedule.linear(0.0, 1.0)
+        return {"progress": np.array(progress, np.float32), "seed": np.array(seed, np.int32)}
+
+    def finish(self, frames: Frame, outputs: dict[str, np.ndarray], count: int) -> TrainResult:
+        """Takes the new weights and the metrics' sums from `count` gradient steps on `frames`."""
+        assembly = self.assembly
+        assembly.counters.saw_masks |= bool(frames.illegal.size)
+        assembly.counters.gradient_steps += count
+        assembly.graph.weights.forget(outputs["weights"])
+        metrics = {
+            name.removeprefix(METRIC): float(total) / max(count, 1)
+            for name, total in outputs.items()
+            if name.startswith(METRIC)
+        }
+        if not math.isfinite(sum(metrics.values())):
+            wrong = [
+                f"{name} is {value}" for name, value in metrics.items() if not math.isfinite(value)
+            ]
+            raise DivergedError(
+                f"The update at step {assembly.counters.steps:,} diverged: {', '.join(wrong)}. "
+                "Lower learning_rate, or scale the inputs."
+            )
+        return TrainResult(metrics["loss"], metrics, count)
+
+    def look_for_codes(self, batch: SequenceBatch) -> None:
+        """Warns of bytes that are small codes, which a division by 255 makes too faint to learn."""
+        if not self._largest_bytes or not batch.steps:
+            return
+        layout = self.assembly.interface.observation
+        leaves = layout.by_leaf(batch.frames.observation)
+        self._steps_seen += batch.steps
+        for position, largest in list(self._largest_bytes.items()):
+            _, (column,) = leaves[position]
+            self._largest_bytes[position] = largest = max(largest, int(column.max()))
+            is_judged = self._steps_seen >= STEPS_TO_JUDGE_BYTES and largest > 0
+            if largest > LARGEST_CODE or is_judged:
+                del self._largest_bytes[position]
+            if is_judged and largest <= LARGEST_CODE and self._divides_for_a_network(position):
+                warn_once(
+                    f"{layout.labels[position]} holds bytes that are divided by 255, but none so "
+                    f"far is above {largest}. If they are codes, set scale_bytes=False."
+                )
+
+    def _divides_for_a_network(self, position: int) -> bool:
+        reader = self.assembly.reader
+        leaf = reader.interface.observation.leaves[position]
+        slots = [slot for torso in self.assembly.built.torsos for slot in torso.module.slots]
+        return any(not reader.keeps(leaf, slot.reading) for slot in slots)
+
+
+def draws_of(seed: tf.Tensor, step: tf.Tensor | int) -> Draws:
+    """The same for a gradient step whether it is taken alone or in a burst."""
+    return Draws(seed + tf.stack([step, 0]))
+
+
+def take_step(
+    assembly: Assembly, steps: Steps, progress: tf.Tensor, normals: Sequence[tf.Tensor] = ()
+) -> Update:
+    """Runs the algorithm's update, and completes its metrics."""
+    rows = steps.real.shape[0]
+    context = Context(progress, steps.inputs.draws, assembly.interface.action, rows, normals)
+    update = assembly.algorithm.update(steps, context)
+    if not isinstance(update, Update):
+        raise UserError(f"update must return an Update(metrics), not {update!r:.60}.")
+    metrics = {name: tf.cast(value, tf.float32) for name, value in update.metrics.items()}
+    metrics["loss"] = sum(context.penalties, metrics.get("loss", sum(context.losses, tf.zeros(()))))
+    if context.gradient_norms:
+        metrics["gradient_norm"] = tf.norm(tf.stack(context.gradient_norms))
+    for name, value in metrics.items():
+        if value.shape.rank != 0:
+            raise UserError(f"The metric {name!r} has shape {value.shape}. Use steps.mean(...).")
+    return update._replace(metrics={METRIC + name: value for name, value in metrics.items()})
+
+
+def update_batch_norm(assembly: Assembly, steps: Steps) -> None:
+    """Runs the networks that keep statistics in training mode, on real steps only.
+
+    Those are repeated to fill the shape.
+    """
+    networks = [network for network in assembly.built.networks if _keeps_statistics(network)]
+    if not networks:
+        return
+    real = steps.real
+    count = tf.maximum(tf.cast(tf.reduce_sum(real), tf.int32), 1)
+    rows = tf.gather(tf.argsort(-real, stable=True), tf.range(real.shape[0]) % count)
+    frames = steps.inputs.frames.map(lambda column: tf.gather(column, rows))
+    inputs = Inputs(frames, assembly.reader, steps.inputs.draws, training=True)
+    for network in networks:
+        if isinstance(network.module, WholeCriticHead):
+            network(inputs, tf.nest.map_structure(lambda leaf: tf.gather(leaf, rows), steps.action))
+        elif not getattr(network.module, "examples", ()):  # Other arguments are not known here.
+            network(inputs)
+
+
+def _keeps_statistics(network: Network[Any]) -> bool:
+    torso = network.torso or network
+    if not isinstance(torso.module, Torso) or torso.module.is_target:
+        return False
+    owner = torso if isinstance(network.module, WholeCriticHead) else network
+    return any(v.dtype.is_floating and not v.trainable for v in owner.variables)

@@ -1,0 +1,42 @@
+"""A rollout as rows of one length, in a few fixed shapes, for a compiled update."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tfagents_lite.data import padding
+from tfagents_lite.data.batch import SequenceBatch
+from tfagents_lite.specs.frames import Frame, next_power_of_two
+
+
+class Packed(NamedTuple):
+    """The arrays are [rows, length, ...]. Only the last used row and later ones hold padding."""
+
+    frames: Frame
+    steps: dict[str, np.ndarray]  # The given arrays, "real", and with memory "restart".
+    used_rows: int
+
+
+def pack(batch: SequenceBatch, steps: dict[str, np.ndarray], length: int | None) -> Packed:
+    """Lays the sequences end to end, so that short ones cost no padding.
+
+    `steps` holds one entry for each step. Without a `length` there is no memory, and each step is
+    a row of its own.
+    """
+    used = -(-batch.steps // (length or 1))
+    shape = (next_power_of_two(used), length or 1)
+    real = (np.arange(shape[0] * shape[1]) < batch.steps).reshape(shape)
+    if length is None:
+        rows = np.arange(shape[0])[:, None] * real
+        frame_rows = batch.frame_of_step[rows]
+        frames = batch.frames.map(lambda column: column.take(frame_rows, axis=0))
+        steps = {name: values[rows] for name, values in steps.items()}
+    else:
+        restart = np.zeros(batch.steps, np.float32)
+        restart[batch.row_splits[:-1]] = 1
+        restart[::length] = 1
+        frame_rows = batch.frame_of_step
+        flat = batch.frames.map(lambda column: column[frame_rows]), steps | {"restart": restart}
+        splits = np.minimum(np.arange(used + 1) * length, batch.steps)
+        frames, steps = padding.pad(flat, splits, shape, with_copies=True)
+    return Packed(frames, steps | {"real": real.astype(np.float32)}, used)

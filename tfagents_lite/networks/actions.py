@@ -1,0 +1,136 @@
+"""An action as a nest of tensors, and as the one vector in which it is stored and sent.
+
+Algorithms see the nest, on the policy's scale: a discrete leaf counts from 0, and a bounded Box
+spans -1 to 1.
+"""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfagents_lite.errors import UserError
+from tfagents_lite.networks.encoders import flatten, join
+from tfagents_lite.networks.encoding import reshape_rows
+from tfagents_lite.specs.actions import ActionLayout, BoxScale
+
+NEAREST_TO_BOUND = 1e-3
+
+
+def leaves_of(layout: ActionLayout, nest: Any, what: str) -> list[Any]:
+    """Returns one entry for each leaf of the action, after checking the nest's structure."""
+    nest = _plain(layout.spec, nest)
+    try:
+        tf.nest.assert_same_structure(layout.spec, nest)
+    except (TypeError, ValueError):
+        wanted = tf.nest.map_structure(str, layout.spec)
+        found = tf.nest.map_structure(lambda leaf: str(getattr(leaf, "shape", leaf)), nest)
+        raise UserError(f"{what} must be nested like the action, {wanted}, not {found}.") from None
+    return tf.nest.flatten(nest)
+
+
+def _plain(spec: Any, nest: Any) -> Any:
+    """Keras turns tuples into lists, and users' dicts come in many classes."""
+    if isinstance(spec, dict) and isinstance(nest, dict):
+        return {key: _plain(spec.get(key), child) for key, child in nest.items()}
+    if isinstance(spec, tuple) and isinstance(nest, tuple | list) and len(spec) == len(nest):
+        return tuple(map(_plain, spec, nest))
+    return nest
+
+
+def to_nest(layout: ActionLayout, choices: tf.Tensor | None, numbers: tf.Tensor | None) -> Any:
+    """Takes the indices of all choices, [N, components], and all numbers, [N, numbers]."""
+    leaves = []
+    for leaf, span, scale in zip(layout.leaves, layout.spans, layout.scales):
+        if scale:
+            values = _columns(
+                numbers, span.start - layout.components, span.stop - layout.components
+            )
+        else:
+            values = tf.cast(_columns(choices, span.start, span.stop), tf.int32)
+        leaves.append(reshape_rows(values, 1, list(leaf.shape)))
+    return tf.nest.pack_sequence_as(layout.spec, leaves)
+
+
+def _columns(values: Any, first: int, last: int) -> tf.Tensor:
+    return values if last - first == values.shape[1] else values[:, first:last]
+
+
+def from_nest(layout: ActionLayout, action: Any) -> tuple[tf.Tensor | None, tf.Tensor | None]:
+    """Undoes `to_nest`. The choices come back as floats."""
+    choices, numbers = [], []
+    leaves = leaves_of(layout, action, "An action")
+    for values, name, span, scale in zip(leaves, layout.labels, layout.spans, layout.scales):
+        flat = flatten(tf.cast(values, tf.float32))
+        if flat.shape[1] != span.stop - span.start:
+            raise UserError(f"{name} has shape {values.shape}, which does not fit its space.")
+        (numbers if scale else choices).append(flat)
+    return join(choices) if choices else None, join(numbers) if numbers else None
+
+
+def from_vectors(layout: ActionLayout, vectors: tf.Tensor) -> Any:
+    return to_nest(layout, vectors[:, : layout.components], vectors[:, layout.components :])
+
+
+def to_vectors(layout: ActionLayout, action: Any) -> tf.Tensor:
+    return join([part for part in from_nest(layout, action) if part is not None])
+
+
+def per_choice(layout: ActionLayout, values: tf.Tensor) -> Any:
+    """Splits [N, choices] into a nest like the action, with None for each Box leaf."""
+    widths = [0 if scale else leaf.width for leaf, scale in zip(layout.leaves, layout.scales)]
+    parts = tf.split(values, widths, axis=1)
+    leaves = [None if scale else part for part, scale in zip(parts, layout.scales)]
+    return tf.nest.pack_sequence_as(layout.spec, leaves)
+
+
+def per_number(layout: ActionLayout, values: tf.Tensor) -> Any:
+    """Splits [N, numbers] into a nest like the action, with None for each discrete leaf."""
+    widths = [leaf.width if scale else 0 for leaf, scale in zip(layout.leaves, layout.scales)]
+    leaves = [
+        reshape_rows(part, 1, list(leaf.shape)) if scale else None
+        for part, leaf, scale in zip(tf.split(values, widths, axis=1), layout.leaves, layout.scales)
+    ]
+    return tf.nest.pack_sequence_as(layout.spec, leaves)
+
+
+def unscale(values: tf.Tensor, box: BoxScale) -> tf.Tensor:
+    """From the policy's scale to the environment's, without clipping or rounding."""
+    if box.half_open.any():
+        soft = tf.nn.relu(values) + tf.math.log(1 + tf.exp(-tf.abs(values)))
+        values = tf.where(box.half_open, soft, values)
+    return values * box.scale.astype(np.float32) + box.shift.astype(np.float32)
+
+
+def rescale(values: tf.Tensor, box: BoxScale) -> tf.Tensor:
+    """Undoes `unscale`. Past a half-open bound it goes on straight, and so keeps a gradient."""
+    values = (values - box.shift.astype(np.float32)) / unit(box)
+    if not box.half_open.any():
+        return values
+    inside = tf.maximum(values, NEAREST_TO_BOUND)
+    return tf.where(box.half_open, values + tf.math.log(1 - tf.exp(-inside)), values)
+
+
+def unit(box: BoxScale) -> np.ndarray:
+    """What one unit of the policy's scale is in the environment's."""
+    return np.where(box.scale == 0, 1, box.scale).astype(np.float32)
+
+
+def within_bounds(values: tf.Tensor, box: BoxScale) -> tf.Tensor:
+    low, high = (np.clip(bound, -3e38, 3e38).astype(np.float32) for bound in (box.low, box.high))
+    return tf.minimum(tf.maximum(values, low), high)
+
+
+def to_environment(layout: ActionLayout, vectors: tf.Tensor) -> Any:
+    """`ActionLayout.decode` in TensorFlow. Floats are float32, and whole numbers int64."""
+    leaves = []
+    for leaf, span, box in zip(layout.leaves, layout.spans, layout.scales):
+        values = vectors[:, span]
+        if not box:
+            values = tf.cast(values, tf.int64) + leaf.start.ravel()
+        elif box.whole:
+            values = tf.cast(within_bounds(tf.round(unscale(values, box)), box), tf.int64)
+        else:
+            values = within_bounds(unscale(values, box), box)
+        leaves.append(tf.reshape(values, (-1, *leaf.shape)))
+    return tf.nest.pack_sequence_as(layout.spec, leaves)

@@ -1,0 +1,170 @@
+"""What networks are called on: a batch of frames, read in the way that each network asks for."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfagents_lite import specs
+from tfagents_lite.networks.encoding import BoxHook, encode, height_axis
+from tfagents_lite.networks.normalizer import Normalizer
+from tfagents_lite.networks.seeding import Draws
+from tfagents_lite.specs.frames import Frame
+from tfagents_lite.specs.interface import Interface
+
+
+class Reading(NamedTuple):
+    """What kind of network reads an observation."""
+
+    is_custom: bool = False
+    is_whole: bool = False
+    takes_ids: bool = False  # It holds an Embedding or a lookup.
+
+
+class Rules(NamedTuple):
+    """How an agent's networks read. They are stored, so that weights keep their meaning."""
+
+    normalize_on_request: bool  # The user asked, which counts for whole and raw networks too.
+    keep_ids: bool
+
+
+DEFAULT_READING = Reading()
+
+
+class Reader:
+    """Encodes frames, and standardises their Box leaves by running moments if asked to."""
+
+    def __init__(
+        self, interface: Interface, rules: Rules, normalize: bool, encodes: bool, scale_bytes: bool
+    ) -> None:
+        self.interface = interface
+        self.rules = rules
+        self._encodes = encodes
+        self._scale_bytes = scale_bytes
+        widths: list[int] = []
+
+        def note_width(values: tf.Tensor, spec: specs.BoxSpec, _: Any) -> tf.Tensor:
+            if not self.divides(spec):
+                widths.append(spec.width)
+            return values
+
+        if normalize:
+            self._visit(self.example(), note_width)
+        self._normalizer = Normalizer(widths) if widths else None
+        self.variables = self._normalizer.variables if self._normalizer else []
+
+    def divides(self, spec: specs.BoxSpec) -> bool:
+        """Whether a leaf holds bytes that are divided by 255."""
+        return self._scale_bytes and spec.dtype == np.uint8 and spec.high.max() >= 255
+
+    def example(self) -> Frame:
+        """Two frames of zeros. Each set has its own size, to tell which one a network scores."""
+        sizes = (n for n in itertools.count(3) if n not in self.interface.action.sizes)
+        arrays, size = [], next(sizes)
+        for column in self.interface.columns().columns():
+            arrays.append(tf.constant(np.stack([column.zeros(size)] * 2)))
+            if column.name.endswith("/mask"):  # The last column of a set.
+                size = next(sizes)
+        return self.interface.name_columns(arrays)
+
+    def is_raw(self, reading: Reading) -> bool:
+        return reading.is_custom and not self._encodes
+
+    def keeps(self, spec: specs.BoxSpec, reading: Reading) -> bool:
+        """Whether a leaf of whole numbers reaches a network unchanged. A picture holds no ids."""
+        holds_ids = reading.takes_ids and self.rules.keep_ids and not _is_picture(spec)
+        return spec.dtype.kind != "f" and (self.is_raw(reading) or holds_ids)
+
+    def read(self, frames: Frame, reading: Reading) -> tuple[Any, Any]:
+        """Returns the observation's nest, and that of `state()` if the frames hold it."""
+        is_raw = self.is_raw(reading)
+        needs_request = is_raw or reading.is_whole
+        normalizer = (
+            None if needs_request and not self.rules.normalize_on_request else self._normalizer
+        )
+        positions = itertools.count()
+
+        def read_box(stored: tf.Tensor, spec: specs.BoxSpec, _: Any) -> tf.Tensor:
+            position = None if self.divides(spec) else next(positions)
+            values = tf.cast(stored, tf.float32)
+            if self.keeps(spec, reading):
+                return tf.cast(stored, spec.dtype) if is_raw else values
+            if position is None:
+                return values / 255
+            return normalizer.standardize(values, position, spec.shape) if normalizer else values
+
+        return self._visit(frames, read_box, one_hots=not is_raw)
+
+    def _visit(self, frames: Frame, hook: BoxHook, one_hots: bool = True) -> tuple[Any, Any]:
+        observation = encode(self.interface.observation, frames.observation, hook, one_hots)
+        layout = self.interface.central
+        if layout is None or not frames.central:
+            return observation, None
+        return observation, encode(layout, frames.central, hook, one_hots)
+
+    def update(self, frames: Frame, real: tf.Tensor) -> None:
+        """Merges the real frames into the normaliser's moments."""
+        if not self._normalizer:
+            return
+        measured = []
+
+        def measure(stored: tf.Tensor, spec: specs.BoxSpec, mask: Any) -> tf.Tensor:
+            if not self.divides(spec):
+                masks = [real] if mask is None else [real, mask]
+                measured.append(Normalizer.measure(stored, spec, masks))
+            return stored
+
+        self._visit(frames, measure)
+        self._normalizer.merge(measured)
+
+
+def _is_picture(spec: specs.BoxSpec) -> bool:
+    return spec.dtype == np.uint8 and spec.high.max() >= 255 and height_axis(spec) is not None
+
+
+class Excerpt(NamedTuple):
+    """Some frames of longer sequences, over which a memory has to be unrolled."""
+
+    whole: "Inputs"
+    pick: Callable[[tf.Tensor], tf.Tensor]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Inputs:
+    """N frames, for a network to be called on. An algorithm seldom needs to look inside."""
+
+    frames: Frame
+    reader: Reader
+    draws: Draws
+    training: bool = False
+    restart: tf.Tensor | None = None  # [T, B], if the frames are sequences in time-major order.
+    burn_in: "Inputs | None" = None  # The frames before those sequences.
+    excerpt: Excerpt | None = None
+    results: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False)
+
+    @property
+    def observation(self) -> Any:
+        """The observation's nest of [N, ...], encoded as the default networks read it."""
+        return self.read(DEFAULT_READING)[0]
+
+    @property
+    def illegal(self) -> tf.Tensor | None:
+        """[N, choices]: 1 for each choice that a mask rules out. None if there are no masks."""
+        illegal = self.frames.illegal
+        return tf.cast(illegal, tf.float32) if illegal.shape[-1] else None
+
+    def read(self, reading: Reading) -> tuple[Any, Any]:
+        return self.remember(reading, lambda: self.reader.read(self.frames, reading))
+
+    def remember(self, key: Any, compute: Callable[[], Any]) -> Any:
+        """Computes a thing once for these frames, and once more inside each loop or branch."""
+        key = (key, tf.compat.v1.get_default_graph())
+        if key not in self.results:
+            self.results[key] = compute()
+        return self.results[key]
+
+    def pick(self, rows: Callable[[tf.Tensor], tf.Tensor]) -> "Inputs":
+        return Inputs(self.frames.map(rows), self.reader, self.draws, excerpt=Excerpt(self, rows))

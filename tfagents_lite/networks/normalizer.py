@@ -1,0 +1,55 @@
+"""Running moments of the Box leaves of observations."""
+
+import itertools
+
+import numpy as np
+import tensorflow as tf
+
+from tfagents_lite import specs
+from tfagents_lite.networks.encoding import reshape_rows
+
+LIMIT = 10.0
+
+
+class Normalizer:
+    """All leaves lie end to end in one vector."""
+
+    def __init__(self, widths: list[int]) -> None:
+        self._starts = [0, *itertools.accumulate(widths)]
+        width = self._starts[-1]
+        # Count, mean and variance in float64, and what acting needs of them in float32.
+        self._moments = tf.Variable(np.zeros((3, width)), trainable=False, name="moments")
+        self._shift = tf.Variable(tf.zeros(width), trainable=False, name="shift")
+        self._scale = tf.Variable(tf.ones(width), trainable=False, name="scale")
+        self.variables = [self._moments, self._shift, self._scale]
+
+    def standardize(self, values: tf.Tensor, leaf: int, shape: tuple[int, ...]) -> tf.Tensor:
+        span = slice(self._starts[leaf], self._starts[leaf + 1])
+        shift = tf.reshape(self._shift[span], shape)
+        scale = tf.reshape(self._scale[span], shape)
+        return tf.clip_by_value((values - shift) * scale, -LIMIT, LIMIT)
+
+    @staticmethod
+    def measure(values: tf.Tensor, spec: specs.BoxSpec, masks: list[tf.Tensor]) -> tf.Tensor:
+        """Returns a leaf's count, mean and sum of squared deviations, where all masks are 1."""
+        axes = values.shape.rank - len(spec.shape)
+        weight = tf.ones(values.shape[:axes])
+        for mask in masks:
+            weight *= reshape_rows(mask, mask.shape.rank, [1] * (axes - mask.shape.rank))
+        weight = tf.cast(tf.reshape(weight, (-1, 1)), tf.float64)
+        rows = tf.cast(tf.reshape(values, (-1, spec.width)), tf.float64)
+        count = tf.reduce_sum(weight) * tf.ones(spec.width, tf.float64)
+        mean = tf.reduce_sum(weight * rows, 0) / tf.maximum(count, 1)
+        return tf.stack([count, mean, tf.reduce_sum(weight * (rows - mean) ** 2, 0)])
+
+    def merge(self, measured: list[tf.Tensor]) -> None:
+        """Takes what `measure` gave for each leaf (Chan et al. 1979)."""
+        added, added_mean, added_squares = tf.unstack(tf.concat(measured, axis=1))
+        count, mean, variance = tf.unstack(self._moments)
+        total = tf.maximum(count + added, 1)
+        gap = added_mean - mean
+        mean += gap * added / total
+        variance = (variance * count + added_squares + gap**2 * count * added / total) / total
+        self._moments.assign(tf.stack([count + added, mean, variance]))
+        self._shift.assign(tf.cast(mean, tf.float32))
+        self._scale.assign(tf.cast(tf.math.rsqrt(variance + 1e-8), tf.float32))

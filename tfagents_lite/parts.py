@@ -1,0 +1,53 @@
+"""All that an algorithm is built with. The toolkit's own algorithms use nothing else."""
+# ruff: noqa: E402
+
+from tfagents_lite import quiet
+
+quiet.tensorflow()
+
+from tfagents_lite.agents.algorithm import Decision, Feed, Replay, Rollouts, Update
+from tfagents_lite.agents.builder import Builder
+from tfagents_lite.agents.context import Context
+from tfagents_lite.agents.optimizer import Optimizer
+from tfagents_lite.agents.rollouts import Rollout
+from tfagents_lite.agents.schedule import Schedule
+from tfagents_lite.agents.steps import Steps
+from tfagents_lite.agents.transforms import RewardScaler
+from tfagents_lite.losses.objectives import approximate_kl, clipped_surrogate, huber, quantile_huber
+from tfagents_lite.losses.returns import discounted_returns, generalized_advantages, td_target
+from tfagents_lite.networks.distributions import ActionDistribution
+from tfagents_lite.networks.inputs import Inputs
+from tfagents_lite.networks.q_values import QValues, smallest
+from tfagents_lite.networks.torso import Features
+from tfagents_lite.networks.tracking import Network, Target
+from tfagents_lite.specs.actions import Noise
+
+__all__ = [
+    "ActionDistribution",
+    "Builder",
+    "Context",
+    "Decision",
+    "Features",
+    "Feed",
+    "Inputs",
+    "Network",
+    "Noise",
+    "Optimizer",
+    "QValues",
+    "Replay",
+    "RewardScaler",
+    "Rollout",
+    "Rollouts",
+    "Schedule",
+    "Steps",
+    "Target",
+    "Update",
+    "approximate_kl",
+    "clipped_surrogate",
+    "discounted_returns",
+    "generalized_advantages",
+    "huber",
+    "quantile_huber",
+    "smallest",
+    "td_target",
+]

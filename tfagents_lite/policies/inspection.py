@@ -1,0 +1,91 @@
+"""What a policy shows of itself: Q-values, probabilities and values."""
+
+import functools
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfagents_lite.networks.watching import unwatched
+from tfagents_lite.policies.deciding import Decider
+from tfagents_lite.policies.noise import noise_size
+from tfagents_lite.specs.frames import Frame
+
+IN_REWARD_UNITS = ("value", "q_values")
+
+
+class _Traced(NamedTuple):
+    function: Any
+    known: list[str]  # The entries that need no `state()`.
+    frozen: list[str]  # Those of them that need only the acting variables, which snapshots keep.
+
+
+def in_reward_units(shown: dict[str, Any], reward_scale: float) -> dict[str, Any]:
+    """Undoes the scaling of the rewards from which values were learned."""
+
+    def unscale(values: Any) -> Any:
+        return None if values is None else values * np.float32(reward_scale)
+
+    values = {name: shown[name] for name in IN_REWARD_UNITS if name in shown}
+    return shown | tf.nest.map_structure(unscale, values)
+
+
+class Inspector:
+    """One graph for any number of rows, traced on first use."""
+
+    def __init__(self, decider: Decider, acting_variables: list[tf.Variable]) -> None:
+        self._decider = decider
+        self._acting_variables = acting_variables
+
+    def names(self, is_frozen: bool) -> list[str]:
+        return self._traced.frozen if is_frozen else self._traced.known
+
+    @property
+    def variables(self) -> list[tf.Variable]:
+        return list(self._traced.function.graph.variables)
+
+    def __call__(self, frames: Frame, is_frozen: bool) -> dict[str, Any]:
+        decider, rows = self._decider, len(frames.illegal)
+        unknown = [np.stack([c.zeros(1)] * rows) for c in decider.interface.columns().central]
+        columns = frames._replace(central=unknown).columns()
+        given = [tf.constant(columns[i]) for i in decider.specs(None, with_central=True)]
+        shown = self._traced.function(*given)
+        shown = {name: shown[name] for name in self.names(is_frozen)}
+        return tf.nest.map_structure(lambda leaf: None if leaf is None else leaf.numpy(), shown)
+
+    @functools.cached_property
+    def _traced(self) -> _Traced:
+        decider = self._decider
+        specs = decider.specs(None, with_central=True)
+
+        def show(*columns: tf.Tensor) -> dict[str, Any]:
+            noise = tf.zeros((tf.shape(columns[0])[0], noise_size(decider.interface.action)))
+            return decider(decider.frames_of(specs, columns), noise, tf.zeros(1)).show()
+
+        with unwatched():
+            function = tf.function(show, autograph=False).get_concrete_function(*specs.values())
+            acting = {id(variable.handle) for variable in self._acting_variables}
+        graph = function.graph
+        central = {tensor.op for tensor in graph.inputs[len(decider.specs(None)) : len(specs)]}
+        of_learner = {
+            inner.op
+            for outer, inner in graph.captures
+            if outer.dtype == tf.resource and id(outer) not in acting
+        }
+        needs = {
+            name: _ancestors(leaf for leaf in tf.nest.flatten(nest) if leaf is not None)
+            for name, nest in graph.structured_outputs.items()
+        }
+        known = [name for name in needs if not needs[name] & central]
+        return _Traced(function, known, [name for name in known if not needs[name] & of_learner])
+
+
+def _ancestors(tensors: Iterable[tf.Tensor]) -> set[tf.Operation]:
+    found: set[tf.Operation] = set()
+    waiting = [tensor.op for tensor in tensors]
+    while waiting:
+        if (operation := waiting.pop()) not in found:
+            found.add(operation)
+            waiting += [tensor.op for tensor in operation.inputs]
+    return found
