@@ -69,9 +69,9 @@ def test_poor_trials_are_pruned_and_diverged_ones_survived(unbroken):
 
 
 def test_a_killed_search_ends_as_an_unbroken_one(unbroken, tmp_path, monkeypatch):
-    monkeypatch.setattr(Judge, "agents_until_kill", 3)
+    monkeypatch.setattr(Judge, "agents_until_kill", 7)
     with pytest.raises(KeyboardInterrupt):
-        search(tmp_path, trials=8)
+        search(tmp_path, trials=10)
     with pytest.raises(tfl.UserError, match="steps is 17 but was 16"):
         search(tmp_path, steps=17)
 
