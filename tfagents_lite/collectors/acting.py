@@ -1,15 +1,18 @@
 """A policy at work in a runner: its actor, its noise, and the players who wait for it."""
 
 import zlib
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from tfagents_lite.data.batch import Fragment
-from tfagents_lite.policies.actors import Actor
+from tfagents_lite.policies.actors import Actor, Parameters
 from tfagents_lite.policies.noise import draw_noise, noise_size
 from tfagents_lite.specs.frames import Frame, Traits
 from tfagents_lite.specs.interface import Interface
+
+if TYPE_CHECKING:
+    from tfagents_lite.policies.graph import ActingGraph
 
 MOST_ROWS = 32
 MOST_NOISE_TICKS = 256
@@ -36,6 +39,16 @@ class BlockShape(NamedTuple):
     @property
     def rows(self) -> int:
         return self.envs * self.rows_per_env
+
+
+class InlineActor(Actor):
+    """Stands for a network that a `TensorFlowEnv`'s compiled loop calls by itself."""
+
+    def __init__(self, graph: "ActingGraph") -> None:
+        self.graph = graph
+
+    def load(self, parameters: Parameters) -> None:
+        self.parameters = parameters
 
 
 class ActingPlan(NamedTuple):

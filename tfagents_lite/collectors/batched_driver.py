@@ -34,7 +34,7 @@ class BatchedDriver(Driver):
         try:
             self._reset(seed)
         except Exception as error:
-            self._has_begun = False
+            self.abandon()
             raise self._fault(error, "at the reset") from error
 
     @abc.abstractmethod

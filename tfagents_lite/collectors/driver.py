@@ -52,6 +52,10 @@ class Driver(abc.ABC):
         """False before the first reset, and after someone else has played the environment."""
         return self._has_begun and _last_driver.get(id(self._core)) is self
 
+    def abandon(self) -> None:
+        """Has the next collection start with a reset."""
+        self._has_begun = False
+
     @abc.abstractmethod
     def begin(self, seating: Seating) -> None:
         """Resets the environment, and drops what was running."""
@@ -77,7 +81,8 @@ class Driver(abc.ABC):
         self._key = int.from_bytes(hashlib.blake2b(text, digest_size=7).digest(), "little")
         self.resets += 1
         self._has_begun = True
-        _last_driver[id(self._core)] = self
+        if _last_driver.get(id(self._core)) is not self:
+            _last_driver[id(self._core)] = self
         return self._key % 2**31
 
     def _choose_lineup(self, seating: Seating) -> list[str]:

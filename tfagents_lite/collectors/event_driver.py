@@ -79,18 +79,44 @@ class EventDriver(Driver):
             self._waiting = []
             self._observe(self.env.step(actions))
         except Exception as error:
-            where = f"at its step {tick + 1} (step {self._steps} of an episode)"
-            raise self._fault(error, where) from error
+            raise self.step_fault(error, tick) from error
         if not self._waiting:
-            self._end(seating)
+            self.end(seating)
+
+    def step_fault(self, error: Exception, tick: int, unheard_steps: int = 0) -> EnvError:
+        step = self._steps + unheard_steps
+        return self._fault(error, f"at its step {tick + 1} (step {step} of an episode)")
+
+    @property
+    def sole_episode(self) -> Episode:
+        """The running episode of an environment that has one player."""
+        return self._waiting[0]
+
+    def hear_of_steps(self, actions: np.ndarray, frames: Frame) -> None:
+        """Takes over the `sole_episode` after someone else has played and handed over its steps.
+
+        `frames` has the frame after each of the `actions`.
+        """
+        first_digested = -(self._steps + 1) % DIGEST_EVERY
+        self._steps += len(actions)
+        if self._steps <= LONGEST_PLAYBACK:
+            self._played[0].extend(actions)
+            columns = (*frames.observation, frames.illegal)
+            for step in range(first_digested, len(actions), DIGEST_EVERY):
+                for column in columns:
+                    self._digest = zlib.crc32(column[step, ...], self._digest)
+        episode = self.sole_episode
+        episode.frame = frames.map(lambda column: column[-1, ...].copy())
+        episode.frames = [episode.frame]
+        episode.memory = episode.frame.memory
 
     def cut_off(self, longest: int, seating: Seating) -> bool:
         is_too_long = self._steps >= longest
         if is_too_long:
-            self._end(seating)
+            self.end(seating)
         return is_too_long
 
-    def _end(self, seating: Seating) -> None:
+    def end(self, seating: Seating) -> None:
         """Closes the episode, even if players are still in it, and starts the next."""
         for episode in list(self._episodes.values()):
             self._close(episode, TRUNCATED)
@@ -100,9 +126,9 @@ class EventDriver(Driver):
 
     def _withdraw(self) -> None:
         """Takes the waiting players out of their policies' queues."""
-        leaving = set(self._waiting)
-        for queue in {id(episode.queue): episode.queue for episode in leaving}.values():
-            queue[:] = [episode for episode in queue if episode not in leaving]
+        for episode in self._waiting:  # They queue in this order, so each is found at once.
+            if episode in episode.queue:
+                episode.queue.remove(episode)
 
     def _observe(self, events: list[Event]) -> None:
         central = None
@@ -216,7 +242,7 @@ class EventDriver(Driver):
             call_steps = {n: step for n, step in state.get("call_steps", ()) if n < len(calls)}
             problem = self.catch_up(itertools.islice(calls, len(calls) - len(call_steps)))
             if not self._play_back(state, calls, call_steps):
-                self._has_begun = False
+                self.abandon()
                 problem = "an environment gave other observations for the same seed and actions"
         failed_call = self.catch_up(calls)
         self.resets = state["episode"] + 1

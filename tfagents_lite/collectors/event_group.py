@@ -1,38 +1,65 @@
 """Steps several plain environments together, so that a policy acts for all in one call."""
 
-from tfagents_lite.collectors.acting import ActingPolicy
-from tfagents_lite.collectors.driver import Seating
+from tfagents_lite.collectors import lockstep
+from tfagents_lite.collectors.driver import Seating, Surroundings
 from tfagents_lite.collectors.event_driver import EventDriver
 from tfagents_lite.collectors.grid import Harvest
 from tfagents_lite.data.batch import SequenceBatch
+from tfagents_lite.environments.gymnasium_envs import SingleEnvironment
+
+FEWEST_LOCKSTEP_STEPS = 4  # With fewer, setting up its arrays costs more than they save.
 
 
 class EventGroup:
-    def __init__(self, drivers: list[EventDriver], policies: dict[str, ActingPolicy]) -> None:
+    def __init__(self, drivers: list[EventDriver], surroundings: Surroundings) -> None:
         self._drivers = drivers
-        self._policies = policies
+        self._policies = surroundings.policies
+        self._watcher = surroundings.watcher
+        self._are_single = all(isinstance(driver.env, SingleEnvironment) for driver in drivers)
+        self._lockstep: lockstep.Lockstep | None = None
 
     def collect(self, first_tick: int, ticks: int, seating: Seating) -> Harvest:
-        drivers = self._drivers
-        policies = self._policies.values()
-        for driver in drivers:
+        for driver in self._drivers:
             if not driver.is_running:
                 driver.begin(seating)
+        batches = {}
+        if ticks >= FEWEST_LOCKSTEP_STEPS and (quick := self._lockstep_for(seating)):
+            batch = quick.collect(first_tick, ticks, seating)
+            batches = {} if batch is None else {quick.policy.name: batch}
+        else:
+            self._step_each(first_tick, ticks, seating)
+        for name, policy in self._policies.items():
+            if policy.records and name not in batches:
+                fragments = [f for driver in self._drivers for f in driver.fragments.pop(name, ())]
+                batches[name] = SequenceBatch.from_fragments(
+                    policy.interface, fragments, policy.traits.memory_size
+                )
+        episodes = []
+        for driver in self._drivers:
+            episodes += driver.results
+            driver.results = []
+        return Harvest({name: batches[name] for name in self._policies if name in batches}, episodes)
+
+    def _step_each(self, first_tick: int, ticks: int, seating: Seating) -> None:
+        drivers = self._drivers
+        policies = self._policies.values()
         for tick in range(first_tick, first_tick + ticks):
             for policy in policies:
                 policy.decide(tick)
             for driver in drivers:
                 driver.step(tick, seating)
-        episodes = []
         for driver in drivers:
             driver.cut()
-            episodes += driver.results
-            driver.results = []
-        batches = {}
-        for policy in policies:
-            if policy.records:
-                fragments = [f for driver in drivers for f in driver.fragments.pop(policy.name, ())]
-                batches[policy.name] = SequenceBatch.from_fragments(
-                    policy.interface, fragments, policy.traits.memory_size
-                )
-        return Harvest(batches, episodes)
+
+    def _lockstep_for(self, seating: Seating) -> lockstep.Lockstep | None:
+        """None unless one policy plays every running episode, and all that follow."""
+        if not self._are_single:
+            return None
+        policy = self._drivers[0].sole_episode.policy
+        if seating != [[[policy.name]]] or not lockstep.suits(policy):
+            return None
+        if any(d.sole_episode.policy is not policy or d.fragments for d in self._drivers):
+            return None
+        if self._lockstep is None or self._lockstep.policy is not policy:
+            self._lockstep = lockstep.Lockstep(self._drivers, policy, self._watcher)
+        return self._lockstep

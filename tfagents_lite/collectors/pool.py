@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from tfagents_lite.collectors.acting import ActingPlan, BlockShape
+from tfagents_lite.collectors.acting import ActingPlan, BlockShape, InlineActor
 from tfagents_lite.collectors.calls import CallHistory, EnvCall
 from tfagents_lite.collectors.driver import Seating
 from tfagents_lite.collectors.results import Collected, check_info_keys
@@ -14,11 +14,11 @@ from tfagents_lite.collectors.runner import Assignment, News, Opened, Reply
 from tfagents_lite.collectors.workers.links import LocalLink, RemoteLink
 from tfagents_lite.collectors.workers.transport import Cluster, WorkerLost
 from tfagents_lite.data.batch import SequenceBatch
-from tfagents_lite.environments.base import EnvInfo
 from tfagents_lite.environments.making import as_source, is_ready_made
+from tfagents_lite.environments.tensorflow_envs import TensorFlowEnv
 from tfagents_lite.errors import EnvError, UserError, check_count
-from tfagents_lite.policies.actors import Parameters
-from tfagents_lite.policies.policy import Policy
+from tfagents_lite.policies.actors import Actor, Parameters
+from tfagents_lite.policies.policy import NetworkPolicy, Policy
 
 WORKER_TIMEOUT = 600.0
 MAX_RESTARTS = 3
@@ -51,6 +51,14 @@ def _start_cluster(ray_address: str | None, workers: int) -> Cluster:
     return ProcessCluster()
 
 
+def _check_no_workers(env_name: str, num_workers: int) -> None:
+    if num_workers:
+        raise UserError(
+            f"{env_name} is a TensorFlowEnv, which runs in one compiled call beside the learner. "
+            "Leave out num_workers, and raise num_envs."
+        )
+
+
 def _are_same(ours: Parameters, theirs: Parameters) -> bool:
     return (
         ours.weights is theirs.weights
@@ -60,7 +68,10 @@ def _are_same(ours: Parameters, theirs: Parameters) -> bool:
 
 
 class RunnerPool:
-    """Add the policies and set `seating`; then `start` a collection and `finish` it."""
+    """Add the policies and set `seating`; then `start` a collection and `finish` it.
+
+    `compiled_rows` is the size of a `TensorFlowEnv`, where that is to differ from `num_envs`.
+    """
 
     def __init__(
         self,
@@ -72,6 +83,7 @@ class RunnerPool:
         worker_timeout: float = WORKER_TIMEOUT,
         max_restarts: int = MAX_RESTARTS,
         info_keys: Iterable[str] = (),
+        compiled_rows: int | None = None,
     ) -> None:
         self.policies: dict[str, Policy] = {}
         self.seating: Seating = []
@@ -80,6 +92,7 @@ class RunnerPool:
         self._source = as_source(env)
         self._seed = check_count("seed", seed, 0)
         self._copies = check_count("num_envs", num_envs)  # A batched environment counts once.
+        self._compiled_rows = compiled_rows or self._copies
         self._check_spread(check_count("num_workers", num_workers, 0), ray_address)
         self._restarts = 0
         self._max_restarts = max_restarts
@@ -106,16 +119,21 @@ class RunnerPool:
                 )
                 cleanup.callback(link.close)
                 self.links.append(link)
-            self.info = self._open(num_envs)
+            opened = self._open(num_workers)
         except BaseException:
             self.close()
             raise
+        self.info = opened.info
+        self.is_compiled = opened.is_compiled
         self.num_envs = len(self.info.players) if self.info.is_vector else self._copies
 
     def _check_spread(self, num_workers: int, ray_address: str | None) -> None:
         if ray_address and not num_workers:
             raise UserError("ray_address needs num_workers of at least 1.")
-        if is_ready_made(self._source):
+        kind = self._source if isinstance(self._source, type) else type(self._source)
+        if issubclass(kind, TensorFlowEnv):
+            _check_no_workers(kind.__name__, num_workers)
+        elif is_ready_made(self._source):
             if num_workers or self._copies not in (1, getattr(self._source, "num_envs", 1)):
                 raise UserError(
                     "num_envs and num_workers need an id or a function that makes an environment, "
@@ -125,25 +143,34 @@ class RunnerPool:
         if num_workers > self._copies:
             raise UserError(f"{num_workers} workers need num_envs of at least {num_workers}.")
 
-    def _open(self, num_envs: int) -> EnvInfo:
+    def _open(self, num_workers: int) -> Opened:
         for link in self.links:
             self._send_open(link)
         opened: Opened = self._gather(None)[0]
-        if opened.info.is_vector and self._copies > 1:
+        if opened.is_compiled:
+            _check_no_workers(opened.info.name, num_workers)
+            self._copies = 1
+        elif opened.info.is_vector and self._copies > 1:
             raise UserError(
-                f"A vector environment has its own size, so num_envs={num_envs} is out."
+                f"A vector environment has its own size, so num_envs={self._copies} is out."
             )
-        return opened.info
+        return opened
 
     def _send_open(self, link: Link) -> None:
         place = self.links.index(link)
         first, last = (self._copies * n // len(self.links) for n in (place, place + 1))
         # No environment has been reset more often than this.
         resets = self._tick + 1 if self._tick else 0
-        envs = range(first, last)
-        link.send(
-            "open", Assignment(self._source, envs, self._seed, self.info_keys, resets, self._calls)
+        assignment = Assignment(
+            source=self._source,
+            envs=range(first, last),
+            seed=self._seed,
+            info_keys=self.info_keys,
+            resets=resets,
+            calls=self._calls,
+            compiled_rows=self._compiled_rows,
         )
+        link.send("open", assignment)
 
     def _gather(self, request: Request | None) -> list[Any]:
         return [self._receive(link, request) for link in self.links]
@@ -199,9 +226,11 @@ class RunnerPool:
         if name not in self._plans:
             rows = len(self.info.players) if self.info.simultaneous else 1
             shape = BlockShape.of(policy.interface, policy.traits, self._copies, rows)
-            self._plans[name] = ActingPlan(
-                policy.interface, policy.traits, policy.actor(shape.rows), shape, records
-            )
+            if self.is_compiled and isinstance(policy, NetworkPolicy):
+                actor: Actor = InlineActor(policy.graph)
+            else:
+                actor = policy.actor(shape.rows)
+            self._plans[name] = ActingPlan(policy.interface, policy.traits, actor, shape, records)
 
     def _news(self) -> Callable[[Link], News]:
         """Reads the policies' parameters. Returns what each link has yet to hear."""

@@ -85,13 +85,14 @@ def as_reward(reward: object) -> float:
 
 
 def as_rewards(rewards: object, is_step: np.ndarray) -> np.ndarray:
-    """`as_reward` for many rows. Those that took no step get 0."""
+    """`as_reward` for an array whose last axis is rows. Where there was no step, it is 0."""
     given = np.asarray(rewards)
-    if given.dtype.kind not in "fiub" or given.size != len(is_step):
+    if given.dtype.kind not in "fiub" or given.size != is_step.size:
         raise UserError(f"reward is {rewards!r:.60}, not a number for each of {len(is_step)} rows.")
-    values = np.where(is_step, given.ravel(), np.float64(0))
+    values = np.where(is_step, given.reshape(is_step.shape), np.float64(0))
     is_sound = np.abs(values) < LARGEST_REWARD
     if not is_sound.all():
-        row = is_sound.argmin()
-        raise UserError(f"reward is {'NaN' if np.isnan(values[row]) else 'infinite'} in row {row}.")
+        place = tuple(np.argwhere(~is_sound)[0])
+        fault = "NaN" if np.isnan(values[place]) else "infinite"
+        raise UserError(f"reward is {fault} in row {place[-1]}.")
     return values

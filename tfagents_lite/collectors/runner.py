@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from tfagents_lite import quiet
 from tfagents_lite.collectors.acting import ActingPlan, ActingPolicy
 from tfagents_lite.collectors.batched_driver import BatchedDriver
 from tfagents_lite.collectors.calls import CallHistory, EnvCall
@@ -13,6 +14,7 @@ from tfagents_lite.collectors.vector_driver import VectorDriver
 from tfagents_lite.environments.base import Adapter, EnvInfo, Environment
 from tfagents_lite.environments.layers import check_distinct
 from tfagents_lite.environments.making import is_ready_made, open_environment
+from tfagents_lite.environments.tensorflow_envs import CompiledEnvironment
 from tfagents_lite.environments.vector_envs import VectorEnvironment
 from tfagents_lite.policies.actors import Parameters
 
@@ -26,10 +28,12 @@ class Assignment(NamedTuple):
     info_keys: tuple[str, ...]
     resets: int  # That count as done. A replacement must repeat no episode.
     calls: CallHistory
+    compiled_rows: int  # The size of a `TensorFlowEnv`, should it be one.
 
 
 class Opened(NamedTuple):
     info: EnvInfo
+    is_compiled: bool
     problem: str | None  # With one of the earlier calls.
 
 
@@ -48,7 +52,12 @@ class Reply(NamedTuple):
     episodes: list[list[EpisodeResult]]
 
 
-def _make_driver(env: Adapter, index: int, surroundings: Surroundings) -> Driver:
+def _make_driver(env: Adapter, index: int, surroundings: Surroundings, rows: int) -> Driver:
+    if isinstance(env, CompiledEnvironment):
+        quiet.tensorflow()
+        from tfagents_lite.collectors.compiled_driver import CompiledDriver
+
+        return CompiledDriver(CompiledEnvironment(env.env, rows), index, surroundings)
     if isinstance(env, VectorEnvironment):
         return VectorDriver(env, index, surroundings)
     assert isinstance(env, Environment)
@@ -67,7 +76,8 @@ class Runner:
         watcher = InfoWatcher(assignment.info_keys)
         surroundings = Surroundings(assignment.seed, self._policies, watcher)
         for index in assignment.envs:
-            driver = _make_driver(open_environment(assignment.source), index, surroundings)
+            env = open_environment(assignment.source)
+            driver = _make_driver(env, index, surroundings, assignment.compiled_rows)
             driver.resets = assignment.resets
             self._drivers.append(driver)
             if isinstance(driver, BatchedDriver):  # It is all the environments that a run has.
@@ -76,9 +86,12 @@ class Runner:
         else:
             check_distinct(driver.env.env for driver in self._drivers)
             plain = [driver for driver in self._drivers if isinstance(driver, EventDriver)]
-            self._collect = EventGroup(plain, self._policies).collect
+            self._collect = EventGroup(plain, surroundings).collect
         problems = [driver.catch_up(assignment.calls) for driver in self._drivers]
-        return Opened(self._drivers[0].env.info, next(filter(None, problems), None))
+        first = self._drivers[0].env
+        return Opened(
+            first.info, isinstance(first, CompiledEnvironment), next(filter(None, problems), None)
+        )
 
     def _hear(self, news: News) -> None:
         for name, plan in news.plans.items():

@@ -68,7 +68,7 @@ class VectorDriver(BatchedDriver):
             try:
                 played.append(self._step(actions, memory, acting, seated))
             except Exception as error:
-                self._has_begun = False
+                self.abandon()
                 raise self._fault(error, f"at its step {tick + 1}") from error
         return self._to_grid(played)
 

@@ -29,7 +29,15 @@ class SingleEnvironment(Environment):
         return [Event(0, observation, mask, 0, RUNNING, info)]
 
     def step(self, actions: dict[int, Any]) -> list[Event]:
-        result = self.env.step(actions[0])
+        return self.events_of(self.env.step(actions[0]))
+
+    @property
+    def has_masks_only_in_info(self) -> bool:
+        """If so, a step with an empty info has no mask beside its observation."""
+        return self._masks.reads_only_info
+
+    def events_of(self, result: tuple[Any, ...]) -> list[Event]:
+        """Reads what the environment's `step` has just returned."""
         if len(result) != 5:
             raise UserError(
                 f"step returned {len(result)} values, not 5. Is it for the old gym API?"

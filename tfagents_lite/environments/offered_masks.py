@@ -51,6 +51,11 @@ class MaskFinder:
         self._readers: dict[int, Callable[[Hashable], Mask]] = {}
         self._looks_left = [_LOOKS] * len(info.players)
 
+    @property
+    def reads_only_info(self) -> bool:
+        """Whether the search is over, and has found no method or attribute."""
+        return not (self._first_method or self._readers or any(self._looks_left))
+
     def find(self, player: int, observation: object, info: Mapping[str, Any]) -> Mask:
         """The mask of a player who must act, or None."""
         mask = None

@@ -102,6 +102,17 @@ class ActionLayout(Layout):
         pairs = zip(self.decode_leaves(vector), self.scales)
         return self.pack([a if scale or a.shape else int(a) for a, scale in pairs])
 
+    def decode_rows(self, vectors: np.ndarray) -> list[Any]:
+        """`decode` for each row. Columns beyond the action's are ignored."""
+        start = self._lone_start
+        if start is not None:
+            return [int(choice) + start for choice in vectors[:, 0].tolist()]
+        leaves = [
+            [rows[row, ...] for row in range(len(rows))] if scale or leaf.shape else rows.tolist()
+            for rows, leaf, scale in zip(self.decode_leaves(vectors), self.leaves, self.scales)
+        ]
+        return leaves[0] if self._is_leaf else [self.pack(values) for values in zip(*leaves)]
+
     def encode(self, action: Any) -> np.ndarray:
         """Checks one action as the environment takes it, and returns its vector."""
         return self._to_vectors([array[None] for array in self.store(action)])[0]

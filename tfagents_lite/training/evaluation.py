@@ -15,6 +15,9 @@ from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.policies.policy import NetworkPolicy
 
 LONGEST_EPISODE = 110_000
+# A `TensorFlowEnv` plays this many episodes side by side, and this many steps in a call.
+MOST_COMPILED_ROWS = 1024
+COMPILED_TICKS = 50
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,7 +85,8 @@ def evaluate(
     """
     check_count("episodes", episodes)
     given = by_name(policy)
-    runners = RunnerPool(env, seed=seed, info_keys=info_keys)
+    rows = min(episodes, MOST_COMPILED_ROWS)
+    runners = RunnerPool(env, seed=seed, info_keys=info_keys, compiled_rows=rows)
     with contextlib.closing(runners):
         info = runners.info
         if opponent is None and seat is None:
@@ -123,7 +127,7 @@ def _play(runners: RunnerPool, count: int) -> list[list[EpisodeResult]]:
     owed = [len(range(i, count, runners.num_envs)) for i in range(runners.num_envs)]
     episodes = []
     while any(owed):
-        runners.start(1)
+        runners.start(COMPILED_TICKS if runners.is_compiled else 1)
         for episode in runners.finish().episodes:
             row = episode[0].player if runners.info.is_vector else 0
             if owed[row]:

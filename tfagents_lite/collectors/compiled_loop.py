@@ -1,0 +1,198 @@
+"""Acting, stepping and resetting for a whole collection, as one compiled function."""
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfagents_lite.collectors.traced_env import Situation, TracedEnv
+from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED
+from tfagents_lite.environments.tensorflow_envs import TensorNest
+from tfagents_lite.errors import UserError
+from tfagents_lite.networks.watching import unwatched
+from tfagents_lite.policies.compiled import suits_xla
+from tfagents_lite.specs.frames import Frame, Traits
+from tfagents_lite.specs.interface import Interface
+from tfagents_lite.specs.layout import Path, label
+from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec
+from tfagents_lite.specs.masks import count_choices
+
+# From frames, noise and the chance of a random action to rows of an action and the next memory.
+Decide = Callable[[Frame, tf.Tensor, tf.Tensor], tf.Tensor]
+
+
+class Carried(NamedTuple):
+    """What passes from tick to tick, and so from one collection to the next."""
+
+    situation: Situation
+    memory: Any
+
+
+class Record(NamedTuple):
+    """What a tick leaves behind. Stacked, each array is [ticks, rows, ...]."""
+
+    actions: Any
+    rewards: Any
+    ends: Any
+    figures: dict[str, Any]
+    observations: TensorNest  # After the step, and before any reset.
+    memories: Any  # The same.
+    next_observations: TensorNest  # After the resets.
+
+
+class CompiledLoop:
+    """Plays a fixed number of ticks. It keeps no reference to `decide` once that is traced."""
+
+    def __init__(
+        self,
+        env: TracedEnv,
+        interface: Interface,
+        traits: Traits,
+        decide: Decide,
+        noise_shape: tuple[int, ...],
+    ) -> None:
+        ticks = noise_shape[0]
+        self._env = env  # Its variables must stay alive.
+        self._carried_specs = Carried(env.specs, tf.TensorSpec([env.count, traits.memory_size]))
+        tick = _Tick(env, interface, traits)
+        pending = [decide]
+
+        def play(
+            noise: tf.Tensor, seeds: tf.Tensor, exploration: tf.Tensor, *flat: tf.Tensor
+        ) -> Any:
+            decide = pending.pop()
+            specs = tf.nest.flatten(tick.record_specs)
+
+            def body(time: tf.Tensor, carried: Carried, tapes: list[tf.TensorArray]) -> Any:
+                frames = _frames(interface, carried)
+                decisions = decide(frames, tf.gather(noise, time), exploration)
+                carried, record = tick(carried, decisions, tf.gather(seeds, time))
+                values = tf.nest.flatten(record)
+                return time + 1, carried, [t.write(time, v) for t, v in zip(tapes, values)]
+
+            tapes = [tf.TensorArray(s.dtype, ticks, element_shape=s.shape) for s in specs]
+            start = (0, tf.nest.pack_sequence_as(self._carried_specs, flat), tapes)
+            _, carried, tapes = tf.while_loop(lambda time, *_: time < ticks, body, start)
+            return [*tf.nest.flatten(carried), *(tape.stack() for tape in tapes)]
+
+        self._result_specs = (self._carried_specs, tick.record_specs)
+        self._specs = [
+            tf.TensorSpec(noise_shape),
+            tf.TensorSpec([ticks, 2, 2], tf.int32),
+            tf.TensorSpec([1]),
+            *tf.nest.flatten(self._carried_specs),
+        ]
+        with unwatched():
+            self._plain = tf.function(play, autograph=False).get_concrete_function(*self._specs)
+            self._call = self._plain
+            if suits_xla(self._plain):
+                wrapped = tf.function(self._plain.__call__, jit_compile=True, autograph=False)
+                self._call = wrapped.get_concrete_function(*self._specs)
+
+    def __call__(
+        self, carried: Carried, noise: np.ndarray, seeds: np.ndarray, exploration: float
+    ) -> tuple[Carried, Record]:
+        """Takes and returns NumPy arrays. `seeds` has one for each tick's step and reset."""
+        arrays = [noise, seeds, np.array([exploration], np.float32), *tf.nest.flatten(carried)]
+        tensors = [tf.constant(array) for array in arrays]
+        try:
+            results = self._call(*tensors)
+        except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError) as error:
+            if self._call is self._plain or "XLA" not in error.message:
+                raise
+            logging.getLogger("tfagents_lite").warning(
+                "XLA cannot compile this environment or network, so collections run in plain "
+                f"TensorFlow, which is slower. {error.message.strip().partition(chr(10))[0]:.300}"
+            )
+            self._call = self._plain
+            results = self._call(*tensors)
+        return tf.nest.pack_sequence_as(self._result_specs, [np.asarray(r) for r in results])
+
+
+class _Tick:
+    """Plays one decision in every row, and resets the rows that finish."""
+
+    def __init__(self, env: TracedEnv, interface: Interface, traits: Traits) -> None:
+        self._env = env
+        self._action_size = interface.action.size
+        self._feeds_reward = traits.feeds_reward
+        rows = env.count
+        self.record_specs = Record(
+            actions=tf.TensorSpec([rows, self._action_size]),
+            rewards=tf.TensorSpec([rows]),
+            ends=tf.TensorSpec([rows], tf.int32),
+            figures=dict.fromkeys(
+                env.step.structured_outputs.figures, tf.TensorSpec([rows], tf.float64)
+            ),
+            observations=env.specs.observation,
+            memories=tf.TensorSpec([rows, traits.memory_size]),
+            next_observations=env.specs.observation,
+        )
+
+    def __call__(
+        self, carried: Carried, decisions: tf.Tensor, seeds: tf.Tensor
+    ) -> tuple[Carried, Record]:
+        step_seed, reset_seed = tf.unstack(seeds)
+        actions = decisions[:, : self._action_size]
+        memory = decisions[:, self._action_size :]
+        outcome = self._env.step(carried.situation.state, actions, step_seed)
+        if self._feeds_reward:
+            memory = tf.concat([memory[:, :-1], outcome.reward[:, None]], axis=1)
+        done = outcome.terminated | outcome.truncated
+
+        def where_done(fresh: tf.Tensor, old: tf.Tensor) -> tf.Tensor:
+            return tf.where(tf.reshape(done, [-1] + [1] * (old.shape.rank - 1)), fresh, old)
+
+        def with_resets() -> Situation:
+            return tf.nest.map_structure(where_done, self._env.reset(reset_seed), outcome.situation)
+
+        situation = tf.cond(tf.reduce_any(done), with_resets, lambda: outcome.situation)
+        record = Record(
+            actions=actions,
+            rewards=outcome.reward,
+            ends=tf.where(outcome.terminated, TERMINATED, tf.where(done, TRUNCATED, RUNNING)),
+            figures=outcome.figures,
+            observations=outcome.situation.observation,
+            memories=memory,
+            next_observations=situation.observation,
+        )
+        return Carried(situation, where_done(tf.zeros_like(memory), memory)), record
+
+
+def _frames(interface: Interface, carried: Carried) -> Frame:
+    """`Interface.frames` in TensorFlow. The values are checked afterwards, in NumPy."""
+    layout = interface.observation
+    observation = carried.situation.observation
+    columns = []
+    for position, (leaf, column) in enumerate(zip(layout.leaves, layout.columns)):
+        values = layout.pick(observation, position)
+        if isinstance(leaf, DiscreteSpec):
+            values = tf.cast(values, tf.int64) - leaf.start
+        columns.append(tf.cast(values, column.dtype))
+    mask = interface.masks.find(observation)
+    illegal = _illegal(interface.action.spec, mask, carried.memory.shape[0], ())
+    return Frame(columns, tf.cast(illegal, tf.uint8), carried.memory)
+
+
+def _illegal(spec: Any, mask: TensorNest, rows: int, path: Path) -> tf.Tensor:
+    choices = count_choices(spec)
+    if mask is None or isinstance(spec, BoxSpec) or not choices:
+        return tf.zeros([rows, choices], tf.bool)
+    if isinstance(spec, dict) and isinstance(mask, Mapping):
+        parts = [_illegal(spec[key], mask.get(key), rows, (*path, key)) for key in sorted(spec)]
+        return tf.concat(parts, axis=1)
+    if isinstance(spec, tuple) and isinstance(mask, tuple) and len(mask) == len(spec):
+        parts = [_illegal(slot, mask[i], rows, (*path, i)) for i, slot in enumerate(spec)]
+        return tf.concat(parts, axis=1)
+    parts = [tf.reshape(tf.cast(part, tf.float32), [rows, -1]) for part in tf.nest.flatten(mask)]
+    values = tf.concat(parts, axis=1)
+    if isinstance(spec, DiscreteSpec) and spec.binary and 2 * values.shape[1] == choices:
+        return tf.reshape(tf.stack([values == 1, values == 0], axis=-1), [rows, -1])
+    if values.shape[1] != choices:
+        raise UserError(
+            f"The mask for {label('action', path)} needs {choices} entries in each row, but has "
+            f"{values.shape[1]}."
+        )
+    return values == 0
