@@ -4,13 +4,13 @@ import gc
 import os
 import signal
 
+import pytest
 from hypothesis import settings
-
-from tfagents_lite import quiet
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 # Compiling is most of the suite's time, and its tiny networks gain nothing from optimised code.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+os.environ["TFAGENTS_CACHE"] = "off"
 # A shell's background job ignores Ctrl-C, and so would the processes that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Traced graphs pile up over a run, and each full collection would walk them all.
@@ -18,9 +18,16 @@ gc.set_threshold(50_000, 20, 100)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
+from tfagents_lite import advice, quiet  # noqa: E402  It reads the variables above.
+
 # Tiny networks gain nothing from threads, and test processes run side by side.
 quiet.tensorflow().config.threading.set_intra_op_parallelism_threads(1)
 
 
 def pytest_addoption(parser):
     parser.addoption("--full-cross", action="store_true", help="Run every conformance case.")
+
+
+@pytest.fixture(autouse=True)
+def warnings_are_new():
+    advice.warn_once.cache_clear()

@@ -7,6 +7,8 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
 
+from tfagents_lite import quiet
+
 UNIT = spaces.Box(-1, 1, (2,))
 
 
@@ -200,3 +202,16 @@ def spaces_of(env):
 def same_weights(first, second):
     pairs = zip(first.get_weights(), second.get_weights(), strict=True)
     return all(np.array_equal(a, b) for a, b in pairs)
+
+
+def inputs_of(agent, observations, memory=None, restart=None):
+    """What an algorithm's networks are called on."""
+    from tfagents_lite.networks.inputs import Inputs
+    from tfagents_lite.networks.seeding import Draws
+
+    tf = quiet.tensorflow()
+    frames = agent.interface.frames(observations, None)
+    if memory is None:
+        memory = np.zeros((len(frames.illegal), agent.policy.traits.memory_size), np.float32)
+    frames = frames._replace(memory=memory).map(tf.constant)
+    return Inputs(frames, agent.assembly.reader, Draws(), restart=restart)

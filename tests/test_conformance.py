@@ -160,12 +160,14 @@ def test_acts_legally_and_learns_with_finite_losses(case, caplog):
     env = make_env()
     kind, network = getattr(tfl, case["agent"]), NETWORKS[case["network"]]
     agent = kind(env.observation_space, env.action_space, config, network=network)
-    before = agent.get_weights()
+    # The normaliser and BatchNorm move without any learning, so only these can show it.
+    before = [variable.numpy() for variable in agent.trainable_variables]
 
     run = tfl.train(agent, make_env, steps=192, num_envs=2, log_every=64, progress=False)
 
     assert all(np.isfinite(row["train/loss"]) for row in run.history)
-    assert any(not np.array_equal(a, b) for a, b in zip(before, agent.get_weights()))
+    moved = [not np.array_equal(a, b) for a, b in zip(before, agent.trainable_variables)]
+    assert sum(moved) > len(moved) / 2
     # Sets come in a few sizes; nothing else may cause a second compilation of any program.
     assert agent.compilations <= (8 if agent.interface.variable else 2)
     assert "does not convert" not in caplog.text

@@ -3,6 +3,8 @@
 import os
 import platform
 
+from tfagents_lite import compile_cache
+
 # XLA leaves half of an AVX-512 register unused unless told otherwise. Other CPUs ignore this.
 _VECTOR_WIDTH = "--xla_cpu_prefer_vector_width"
 
@@ -17,3 +19,4 @@ def apply() -> None:
     is_file_name = flags.strip() and not flags.lstrip().startswith("-")
     if _VECTOR_WIDTH not in flags and not is_file_name:
         os.environ["XLA_FLAGS"] = f"{_VECTOR_WIDTH}=512 {flags}".strip()
+    compile_cache.enable()

@@ -6,10 +6,11 @@ import gymnasium as gym
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from gymnasium import spaces
 
 import tfagents_lite as tfl
-from tests.tasks import UNIT, Quiz, spaces_of
+from tests.tasks import UNIT, Quiz, inputs_of, spaces_of
 from tfagents_lite.importing import import_function
 
 TWO = spaces.Discrete(2)
@@ -107,7 +108,7 @@ def test_quantiles_learn_the_spread_with_all_other_options_on():
     env = quiz(TWO, TWO)(lambda rng: (0, lambda action: action + rng.uniform(-2, 2)))
     options = {"quantiles": 4, "n_step": 2, "prioritized": True, "importance_exponent": 1}
     agent = learned("DQN", env, 4000, huber_delta=0.01, final_learning_rate=0, **options)
-    quantiles = agent._q(agent._torso(agent._read(agent._read.example()))[0]).scores[0, 1]
+    quantiles = agent.algorithm.q(inputs_of(agent, [0])).quantiles_of(tf.constant([1]))[0]
     np.testing.assert_allclose(quantiles, [-0.5, 0.5, 1.5, 2.5], atol=0.3)
 
 

@@ -12,8 +12,7 @@ from gymnasium import spaces
 
 import tfagents_lite as tfl
 from tests.tasks import UNIT, Counter, Sampled, spaces_of
-from tfagents_lite.agents.optimizer import Optimizer
-from tfagents_lite.networks.tracking import Tracked
+from tfagents_lite.agents.step_rules import Adam, Learned
 
 STATES, THREE = spaces.Discrete(2), spaces.Discrete(3)
 LINEAR = {"hidden": (), "learning_rate": 0}
@@ -107,7 +106,8 @@ def test_sac_takes_the_smaller_twin_and_adds_the_entropy_of_legal_actions():
     agent.set_weights(weights)
     now, later = ({"at": [at], "action_mask": [[not at, 1, 1]]} for at in (0, 1))
     metrics = agent.train(step(1, now=now, later=later)).metrics
-    assert metrics["critic_loss"] == pytest.approx((1 + 0.5 * (3 + math.log(2))) ** 2, rel=1e-5)
+    # The smaller values are 2 and 2. The smaller of the two means would be 3.
+    assert metrics["critic_loss"] == pytest.approx((1 + 0.5 * (2 + math.log(2))) ** 2, rel=1e-5)
     assert metrics["actor_loss"] == pytest.approx(-math.log(3))
 
 
@@ -130,13 +130,14 @@ def trained(kind="PPO", optimizer=None, **options):
 
 
 def test_adam_for_small_and_large_variables():
-    part = Tracked(lambda: [tf.Variable(tf.zeros(size)) for size in (2, 20_000, 3)])
-    adam = Optimizer([part], None, None, epsilon=0.0)
+    variables = [tf.Variable(tf.zeros(size)) for size in (2, 20_000, 3)]
+    adam = Adam([Learned(variable, variable, 1) for variable in variables], epsilon=0.0)
     for gradient in (1.0, -3.0):
-        adam.apply([tf.fill(v.shape, gradient * s) for v, s in zip(adam.learned, (1, -1, 5))], 0.1)
+        gradients = [tf.fill(v.shape, gradient * s) for v, s in zip(variables, (1, -1, 5))]
+        adam.step(adam.to_vectors(gradients), [True] * 3, 0.1)
     # The first step is the rate. Then the mean is -0.21 / 0.19, the square 0.009999 / 0.001999.
     moved = -0.1 + 0.1 * (0.21 / 0.19) / math.sqrt(0.009999 / 0.001999)
-    for variable, sign in zip(adam.learned, (1, -1, 1)):
+    for variable, sign in zip(variables, (1, -1, 1)):
         np.testing.assert_allclose(variable, sign * moved, rtol=1e-3)
 
 
@@ -173,7 +174,10 @@ def test_schedules_follow_the_steps_of_a_users_own_loop():
     tfl.Collector(Counter, agent.policy).collect(50)
     tfl.evaluate(agent.policy, Counter, episodes=3, greedy=False)
     assert (agent.steps, agent.exploration()) == (50, pytest.approx(0.6))
-    assert agent._learning_rate() == pytest.approx(0.75e-3)
+    before = agent.get_weights()[5]  # The online outputs' bias, which Adam first moves by its rate.
+    agent.train(tfl.Experience([[1.0]], [0], [9.0], [[2.0]], [True], [False]))
+    after = agent.get_weights()[5]
+    assert np.abs(after - before).max() == pytest.approx(0.75e-3, rel=1e-2)
 
 
 def test_a_users_own_loop_ends_with_the_weights_of_train():

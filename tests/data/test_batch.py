@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import tfagents_lite as tfl
 from tests.tasks import Counter, spaces_of
-from tfagents_lite.data.padding import pack
+from tfagents_lite.data.packing import pack
 
 lengths = st.lists(st.integers(1, 9), min_size=1, max_size=6)
 
@@ -29,12 +29,12 @@ def test_a_batch_presents_ragged_tensors():
 @given(lengths, st.integers(1, 7))
 def test_ragged_to_padded_to_ragged_loses_nothing(lengths, row_length):
     batch = episodes(lengths)
-    packed = pack(batch, row_length)
-    dense = batch.rewards[packed.steps]
-    again = tf.RaggedTensor.from_row_splits(dense[packed.mask], batch.row_splits)
+    packed = pack(batch, {"reward": batch.rewards}, row_length).steps
+    dense, real, restart = packed["reward"], packed["real"] > 0, packed["restart"] > 0
+    again = tf.RaggedTensor.from_row_splits(dense[real], batch.row_splits)
     assert again.to_list() == batch.reward.to_list()
-    assert packed.restart[packed.mask & (dense == 1)].all()
-    assert not packed.restart[:, 1:][(packed.mask & (dense > 1))[:, 1:]].any()
+    assert restart[real & (dense == 1)].all()
+    assert not restart[:, 1:][(real & (dense > 1))[:, 1:]].any()
 
 
 @given(lengths, st.integers(1, 4), st.integers(0, 99))

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 import tfagents_lite as tfl
 from tests.tasks import UNIT, Counter, Sampled, spaces_of
-from tfagents_lite.data.padding import WindowShape, windows
 from tfagents_lite.data.replay import Sample
 from tfagents_lite.data.sum_tree import SumTree
+from tfagents_lite.data.windows import single_steps
 
 
 def filled(env, capacity, collections, num_envs=1):
@@ -48,9 +48,9 @@ def test_holds_exactly_the_latest_steps(capacity, collections, num_envs, varies)
 @given(st.integers(1, 50), collections, st.integers(1, 4))
 def test_n_steps_follow_an_episode_across_collections_and_never_leave_it(capacity, collections, n):
     replay, batch = filled(functools.partial(Counter, (5,)), capacity, collections, num_envs=2)
-    frames, arrays, _ = windows(everything(replay), 1, WindowShape(0, 1, n, False), None)
-    first, last = frames[0][0, :, :, 0]
-    np.testing.assert_array_equal(last - first, arrays["real"][0].sum(axis=0))
+    frames, arrays, _ = single_steps(everything(replay), 1, n)
+    first, last = frames.observation[0][0, :, :, 0]
+    np.testing.assert_array_equal(last - first, arrays["exists"][0].sum(axis=0))
     unfinished = batch.steps // 2 % 5
     assert ((last == np.minimum(first + n, 5)) | (last == unfinished)).all()
     assert (last[arrays["terminated"][0, -1] == 1] == 5).all()

@@ -1,4 +1,5 @@
 import functools
+from unittest import mock
 
 import keras
 import numpy as np
@@ -8,13 +9,16 @@ import tf_keras
 from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tfagents_lite.agents.transitions import Transitions
 
-import tfagents_lite as tfl
-from tests.tasks import UNIT, Counter, Sampled, spaces_of
-from tfagents_lite.data.padding import WindowShape, pack, windows
+from tfagents_lite.agents.context import Context
+from tfagents_lite.agents.replaying import read_steps
+from tfagents_lite.agents.steps import Steps
+from tfagents_lite.data.packing import pack
 from tfagents_lite.data.replay import Sample
+from tfagents_lite.data.windows import WindowShape, sequences
+from tfagents_lite.networks.custom import Mode
 from tfagents_lite.networks.memory import Core, LSTMCore
+from tfagents_lite.networks.seeding import Draws
 
 
 class RunningSum(tf_keras.layers.Layer):
@@ -49,10 +53,10 @@ def test_state_resets_between_episodes_and_survives_a_cut_rollout():
     collector = tfl.Collector(env, agent.policy)
     batch = tfl.SequenceBatch.concatenate([collector.collect(1), collector.collect(3)])
     assert batch.initial_state.ravel().tolist() == [0, 1, 0]
-    packed = pack(batch, 4)
-    frames = [tf.constant(c[batch.frame_of_step[packed.steps[0]]]) for c in batch.frames.columns()]
-    features, _ = agent._torsos[0](agent._read(frames, tf.constant(packed.restart.T, tf.float32)))
-    assert features.vectors[0].numpy().ravel().tolist() == [1, 2, 1, 2]
+    packed = pack(batch, {}, 4)
+    frames, restart = packed.frames.map(lambda column: column[0]), packed.steps["restart"].T
+    inputs = inputs_of(agent, frames.observation[0], frames.memory, tf.constant(restart))
+    assert agent.algorithm.actor.torso(inputs).vector.numpy().ravel().tolist() == [1, 2, 1, 2]
 
 
 @pytest.mark.parametrize(
@@ -81,14 +85,15 @@ def test_the_lstms_own_gradient_equals_tensorflows():
     core, rng = LSTMCore(3), np.random.default_rng(0)
     inputs, stored = (tf.constant(rng.normal(size=(6, 2, n)), tf.float32) for n in (4, 6))
     restart = tf.constant(rng.random((6, 2)) < 0.3)
-    core.step(inputs[0], stored[0])
+    mode = Mode(False, Draws())
+    core.step(inputs[0], stored[0], mode)
 
     def results(unroll):
         with tf.GradientTape() as tape:
             tape.watch(inputs)
-            outputs, last = unroll(core, inputs, stored, restart, stored[1])
+            outputs, last = unroll(core, inputs, stored, restart, stored[1], mode)
             loss = tf.reduce_sum(tf.sin(3 * outputs))
-        return [outputs, last, *tape.gradient(loss, [inputs, *core.cell.weights])]
+        return [outputs, last, *tape.gradient(loss, [inputs, *core.user.model.weights])]
 
     for ours, theirs in zip(results(LSTMCore.unroll), results(Core.unroll)):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
@@ -107,17 +112,20 @@ def test_neither_the_amount_of_padding_nor_its_contents_matter(steps, pads, seed
     real = rng.normal(size=(steps, 5))
 
     def loss_and_gradients(padding):
-        rows = tf.constant(np.concatenate([real, padding]), tf.float32)
-        count = len(rows)
-        frames = [rows[:, :2], tf.zeros((count, 0)), tf.zeros((count, 12))]
-        fields = dict(zip(["log_prob", "advantage", "target"], tf.unstack(rows[:, 2:], axis=1)))
-        fields |= {
-            "action": tf.zeros((count, 1)),
-            "real": tf.cast(tf.range(count) < steps, tf.float32),
-        }
+        rows = np.float32(np.concatenate([real, padding]))
+        count, found = len(rows), []
+        agent.algorithm.optimizer = mock.Mock(minimize=lambda loss, _: found.append(loss))
+        batch = Steps(
+            inputs=inputs_of(agent, rows[:, :2], restart=tf.eye(count, 1)),
+            action=tf.zeros(count, tf.int32),
+            reward=None,
+            discount=None,
+            real=tf.cast(tf.range(count) < steps, tf.float32),
+            extras=dict(zip(["old_log_prob", "advantage", "value_target"], tf.unstack(rows.T[2:]))),
+        )
         with tf.GradientTape() as tape:
-            loss = agent._loss(agent._read(frames, tf.eye(count, 1)), fields, 0.2, 0.1)["loss"]
-        return [loss, *tape.gradient(loss, agent.trainable_variables)]
+            agent.algorithm.update(batch, Context(0.0, Draws(), agent.interface.action, count))
+        return [found[0], *tape.gradient(found[0], agent.trainable_variables)]
 
     padded = loss_and_gradients(rng.normal(0, 1000, (pads, 5)))
     for bare, other in zip(loss_and_gradients(np.zeros((0, 5))), padded):
@@ -129,19 +137,18 @@ def test_burn_in_reads_only_its_own_episode_and_passes_no_gradient():
     agent = tfl.DQN(*spaces_of(env), cell=RunningSum)
     replay = tfl.ReplayBuffer(99)
     replay.add(tfl.Collector(env, agent.policy).collect(12))
-    shape = WindowShape(burn_in=2, length=1, n_step=2, recurrent=True)
-    frames, arrays, _ = windows(
-        Sample(replay, np.array([4, 5, 7])), 1, shape, np.random.default_rng()
-    )
-    frames = [tf.constant(column[0]) for column in frames]
-    arrays = {name: tf.constant(values[0]) for name, values in arrays.items()}
+    shape = WindowShape(burn_in=2, length=1, n_step=2)
+    sample = Sample(replay, np.array([4, 5, 7]))
+    read = sequences(sample, 1, shape, agent.policy.traits, np.random.default_rng())
+    frames, arrays = tf.nest.map_structure(lambda a: tf.constant(a[0]), (read.frames, read.arrays))
     with tf.GradientTape() as tape:
-        tape.watch(frames[0])
-        now, later = Transitions(frames, arrays, shape, 1.0, agent._read).features(agent._torsos[0])
+        tape.watch(frames.observation[0])
+        steps = read_steps(agent.assembly, shape, frames, arrays, Draws())
+        now, later = map(agent.algorithm.q.torso, (steps.inputs, steps.next_inputs))
     # An episode shows 0, 1, 2, 3 and then 4; the windows start at 0, 1 and 3.
     assert now.vectors[0].numpy().ravel().tolist() == [0, 1, 6]
     assert later.vectors[0].numpy().ravel().tolist() == [3, 6, 10]
-    gradient = tape.gradient(now.vectors[0], frames[0]).numpy()
+    gradient = tape.gradient(now.vectors[0], frames.observation[0]).numpy()
     assert not gradient[:2].any()
     assert gradient[2].all()
 

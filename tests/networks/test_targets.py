@@ -29,16 +29,19 @@ def experience(action=0):
     return tfl.Experience(seen, [action] * 8, np.ones(8), seen, np.zeros(8), np.zeros(8))
 
 
-def test_twelve_layers_by_name_train_with_no_layer_added():
+def test_twelve_layers_are_the_whole_q_network():
     network = recording(import_function("networks/deep_mlp.py:build"))
-    config = tfl.DQNConfig(hidden=(), dueling=False, warmup_steps=40, target_update_interval=5)
-    agent = tfl.DQN(spaces.Box(-5, 5, (4,)), TWO, config, network=network)
+    config = tfl.DQNConfig(warmup_steps=40, target_update_interval=5)
+    agent = tfl.DQN(spaces.Box(-5, 5, (4,)), TWO, config, q_network=network)
+    online, target = network.made
+    before = online.get_weights()
     tfl.train(agent, "CartPole-v1", steps=80, progress=False)
     widths = [v.shape[1] for v in agent.trainable_variables if v.shape.rank == 2]
-    assert widths == [1, 1, 3, 1, 1, 1, 1, 1, 1, 1, 11, 2, 2]
-    online, target = network.made
-    for ours, theirs in zip(online.get_weights(), target.get_weights()):
+    assert widths == [1, 1, 3, 1, 1, 1, 1, 1, 1, 1, 11, 2]
+    assert agent.networks == {"q": online}
+    for first, ours, theirs in zip(before, online.get_weights(), target.get_weights(), strict=True):
         np.testing.assert_array_equal(ours, theirs)
+        assert not np.array_equal(ours, first)
 
 
 @both_flavours
@@ -86,6 +89,10 @@ def test_an_encoder_under_two_heads_moves_once():
 
 @both_flavours
 def test_frozen_layers_constraints_and_regularisers_are_kept(flavour):
+    class Thousand(flavour.regularizers.Regularizer):
+        def __call__(self, weights):
+            return 1e3 + 0 * tf.reduce_sum(weights)
+
     def build():
         dense = flavour.layers.Dense
         frozen = dense(2)
@@ -96,7 +103,7 @@ def test_frozen_layers_constraints_and_regularisers_are_kept(flavour):
                 dense(
                     2,
                     kernel_constraint="non_neg",
-                    kernel_regularizer=lambda w: 1e3 + 0 * tf.reduce_sum(w),
+                    kernel_regularizer=Thousand(),
                 ),
             ]
         )

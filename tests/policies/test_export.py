@@ -5,11 +5,10 @@ import sys
 
 import numpy as np
 import pytest
-import tensorflow as tf
 from gymnasium import spaces
 
 import tfagents_lite as tfl
-from tests.tasks import UNIT, Sampled, flat_mask, spaces_of
+from tests.tasks import UNIT, Sampled, flat_mask, inputs_of, spaces_of
 from tests.test_conformance import NETWORKS
 
 PLAYER = """
@@ -63,7 +62,7 @@ def played(kind):
     episodes, actions = [], []
     for seed in range(4):
         (seen, info), state, reward, over = game.reset(seed=seed), None, 0.0, False
-        episodes.append({"state": agent.traits.memory_size, "steps": []})
+        episodes.append({"state": agent.policy.traits.memory_size, "steps": []})
         while not over:
             items = np.zeros((max(8, 2 ** (len(seen["items"]) - 1).bit_length()), 2))
             items[: len(seen["items"])] = np.reshape(seen["items"], (-1, 2))
@@ -102,8 +101,8 @@ def test_the_normaliser_is_the_same_in_training_after_loading_and_in_an_export(t
         agent.train(tfl.Experience(seen, [[0.0]] * 3, [0] * 3, seen, [1] * 3, [0] * 3))
     agent.trainable_variables[1].assign([[1.0]])  # The action is now what the network sees.
     agent.save(tmp_path)
-    frames = [tf.constant([[110.0]]), tf.zeros((1, 0)), tf.zeros((1, 0))]
-    assert agent._read(frames).observation["x"].numpy() == pytest.approx(1.0)
+    inputs = inputs_of(agent, {"x": [[110.0]], "action_mask": [[1]]})
+    assert inputs.observation["x"].numpy() == pytest.approx(1.0)
     for policy in (agent.policy, tfl.load(tmp_path).policy):
         assert policy.act({"x": [110.0], "action_mask": [1]})[0] == pytest.approx([1.0])
     steps = [{"observation_x": ([110.0], "float32")}]

@@ -1,0 +1,130 @@
+"""Logged steps come in as ragged tensors, and recurrent training pads them in one place."""
+
+import functools
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from gymnasium import spaces
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tfagents_lite as tfl
+from tests.tasks import UNIT, Counter, Sampled, spaces_of
+from tfagents_lite.data import padding
+from tfagents_lite.data.replay import Sample
+from tfagents_lite.data.windows import WindowShape, sequences
+
+TWO = spaces.Discrete(2)
+SEEN = spaces.Dict(at=spaces.Discrete(99, start=-1), x=UNIT)
+ACTION = spaces.Tuple([spaces.Discrete(99, start=3), spaces.Box(0, 100, (1,))])
+
+
+def logged(lengths, **changes):
+    def count(more, entry):
+        return tf.ragged.constant([[entry(t) for t in range(n + more)] for n in lengths])
+
+    fields = {
+        "observation": {"at": count(1, lambda t: t - 1), "x": count(1, lambda t: [t, 0.5])},
+        "action": (count(0, lambda t: t + 3), count(0, lambda t: [10.0 * t])),
+        "reward": count(0, lambda t: t + 1.0),
+        "terminated": [n % 2 == 0 for n in lengths],
+    }
+    return tfl.SequenceBatch.from_ragged(SEEN, ACTION, **fields | changes)
+
+
+@settings(max_examples=15)
+@given(st.lists(st.integers(1, 6), min_size=1, max_size=4))
+def test_ragged_episodes_come_out_padded_on_the_environments_scale(lengths):
+    batch = logged(lengths)
+    padded, time = batch.to_padded(), np.arange(max(lengths))
+    mask = time < np.array(lengths)[:, None]
+    np.testing.assert_array_equal(padded.mask, mask)
+    np.testing.assert_array_equal(padded.observation["at"], mask * (time - 1))
+    np.testing.assert_array_equal(padded.next_observation["x"][..., 0], mask * (time + 1))
+    np.testing.assert_array_equal(padded.action[0], mask * (time + 3))
+    np.testing.assert_allclose(padded.action[1][..., 0], mask * 10 * time, atol=1e-4)
+    np.testing.assert_array_equal(padded.reward, mask * (time + 1))
+    assert batch.terminated.tolist() == (~batch.truncated).tolist() == [n % 2 == 0 for n in lengths]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        (
+            {"reward": tf.ragged.constant([[1.0, 2], [1.0, 2]])},
+            r'\["at"\] has 2 steps in episode 1, not 3',
+        ),
+        ({"reward": tf.ragged.constant([[1.0, np.nan], [1.0]])}, "NaN or infinite reward"),
+        ({"terminated": [True]}, "one True or False for each of 2 episodes"),
+        ({"action": ([[3, 2], [3]], [[[0.0]] * 2, [[0.0]]])}, r"action\[0\] .*outside Discrete"),
+        ({"observation": {"at": [[0] * 3, [0] * 2]}}, r'observation\["x"\] is missing'),
+    ],
+)
+def test_bad_episodes_are_named(changes, message):
+    with pytest.raises(tfl.UserError, match=message):
+        logged([2, 1], **changes)
+
+
+@pytest.mark.parametrize("kind", ["DQN", "PPO", "SAC"])
+def test_recurrent_training_reads_only_what_the_ragged_conversion_gives(kind, monkeypatch):
+    config = {"memory": "gru", "memory_size": 2, "hidden": (), "sequence_length": 3}
+    agent = getattr(tfl, kind)(
+        *spaces_of(Counter), config | ({} if kind == "PPO" else {"burn_in": 1})
+    )
+    batch, before = tfl.Collector(Counter, agent.policy).collect(7), agent.state()
+    to_tensor = tf.RaggedTensor.to_tensor
+
+    def loss(spoiled):
+        def convert(ragged, *arguments, **options):
+            dense = to_tensor(ragged, *arguments, **options)
+            return dense * 0 if spoiled(ragged) else dense
+
+        monkeypatch.setattr(tf.RaggedTensor, "to_tensor", convert)
+        padding._conversion.cache_clear()
+        agent.restore(before)
+        return agent.train(batch).loss
+
+    try:
+        spoilers = [lambda _: False, lambda r: r.shape[2:] == [1], lambda r: r.shape.rank == 2]
+        assert len({loss(spoiled) for spoiled in spoilers}) == 3
+        assert loss(spoilers[0]) == loss(spoilers[0])
+    finally:
+        padding._conversion.cache_clear()
+
+
+def test_another_policys_steps_get_the_memory_that_ppo_would_have_had():
+    env = functools.partial(Sampled, UNIT, UNIT)
+    config = {"memory": "lstm", "feed_previous": True, "hidden": (), "epochs": 1, "batch_size": 99}
+    agent = tfl.PPO(UNIT, UNIT, config | {"sequence_length": 3})
+    own, before = tfl.Collector(env, agent.policy).collect(20), agent.state()
+    expected = agent.train(own).metrics
+    agent.restore(before)
+    assert agent.train(own.fitted(own.interface, 0)).metrics == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_replay_takes_any_policys_steps_and_fills_in_the_previous_action():
+    config = {"memory": "gru", "memory_size": 2, "feed_previous": True, "hidden": ()}
+    agent = tfl.DQN(*spaces_of(Counter), config | {"sequence_length": 2, "burn_in": 1})
+    other = tfl.PPO(*spaces_of(Counter), {"memory": "lstm", "hidden": ()})
+    replay = tfl.ReplayBuffer(99)
+    for policy in (lambda _: 1, other.policy, agent.policy):
+        replay.add(tfl.Collector(Counter, policy).collect(3))
+    replay.add(tfl.Experience([[7.0]], [0], [1.0], [[8.0]], [False], [False]))
+    assert np.isfinite(agent.train(replay.sample(8)).loss)
+    shape, rng = WindowShape(0, 1, 1), np.random.default_rng()
+    read = sequences(Sample(replay, np.array([0, 1, 7])), 1, shape, agent.policy.traits, rng)
+    start, scripted, own = read.frames.memory[0, 0]
+    assert (start.tolist(), scripted.tolist()) == ([0] * 5, [0, 0, 0, 1, 1])
+    assert own[:2].all()
+
+
+def test_experience_waits_in_a_replay_for_the_agents_spaces():
+    replay, seen = tfl.ReplayBuffer(3), np.zeros((2, 2))
+    for reward in (0, 5):
+        replay.add(tfl.Experience(seen, [0, 1], [reward] * 2, seen, [True] * 2, [False] * 2))
+    seen[:] = np.nan  # The replay has copied it.
+    sample = replay.sample(50)
+    tfl.DQN(tf.TensorSpec([2]), TWO, {"hidden": ()}).train(sample)
+    assert (len(replay), set(sample.ids)) == (3, {1, 2, 3})
+    assert sample.to_batch().rewards.tolist() == [5 * (i > 1) for i in sample.ids]

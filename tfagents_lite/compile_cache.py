@@ -1,0 +1,137 @@
+"""Keeps XLA's machine code for the next process, in the user's own cache folder.
+
+TensorFlow would run whatever it finds there, and fails on a file that it cannot read. So it is
+given a private folder: `fill` links the entries whose checksums hold, and `publish` adds new ones.
+"""
+
+import atexit
+import contextlib
+import functools
+import hashlib
+import os
+import platform
+import re
+import shutil
+import socket
+import uuid
+import zlib
+from pathlib import Path
+
+import platformdirs
+import psutil
+
+VARIABLE = "TFAGENTS_CACHE"  # A folder, or "off".
+MOST_BYTES = 128 * 2**20
+
+_SETTINGS = ("XLA_FLAGS", "TF_NUM_INTRAOP_THREADS", "TF_ENABLE_ONEDNN_OPTS")
+_FLAG = "--tf_xla_persistent_cache_directory"
+_OUR_FLAG = re.compile(rf'{_FLAG}="[^"]*process-[^"]*"')
+_ENTRY = re.compile(r"(?P<name>xla_compile_cache__\w+_CPU_JIT\.pb)\.(?P<checksum>[0-9a-f]{8})")
+_PRIVATE = re.compile(r"process-(?P<host>.+)-(?P<pid>\d+)-[0-9a-f]{8}")
+
+_private: Path | None = None
+_shared: Path | None = None
+_known: set[str] = set()
+
+
+def enable() -> None:
+    """Tells TensorFlow where to look. It reads that once, when it first runs something."""
+    global _private
+    flags = _OUR_FLAG.sub("", os.environ.get("TF_XLA_FLAGS", "")).strip()  # A parent process's.
+    root = _root()
+    is_file_name = flags and not flags.startswith("-")
+    if root and _FLAG not in flags and not is_file_name:
+        _private = root / f"process-{socket.gethostname()}-{os.getpid()}-{uuid.uuid4().hex[:8]}"
+        flags = f'{_FLAG}="{_private.as_posix()}" {flags}'.strip()
+        atexit.register(_close, os.getpid())
+    if flags or "TF_XLA_FLAGS" in os.environ:
+        os.environ["TF_XLA_FLAGS"] = flags
+
+
+def _root() -> Path | None:
+    """The folder, unless the cache is off, cannot be written, or others could put code in it."""
+    chosen = os.environ.get(VARIABLE) or platformdirs.user_cache_dir("tfagents_lite")
+    if chosen.lower() in ("off", "0", "false") or re.search(r'["$`\\]', Path(chosen).as_posix()):
+        return None
+    root = Path(chosen).expanduser().absolute() / "xla"
+    try:
+        root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status, free = root.stat(), shutil.disk_usage(root).free
+    except OSError:
+        return None
+    is_shared = os.name == "posix" and (status.st_uid != os.getuid() or status.st_mode & 0o022)
+    return None if is_shared or free < MOST_BYTES or not os.access(root, os.W_OK) else root
+
+
+@functools.cache
+def fill(tensorflow_version: str, threads: int) -> None:
+    """Offers TensorFlow the whole entries that were compiled for a machine and set-up like this."""
+    global _shared
+    if not _private:
+        return
+    facts = [tensorflow_version, threads, *map(os.environ.get, _SETTINGS), *_processor()]
+    _shared = _private.parent / hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+    with contextlib.suppress(OSError):
+        _private.mkdir(exist_ok=True)
+        _shared.mkdir(exist_ok=True)
+        for path in _shared.iterdir():
+            if entry := _ENTRY.fullmatch(path.name):
+                _link(path, _private / entry["name"], entry["checksum"])
+
+
+def _link(path: Path, link: Path, checksum: str) -> None:
+    with contextlib.suppress(OSError):  # Another process may have just removed it.
+        if _checksum(path) == checksum:
+            link.hardlink_to(path)
+            _known.add(link.name)
+        else:
+            path.unlink()
+
+
+def _processor() -> list[object]:
+    """Machine code depends on the CPU's model and features, and on how many cores it may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().partition("\n\n")[0].splitlines() if info.exists() else []
+    kept = [line for line in lines if line.startswith(("model", "flags", "Features", "CPU "))]
+    return [cores, platform.machine(), *(kept or platform.uname())]
+
+
+def _checksum(path: Path) -> str:
+    return f"{zlib.crc32(path.read_bytes()):08x}"
+
+
+def publish() -> None:
+    """Shares what this process has compiled, and then drops the oldest entries over the limit."""
+    if not _private or not _shared:
+        return
+    with contextlib.suppress(OSError):
+        new = [path for path in _private.glob("*_CPU_JIT.pb") if path.name not in _known]
+        _known.update(path.name for path in new)
+        for path in new:
+            with contextlib.suppress(FileExistsError):
+                (_shared / f"{path.name}.{_checksum(path)}").hardlink_to(path)
+        if new:
+            _prune(_private)
+
+
+def _prune(private: Path) -> None:
+    entries = []
+    for folder in private.parent.iterdir():
+        owner = _PRIVATE.fullmatch(folder.name)
+        if not owner:
+            entries += [path for path in folder.glob("*") if _ENTRY.fullmatch(path.name)]
+        elif owner["host"] == socket.gethostname() and not psutil.pid_exists(int(owner["pid"])):
+            shutil.rmtree(folder, ignore_errors=True)  # Its process was killed.
+    total = 0
+    for path in sorted(entries, key=lambda path: path.stat().st_mtime, reverse=True):
+        total += path.stat().st_size
+        if total > MOST_BYTES:
+            path.unlink(missing_ok=True)
+            (private / path.stem).unlink(missing_ok=True)
+
+
+def _close(pid: int) -> None:
+    if _private and pid == os.getpid():  # A forked child leaves its parent's folder alone.
+        publish()
+        shutil.rmtree(_private, ignore_errors=True)
