@@ -10,6 +10,8 @@ from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import tfagents_lite as tfl
+from tests.tasks import UNIT, Counter, Sampled, inputs_of, spaces_of
 from tfagents_lite.agents.context import Context
 from tfagents_lite.agents.replaying import read_steps
 from tfagents_lite.agents.steps import Steps

@@ -115,12 +115,13 @@ def test_metrics_merge_by_name_and_count():
 
 
 def test_evaluation_never_counts_the_opponent():
-    policy = tfl.PPO(spaces.Discrete(4), TWO).policy
+    agent = tfl.PPO(spaces.Discrete(4), TWO)
+    policy = agent.policy
     both = tfl.evaluate(policy, ThreeMoves, episodes=4, opponent="random")
     assert (both.returns, both.win_rate) == ([1, -1, 1, -1], 0.5)
     assert tfl.evaluate(policy, ThreeMoves, episodes=2, opponent=policy, seat=1).mean_return == -1
     assert tfl.evaluate({"a": policy, "b": "random"}, ThreeMoves, episodes=2).mean_return == 1
-    assert tfl.evaluate({"a": policy, "b": policy.agent}, ThreeMoves, episodes=2).mean_return == -1
+    assert tfl.evaluate({"a": policy, "b": agent}, ThreeMoves, episodes=2).mean_return == -1
     assert tfl.evaluate(policy, ThreeMoves, episodes=2).mean_return == 0
 
 

@@ -38,7 +38,9 @@ class EventGroup:
         for driver in self._drivers:
             episodes += driver.results
             driver.results = []
-        return Harvest({name: batches[name] for name in self._policies if name in batches}, episodes)
+        return Harvest(
+            {name: batches[name] for name in self._policies if name in batches}, episodes
+        )
 
     def _step_each(self, first_tick: int, ticks: int, seating: Seating) -> None:
         drivers = self._drivers
