@@ -62,6 +62,7 @@ setup(
         "absl-py>=1.4",
         "cloudpickle>=3",
         "filelock>=3.16",
+        "platformdirs>=4",
         "psutil>=5.9.5",
         "tensorboard>=2.19",
         "tqdm>=4.66",
