@@ -6,6 +6,11 @@ The same command resumes it. The winner and the defaults then train on five seed
 and each run is scored by its final agent, on 20 greedy episodes.
 """
 
+import functools
+
+import gymnasium
+
+import tfagents_lite as tfl
 from benchmarks import common
 
 STEPS = 200_000
@@ -20,15 +25,8 @@ def main() -> None:
     parser.add_argument("--parallel", type=int, default=1, help="runs that train at once")
     arguments = parser.parse_args()
 
-    import functools
-
-    import gymnasium
-
-    import tfagents_lite as tfl
-    from tfagents_lite.tuning.search import tune
-
     env = gymnasium.make("LunarLander-v3")
-    search = tune(
+    search = tfl.tune(
         functools.partial(tfl.PPO, env.observation_space, env.action_space),
         "LunarLander-v3",
         config=tfl.PPOConfig(),

@@ -12,7 +12,9 @@ from tests.training.test_resume import CART, idle, train
 from tfagents_lite.training.diagnosis import Diagnosis
 
 LEARNER = types.SimpleNamespace(
-    counters=types.SimpleNamespace(gradient_steps=1_000), config=tfl.DQNConfig(discount=0.9)
+    counters=types.SimpleNamespace(gradient_steps=1_000),
+    config=tfl.DQNConfig(discount=0.9),
+    transforms=[],
 )
 
 

@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import functools
 import json
 import math
 import os
@@ -10,6 +11,7 @@ import zipfile
 from pathlib import Path
 
 import gymnasium as gym
+import keras
 import numpy as np
 import psutil
 import pytest
@@ -17,7 +19,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.summary import Writer
 
 import tfagents_lite as tfl
-from tests.tasks import same_weights
+from tests.tasks import same_weights, spaces_of
 from tests.training.test_resume import CART, Crash, checkpoints, crash_at, idle, rows, train
 from tfagents_lite.training import run as run_module
 from tfagents_lite.training.device import CPU, Device
@@ -223,9 +225,18 @@ def test_runs_that_differ_only_in_their_code_are_separate_experiments(tmp_path):
     def curriculum(run):
         pass
 
-    for name, callbacks in {"a": [], "b": [], "c": [curriculum]}.items():
-        train(idle(), CART, steps=20, root_dir=tmp_path / name, seed=ord(name), callbacks=callbacks)
-    assert [len(experiment.runs) for experiment in find_experiments(tmp_path)] == [2, 1]
+    def run(seed, activation="relu", optimizer=keras.optimizers.SGD, callbacks=()):
+        network = functools.partial(keras.layers.Dense, 2, activation)
+        agent = tfl.DQN(*spaces_of(CART), config, network=network, optimizer=optimizer, seed=seed)
+        train(agent, CART, steps=20, root_dir=tmp_path / str(seed), callbacks=callbacks)
+
+    config = idle().config
+    run(0)
+    run(1)
+    run(2, activation="tanh")
+    run(3, optimizer=keras.optimizers.Adam)
+    run(4, callbacks=[curriculum])
+    assert [len(experiment.runs) for experiment in find_experiments(tmp_path)] == [2, 1, 1, 1]
 
 
 @pytest.mark.parametrize(

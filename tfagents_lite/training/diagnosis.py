@@ -96,7 +96,8 @@ class Diagnosis:
         self.largest_entropy_bonus = max(self.largest_entropy_bonus, bonus)
         discount = getattr(agent.config, "discount", 1.0)
         has_rewards = self.lowest_reward < self.highest_reward
-        if "q" not in metrics or discount == 1 or not has_rewards or _adds_rewards(agent):
+        # A transform may pay other rewards than the environment did.
+        if "q" not in metrics or discount == 1 or not has_rewards or agent.transforms:
             return
         lowest = (self.lowest_reward - self.largest_entropy_bonus) / (1 - discount)
         highest = (self.highest_reward + self.largest_entropy_bonus) / (1 - discount)
@@ -134,8 +135,3 @@ class Diagnosis:
             self.said.append(topic)
             who = f"Policy {self.name!r}: " if self.name else ""
             logging.getLogger("tfagents_lite").warning(who + message)
-
-
-def _adds_rewards(agent: "Agent") -> bool:
-    """Whether it learns from other rewards than those that the environment gave."""
-    return bool(getattr(agent.config, "hindsight", None) or getattr(agent, "transforms", None))

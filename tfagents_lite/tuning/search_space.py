@@ -15,13 +15,6 @@ if TYPE_CHECKING:
 Dimension = list[Any] | tuple[Any, ...]
 
 _DISCOUNTS = [0.95, 0.98, 0.99, 0.995, 0.999]
-_ACTOR_CRITIC: dict[str, Dimension] = {
-    "learning_rate": (1e-4, 3e-3, "log"),
-    "discount": _DISCOUNTS,
-    "batch_size": [64, 128, 256],
-    "tau": (0.002, 0.05, "log"),
-    "n_step": [1, 3],
-}
 DEFAULT_SPACES: dict[str, dict[str, Dimension]] = {
     "PPOConfig": {
         "learning_rate": (1e-4, 3e-3, "log"),
@@ -40,8 +33,13 @@ DEFAULT_SPACES: dict[str, dict[str, Dimension]] = {
         "n_step": [1, 3, 5],
         "epsilon_end": (0.01, 0.2, "log"),
     },
-    "SACConfig": _ACTOR_CRITIC,
-    "TD3Config": _ACTOR_CRITIC,
+    "SACConfig": {
+        "learning_rate": (1e-4, 3e-3, "log"),
+        "discount": _DISCOUNTS,
+        "batch_size": [64, 128, 256],
+        "tau": (0.002, 0.05, "log"),
+        "n_step": [1, 3],
+    },
 }
 _ANY_AGENT: dict[str, Dimension] = {"learning_rate": (1e-4, 3e-3, "log")}
 
