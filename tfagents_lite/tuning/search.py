@@ -74,7 +74,7 @@ class Search:
         settings = " ".join(run_specs.as_flags(self.best.settings))
         lines = [
             f"{len(states)} trials: {counts}.",
-            f"The winner is {self.best.name}, with {self.best.score:.4g}: {settings}",
+            f"The winner is {self.best.name}, with {self.best.score:,.6g}: {settings}",
             f"Its run spec is {self.spec}",
         ]
         return "\n".join(lines + ([f"On fresh seeds:\n{self.check}"] if self.check else []))
