@@ -13,7 +13,8 @@ EXTRAS = {
     "plot": ["matplotlib>=3.9"],
     "video": ["imageio[ffmpeg]>=2.35", "gymnasium[classic-control]"],
     "tune": ["optuna>=4.5"],
-    "multiagent": ["pettingzoo>=1.28", "mpe2>=1.2", "open_spiel>=2.0", "pygame-ce"],
+    # The toolkit does not import Shimmy, but programs that wrap OpenSpiel in it rely on this extra.
+    "multiagent": ["pettingzoo>=1.28", "mpe2>=1.2", "open_spiel>=2.0", "shimmy>=2.1", "pygame-ce"],
     "atari": ["ale-py>=0.12", "opencv-python-headless"],
     "box2d": ["gymnasium[box2d]"],
     "mujoco": ["gymnasium[mujoco]"],
@@ -38,7 +39,6 @@ EXTRAS["dev"] = [
     *EXTRAS["test"],
     *("ruff", "mypy", "build"),
     *("nbclient", "nbformat", "ipykernel"),
-    "shimmy>=2.1",
 ]
 
 setup(

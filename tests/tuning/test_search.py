@@ -107,3 +107,9 @@ def test_each_agent_has_a_space_that_leaves_given_settings_alone(kind):
     assert len(SearchSpace(config, default_space(config)).distributions) >= 5
     changed = dataclasses.replace(config, discount=0.5)
     assert default_space(config).keys() - default_space(changed).keys() == {"discount"}
+
+
+def test_a_range_of_a_users_own_config_follows_the_settings_type():
+    config = dataclasses.make_dataclass("Own", [("rate", float, 0.5), ("size", int, 4)])()
+    space = SearchSpace(config, {"rate": (0, 1), "size": (1, 9)})
+    assert [type(each.low) for each in space.distributions.values()] == [float, int]

@@ -73,7 +73,7 @@ class Search:
         counts = ", ".join(f"{states.count(state)} {state}" for state in sorted(set(states)))
         settings = " ".join(run_specs.as_flags(self.best.settings))
         lines = [
-            f"{len(states)} trials: {counts}.",
+            f"Trials: {counts}.",
             f"The winner is {self.best.name}, with {self.best.score:,.6g}: {settings}",
             f"Its run spec is {self.spec}",
         ]

@@ -104,7 +104,9 @@ class SearchSpace:
         log = len(dimension) == 3
         if log and low <= 0:
             raise UserError(f"A log range must start above 0, but that of {name} starts at {low}.")
-        kind = kinds.IntDistribution if isinstance(low, int) else kinds.FloatDistribution
+        # A user's own config may keep the ends of (0, 1) as they are, though it holds a float.
+        is_whole = all(isinstance(v, int | None) for v in (low, high, getattr(self._config, name)))
+        kind = kinds.IntDistribution if is_whole else kinds.FloatDistribution
         return kind(low, high, log=log)
 
 
