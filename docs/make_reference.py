@@ -1,12 +1,14 @@
-"""Writes reference.md from the configs and the binaries' flags: python docs/make_reference.py"""
+"""Writes reference.md and api.md from the code: python docs/make_reference.py"""
 
 import dataclasses
 import importlib
+import runpy
 from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 
 from tfagents_lite.agents.configs import CONFIGS
-from tfagents_lite.bin.setting_flags import as_text, describe
+from tfagents_lite.bin.setting_flags import describe
+from tfagents_lite.training.run_specs import as_text
 from tfagents_lite.training.settings import RunSettings, SelfPlay
 
 PAGE = Path(__file__).with_name("reference.md")
@@ -87,10 +89,22 @@ def render() -> str:
     parts += settings_tables({"self-play": SelfPlay}).values()
     settings = describe(agents | {"run": RunSettings, "self-play": SelfPlay})
     parts += ["## `tfagents-train`", "All settings above, and:", flags_table("train", settings)]
-    for program in ("eval", "export", "plot"):
+    for program in ("eval", "export", "plot", "compare"):
         parts += [f"## `tfagents-{program}`", flags_table(program)]
+    shared = flags_of("train")
+    parts += [
+        "## `tfagents-tune`",
+        "The flags that describe a run, and:",
+        flags_table("tune", shared),
+    ]
     return "\n\n".join(parts) + "\n"
 
 
+def pages() -> dict[Path, str]:
+    api = runpy.run_path(str(PAGE.with_name("make_api.py")))["render"]
+    return {PAGE: render(), PAGE.with_name("api.md"): api()}
+
+
 if __name__ == "__main__":
-    PAGE.write_text(render(), encoding="utf-8")
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")

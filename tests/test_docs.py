@@ -91,5 +91,5 @@ def test_commands_use_flags_and_run_specs_that_exist(reference):
 
 
 def test_the_reference_matches_the_code(reference):
-    stored = reference["PAGE"].read_text(encoding="utf-8")
-    assert stored == reference["render"](), "Run: python docs/make_reference.py"
+    for path, text in reference["pages"]().items():
+        assert path.read_text(encoding="utf-8") == text, "Run: python docs/make_reference.py"

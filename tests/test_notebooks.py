@@ -19,8 +19,8 @@ def install_cell(path):
     return next(cell.source for cell in nbformat.read(path, 4).cells if cell.id == "install")
 
 
-def test_there_are_six_in_order():
-    assert [path.name[:2] for path in NOTEBOOKS] == [f"{number}_" for number in range(1, 7)]
+def test_there_are_nine_in_order():
+    assert [path.name[:2] for path in NOTEBOOKS] == [f"{number}_" for number in range(1, 10)]
 
 
 @each_notebook

@@ -9,7 +9,7 @@ from tfagents_lite.specs.actions import ActionLayout, Noise
 
 
 class Context:
-    """Schedules and randomness for one gradient step. `progress` moves from 0 to 1."""
+    """Schedules and randomness for one gradient step. Its `progress` moves from 0 to 1."""
 
     def __init__(
         self,

@@ -1,7 +1,7 @@
 """Gradient steps on some of an algorithm's networks."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
@@ -11,7 +11,7 @@ from tfagents_lite.errors import UserError
 from tfagents_lite.networks.keras_versions import identity
 from tfagents_lite.networks.tracking import Network, recording, with_torsos
 
-Trained = Network[Any] | tf.Variable
+Trained: TypeAlias = Network[Any] | tf.Variable
 Objective = tuple[tf.Tensor, Sequence[Trained]]
 
 

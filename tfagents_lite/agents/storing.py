@@ -195,7 +195,9 @@ def restore_weights(assembly: Assembly, stored: dict[str, Any], recognize: bool)
 
 
 def _restore_feeds_transforms(assembly: Assembly, stored: dict[str, Any]) -> None:
-    states = stored["feeds_transforms"] if "feeds_transforms" in stored else [stored.get("rewards")]
+    states: list[Any] = (
+        stored["feeds_transforms"] if "feeds_transforms" in stored else [stored.get("rewards")]
+    )
     for transform, own in zip(assembly.feeds_transforms, states):
         transform.restore(own)
 

@@ -10,13 +10,21 @@ from tfagents_lite import quiet
 
 
 class Padded(NamedTuple):
-    """A batch as dense tensors, [sequences, longest, ...], with zeros after each sequence."""
+    """A batch as dense tensors, [sequences, longest, ...], with zeros after each sequence.
+
+    Args:
+        observation: A nest like the observation space.
+        next_observation: The same, one step later.
+        action: A nest like the action space.
+        reward: What each action earned.
+        mask: True on real steps.
+    """
 
     observation: Any
     next_observation: Any
     action: Any
     reward: Any
-    mask: Any  # True on real steps.
+    mask: Any
 
 
 def pad(

@@ -136,7 +136,8 @@ class Torso(Part):
             return self(inputs.excerpt.whole).pick(inputs, inputs.excerpt.pick)
         mode = Mode(inputs.training and not self.is_target, inputs.draws)
         warmed = iter(self(inputs.burn_in).memories if inputs.burn_in and self.memory_size else ())
-        vectors, memories, elements, absent = [], [], [], []
+        vectors, memories, absent = [], [], []
+        elements: list[dict[int, tf.Tensor]] = []
         offset = self.offset
         for slot, own in zip(self.blueprint.slots, self.slots):
             vector, pointed = own.encode(slot, inputs, mode)

@@ -75,7 +75,7 @@ class Network(tf.Module, Generic[Output]):
         self.make = make
         self.torso = torso
         with recording() as everything:
-            self.module = make(torso.module) if torso else make()
+            self.module: Any = make(torso.module) if torso else make()
         self.created = [variable for variable in everything if not _is_model_counter(variable)]
         held = list(held_by(self.module))
         self.layers = all_layers(self.module)

@@ -53,7 +53,7 @@ def _frames(source: Source, given: dict[str, tf.Tensor]) -> Frame:
     illegal = tf.zeros((tf.shape(observation[0])[0], source.interface.action.choices))
     if "action_mask" in given:
         illegal = 1 - tf.cast(given["action_mask"], tf.float32)
-    memory = given.get("state", frames.memory)
+    memory: tf.Tensor = given.get("state", frames.memory)
     if "reward" in given:
         memory = tf.concat([memory[:, :-1], given["reward"][:, None]], axis=1)
     return frames._replace(illegal=illegal, memory=memory)

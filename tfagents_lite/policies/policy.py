@@ -53,7 +53,7 @@ class Policy(abc.ABC):
         """Is told of the environment steps that it explored."""
 
     def refresh(self) -> None:  # noqa: B027
-        """Reads the weights again. Assignments are noticed unasked; raw operations are not."""
+        """Reads the weights again, if it has any."""
 
     def act(
         self,
@@ -192,7 +192,7 @@ class Source(Protocol):
 
 
 class NetworkPolicy(Policy):
-    """Follows an agent's weights or, as a snapshot, keeps the ones it was given."""
+    """What `agent.policy` is. It follows the agent's weights; a snapshot keeps its own."""
 
     def __init__(self, source: Source, frozen: Parameters | None = None) -> None:
         super().__init__(source.interface, source.seed, source.traits)
@@ -215,6 +215,7 @@ class NetworkPolicy(Policy):
             self.source.count(steps)
 
     def refresh(self) -> None:
+        """Reads the weights again. Assignments are noticed unasked; raw operations are not."""
         self.graph.weights.forget()
 
     def snapshot(self) -> "NetworkPolicy":

@@ -36,7 +36,8 @@ def build(name: str, description: dict[str, Any], code: Mapping[str, Any]) -> Ag
             raise UserError(f"{who} has a custom {role}. Pass the same one again as {role}=.")
     if description.get("transforms"):
         options["transforms"] = _for_policy(code.get("transforms"), name) or ()
-    spaces = [from_description(description[part]) for part in ("observation", "action")]
+    observation = from_description(description["observation"])
+    action = from_description(description["action"])
     if description["kind"] == storing.USERS_KIND:
         algorithm, stored = _for_policy(code.get("algorithm"), name), description["algorithm"]
         if getattr(algorithm, "__name__", None) != stored:
@@ -44,9 +45,9 @@ def build(name: str, description: dict[str, Any], code: Mapping[str, Any]) -> Ag
             raise UserError(
                 f"{who} has the algorithm {stored}{passed}. Pass that class as algorithm=."
             )
-        agent = Agent(algorithm, *spaces, description["config"], **options)
+        agent = Agent(algorithm, observation, action, description["config"], **options)
     else:
-        agent = AGENTS[description["kind"]](*spaces, description["config"], **options)
+        agent = AGENTS[description["kind"]](observation, action, description["config"], **options)
     agent.assembly.set_rules(storing.rules_of(description))
     return agent
 
