@@ -55,11 +55,11 @@ def test_a_dict_of_q_values_learns_every_asset_in_a_users_own_loop():
 
 
 def test_a_q_network_trained_in_plain_keras_keeps_its_score(tmp_path):
-    seen = np.random.default_rng(0).normal(0, 0.2, (512, 4)).astype(np.float32)
+    seen = np.random.default_rng(0).normal(0, 1, (512, 4)).astype(np.float32)
     lean = seen @ [0.1, 0.5, 10, 2]
     model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2)])
-    model.compile(keras.optimizers.SGD(4.0), "mse")
-    model.fit(seen, np.stack([-lean, lean], 1) / 10, 512, epochs=60, verbose=0)
+    model.compile(keras.optimizers.SGD(0.5), "mse")
+    model.fit(seen, np.stack([-lean, lean], 1) / 10, 512, epochs=40, verbose=0)
     model.save(tmp_path / "q.keras")
     agent = tfl.DQN(
         *spaces_of("CartPole-v1"), q_network=lambda: keras.models.load_model(tmp_path / "q.keras")
@@ -102,11 +102,8 @@ def test_a_whole_network_is_normalised_only_if_the_user_asks(tmp_path):
 
 def test_whole_actor_and_critic_learn_a_mixed_action(tmp_path):
     def actor():
-        seen = {
-            "lane": keras.Input((3,)),
-            "target": keras.Input((1,)),
-            "throws_left": keras.Input((3,)),
-        }
+        widths = {"lane": 3, "target": 1, "throws_left": 3}
+        seen = {name: keras.Input((width,), name=name) for name, width in widths.items()}
         hidden = keras.layers.Dense(32, "relu")(keras.layers.concatenate(list(seen.values())))
         heads = {"lane": keras.layers.Dense(3)(hidden), "aim": keras.layers.Dense(2)(hidden)}
         return keras.Model(seen, heads)
