@@ -59,7 +59,7 @@ def call_of(name: str, item: Any) -> str:
 def described(name: str, item: Any, takes_arguments: bool) -> str:
     """The docstring as Markdown. It must explain every argument."""
     text = inspect.cleandoc(item.__doc__ or "")
-    prose, _, rest = text.partition("\nArgs:\n")
+    prose, _, rest = text.replace("\nAttributes:\n", "\nArgs:\n").partition("\nArgs:\n")
     arguments, _, after = rest.partition("\n\n")
     entries = re.findall(r"^    (\*{0,2}\w+): (.*(?:\n {8}.*)*)", arguments, re.MULTILINE)
     wanted = {p.name for p in parameters(item)} if takes_arguments else set()

@@ -36,7 +36,8 @@ def test_a_picture_beside_ids_is_still_divided_and_raw_leaves_are_not():
 
         def call(self, seen):
             leaves = [
-                tf.cast(tf.reshape(seen[k], (tf.shape(seen[k])[0], -1))[:, -1], "float32") for k in "abc"
+                tf.cast(tf.reshape(seen[k], (tf.shape(seen[k])[0], -1))[:, -1], "float32")
+                for k in "abc"
             ]
             self.embed(seen["b"])
             return tf.stack(leaves, axis=1)
