@@ -3,6 +3,7 @@
 By default the cases cover every pair of choices; `--full-cross` runs all combinations.
 """
 
+import functools
 import itertools
 import math
 import random
@@ -15,6 +16,9 @@ from gymnasium import spaces
 
 import tfagents_lite as tfl
 from tests.tasks import UNIT, Sampled, draw_mask, is_legal
+from tfagents_lite.importing import import_function
+
+REINFORCE = import_function("algorithms/reinforce.py:Reinforce")
 
 OBSERVATIONS = {
     "nested": lambda: spaces.Dict(
@@ -84,7 +88,7 @@ NETWORKS = {
     "module": PlainModule,
 }
 DIMENSIONS = {
-    "agent": ["DQN", "PPO", "SAC"],
+    "agent": ["DQN", "PPO", "SAC", "Reinforce"],
     "observation": list(OBSERVATIONS),
     "action": list(ACTIONS),
     "masks": [None, "observation", "info", "method"],
@@ -143,10 +147,12 @@ def test_acts_legally_and_learns_with_finite_losses(case, caplog):
         return Sampled(*both, masks=case["masks"])
 
     options = {"rollout_steps": 16, "epochs": 2}
-    if case["agent"] != "PPO":
+    if case["agent"] == "Reinforce":
+        options = {"rollout_steps": 24}
+    elif case["agent"] != "PPO":
         options = {"warmup_steps": 16, "train_every": 8, "n_step": 2, "burn_in": 1}
         options["prioritized"] = case["masks"] in ("info", None)
-    config = getattr(tfl, f"{case['agent']}Config")(
+    config = dict(
         hidden=(8,),
         batch_size=16,
         normalize_observations=True,
@@ -158,7 +164,8 @@ def test_acts_legally_and_learns_with_finite_losses(case, caplog):
         **options,
     )
     env = make_env()
-    kind, network = getattr(tfl, case["agent"]), NETWORKS[case["network"]]
+    kind = getattr(tfl, case["agent"], None) or functools.partial(tfl.Agent, REINFORCE)
+    network = NETWORKS[case["network"]]
     agent = kind(env.observation_space, env.action_space, config, network=network)
     # The normaliser and BatchNorm move without any learning, so only these can show it.
     before = [variable.numpy() for variable in agent.trainable_variables]

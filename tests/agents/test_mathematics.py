@@ -169,3 +169,29 @@ def test_a_sample_keeps_how_its_steps_ended():
     replay.add(*counted((2,), 2))
     batch = Sample(replay, np.arange(4)).to_batch()
     assert (batch.truncated.tolist(), batch.terminated.tolist()) == ([0, 1, 0, 0], [0, 0, 0, 1])
+
+
+def test_scaled_rewards_are_clipped_and_constant_ones_stay_finite():
+    (batch,) = counted((1,), 400)
+    assert tfl.parts.RewardScaler(0.9)(batch).rewards == pytest.approx(10)
+    rare = batch.with_rewards(np.arange(400) == 0)  # Its one reward is 20 deviations.
+    assert tfl.parts.RewardScaler(0.9)(rare).rewards.max() == 10
+
+
+def test_priorities_are_a_power_of_the_errors_and_weights_one_of_their_inverse():
+    options = {"priority_exponent": 0.5, "importance_exponent": 0.2, "schedule_steps": 100}
+    agent = dqn([[0, 0]], [[0, 0]], *spaces_of(Counter), prioritized=True, discount=0, **options)
+    replay = tfl.ReplayBuffer(2)
+    replay.add(counted((2,), 2)[0].with_rewards([1, 16]))
+    agent.train(Sample(replay, np.arange(2)))
+    sample = replay.sample(50)
+    np.testing.assert_allclose(sample.probabilities, np.where(sample.ids, 0.8, 0.2), rtol=1e-5)
+    agent.count(50)  # The exponent is halfway from 0.2 to 1.
+    loss = agent.train(Sample(replay, np.arange(2), np.array([0.2, 0.8]))).loss
+    assert loss == pytest.approx((0.5 + 128 * 0.25**0.6) / 2)
+
+
+def test_epsilon_takes_a_fifth_of_the_schedule():
+    agent = tfl.DQN(STATES, THREE, {"warmup_steps": 0, "schedule_steps": 1000, "epsilon_end": 0.2})
+    agent.count(50)
+    assert agent.exploration() == pytest.approx(0.8)

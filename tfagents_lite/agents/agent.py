@@ -86,6 +86,7 @@ class Agent(tf.Module):
         recipe = Recipe(algorithm, self.interface, self.config, self.factories, self.seed, rules)
         self.assembly = assembly = Assembly(recipe, transforms)
         self.policy = NetworkPolicy(assembly)
+        self._weights_lock = assembly.graph.weights.lock  # Another thread's snapshot may hold them.
         feed = assembly.feed
         self._learner: Learner = (
             ReplayLearner(assembly, feed)
@@ -147,7 +148,8 @@ class Agent(tf.Module):
             experience: What a collector or `replay.sample` returned, or an `Experience`. All but
                 a sample pass through the transforms first.
         """
-        return self._learner.train(experience)
+        with self._weights_lock:
+            return self._learner.train(experience)
 
     def transform(self, batch: SequenceBatch) -> SequenceBatch:
         """Applies the agent's transforms, for a loop that fills a replay of its own.
@@ -215,7 +217,8 @@ class Agent(tf.Module):
         return self._learner.collection_length(num_envs)
 
     def learn(self, batch: SequenceBatch, steps: int, num_envs: int) -> list[TrainResult]:
-        return self._learner.learn(batch, steps, num_envs)
+        with self._weights_lock:
+            return self._learner.learn(batch, steps, num_envs)
 
     def description(self) -> dict[str, Any]:
         return storing.description(self.assembly)

@@ -52,8 +52,8 @@ def build(name: str, description: dict[str, Any], code: Mapping[str, Any]) -> Ag
     return agent
 
 
-def code_of(agent: Agent) -> dict[str, Any]:
-    return {**agent.factories, "algorithm": agent.assembly.recipe.algorithm}
+def code_of(assembly: Assembly) -> dict[str, Any]:
+    return {**assembly.recipe.factories, "algorithm": assembly.recipe.algorithm}
 
 
 def freeze(policy: NetworkPolicy) -> dict[str, Any]:

@@ -87,7 +87,7 @@ class Roster:
 
     def restore(self, tree: dict[str, Any]) -> None:
         """Policies that a callback added are rebuilt, with the first agent's code."""
-        code = loading.code_of(next(iter(self.agents.values())))
+        code = loading.code_of(next(iter(self.agents.values())).assembly)
         for name, agent in self.agents.items():  # Frozen policies borrow those that read alike.
             agent.assembly.set_rules(storing.rules_of(tree["agents"][name]["description"]))
         added: dict[str, Any] = {}
@@ -98,7 +98,7 @@ class Roster:
             elif isinstance(state, dict) and not self._follows_a_learner(name):
                 passed = getattr(self.given.get(name), "source", None)
                 known = [passed] if passed else [agent.assembly for agent in self.agents.values()]
-                added[name] = loading.thaw(name, state, known, code)
+                added[name] = loading.thaw(name, state, known, loading.code_of(known[0]))
             elif name not in self.given:
                 if state == "scripted":
                     raise UserError(f"A script cannot be stored. Pass the policy {name!r} again.")
