@@ -10,11 +10,13 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+import tf_keras
 from ai_edge_litert.interpreter import Interpreter
 from gymnasium import spaces
 
 import tfagents_lite as tfl
-from tests.tasks import UNIT, Party, ThreeMoves
+from tests.agents.test_own_algorithms import Average, Doubling
+from tests.tasks import UNIT, Counter, Party, Sampled, ThreeMoves, spaces_of
 from tfagents_lite.storage.archive import FORMAT
 
 HERE = Path(__file__).parent
@@ -46,7 +48,30 @@ class Blinking(gym.Env):
         return np.uint8([np.full((4, 64), self.time + i) for i in range(2)])
 
 
-def runs(root):
+def half_frozen():
+    layers = [tf_keras.layers.Dense(2, trainable=False), tf_keras.layers.Dense(2)]
+    return tf_keras.Sequential(layers)
+
+
+def unfreeze(run):
+    run.agents[""].networks["q"].layers[0].trainable = run.steps >= 12
+
+
+def added_in_format_2(replay):
+    own = tfl.Agent(Average, *spaces_of(Counter), {"warmup_steps": 4}, transforms=[Doubling()])
+    sets = spaces.Sequence(UNIT)
+    return {
+        "own_algorithm": (own, Counter, {}),
+        "sets": (tfl.DQN(sets, TWO, replay | {"warmup_steps": 99}), lambda: Sampled(sets, TWO), {}),
+        "unfrozen": (
+            tfl.DQN(UNIT, TWO, replay | {"train_every": 2}, q_network=half_frozen),
+            lambda: Sampled(UNIT, TWO),
+            {"callbacks": [unfreeze]},
+        ),
+    }
+
+
+def runs(root, version):
     """Trains the sample runs, or resumes them if they are there."""
     small = {"hidden": (3,), "batch_size": 4}
     replay = small | {"replay_size": 8, "warmup_steps": 4, "train_every": 6}
@@ -58,17 +83,19 @@ def runs(root):
     config = tfl.PPOConfig(memory="lstm", memory_size=2, rollout_steps=10, epochs=1, **small)
     waiting = tfl.DQNConfig(hidden=(), dueling=False, replay_size=8)
     cases = {
-        "players": (players, Party, None),
+        "players": (players, Party, {}),
         "self_play": (
             tfl.PPO(spaces.Discrete(4), TWO, config),
             ThreeMoves,
-            tfl.SelfPlay(max_interval=9),
+            {"self_play": tfl.SelfPlay(max_interval=9)},
         ),
-        "stacks": (tfl.DQN(Blinking.observation_space, TWO, waiting), Blinking, None),
+        "stacks": (tfl.DQN(Blinking.observation_space, TWO, waiting), Blinking, {}),
     }
+    if version >= 2:
+        cases |= added_in_format_2(replay)
     return {
-        name: tfl.train(agent, env, steps=18, self_play=pool, root_dir=root / name, progress=False)
-        for name, (agent, env, pool) in cases.items()
+        name: tfl.train(agent, env, steps=18, root_dir=root / name, progress=False, **options)
+        for name, (agent, env, options) in cases.items()
     }
 
 
@@ -82,6 +109,8 @@ def contents(run):
     for name, agent in run.agents.items():
         found[f"{name} weights"] = total(agent.get_weights())
         found[f"{name} optimizer"] = total(agent.state()["optimizer"])
+        if agent.transforms:
+            found[f"{name} transform"] = agent.transforms[0].steps
         if hasattr(agent, "replay"):
             found[f"{name} replay"] = total(agent.replay.sample(20).to_batch().frames.columns())
     return found
@@ -96,7 +125,7 @@ def exported_action(path):
 def test_a_stored_sample_opens_whole(version, tmp_path):
     sample = shutil.copytree(HERE / f"format_{version}", tmp_path / "sample")
     expected = json.loads((sample / "expected.json").read_text())
-    for name, run in runs(sample).items():
+    for name, run in runs(sample, version).items():
         assert contents(run) == pytest.approx(expected[name])
     action, _ = tfl.load(sample / "saved").policy.act(SEEN)
     np.testing.assert_allclose(action, expected["saved"], rtol=1e-3)
@@ -108,7 +137,7 @@ def test_a_stored_sample_opens_whole(version, tmp_path):
 if __name__ == "__main__":
     folder = HERE / f"format_{FORMAT}"
     folder.mkdir()
-    results = {name: contents(run) for name, run in runs(folder).items()}
+    results = {name: contents(run) for name, run in runs(folder, FORMAT).items()}
     saved = tfl.PPO(EVERY_KIND, UNIT, tfl.PPOConfig(hidden=(), share_network=True))
     saved.save(folder / "saved")
     tfl.export(
