@@ -1,6 +1,7 @@
 """Keeps the start-up chatter of TensorFlow and LiteRT away from users."""
 
 import contextlib
+import functools
 import importlib
 import io
 import logging
@@ -33,3 +34,11 @@ def tensorflow() -> ModuleType:
         with silenced():
             importlib.import_module("tensorflow")
     return sys.modules["tensorflow"]
+
+
+@functools.cache
+def start_xla() -> None:
+    """Before TensorFlow 2.21, XLA announces the first thing that a process compiles."""
+    tf = tensorflow()
+    with silenced(), tf.init_scope():
+        tf.function(tf.negative, jit_compile=True, autograph=False)(tf.constant(0.0))

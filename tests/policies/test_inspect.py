@@ -205,5 +205,5 @@ class Zeros:
 
 def test_an_update_needs_no_private_call():
     double = tf.function(lambda x: 2 * x).get_concrete_function(tf.TensorSpec([]))
-    assert compiled.flat_call(double)(tf.constant(2.0)) == 4
-    assert compiled.flat_call(lambda x: double(x))(tf.constant(2.0)) == 4
+    assert compiled.flat_call(double)(tf.constant(2.0))[0] == 4
+    assert compiled.flat_call(lambda x: double(x))(tf.constant(2.0))[0] == 4

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfagents_lite import compile_cache
+from tfagents_lite import compile_cache, quiet
 from tfagents_lite.agents.acting import AlgorithmDecider
 from tfagents_lite.agents.algorithm import Algorithm, Replay, Rollouts
 from tfagents_lite.agents.builder import Builder
@@ -74,6 +74,7 @@ class Assembly:
         self.programs: list[Compiled] = []
         self._make_graph()
         compile_cache.fill(tf.__version__, tf.config.threading.get_intra_op_parallelism_threads())
+        quiet.start_xla()
 
     def _build(self) -> None:
         recipe = self.recipe

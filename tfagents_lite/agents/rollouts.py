@@ -73,10 +73,10 @@ class Rollout:
         fitting = min(CHUNK_BYTES // frame_bytes, batch.steps // 8)
         size = max(FEWEST_CHUNK_FRAMES, next_power_of_two(fitting))
         size = min(size, next_power_of_two(2 * batch.steps))
-        parts = []
+        parts: list[Arrays] = []
         for rows in (np.arange(-(-count // size) * size) % count).reshape(-1, size):
             frames = batch.frames.map(functools.partial(np.take, indices=rows, axis=0))
-            seed = self._seed + np.int32([0, len(parts) + 1])
+            seed = self._seed + np.array([0, len(parts) + 1], np.int32)
             parts.append(program(frames, action=vectors[rows], seed=seed))
         results = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         now = {name: values[here] for name, values in results.items()}
@@ -132,11 +132,11 @@ class RolloutLearner(Learner):
     def _train(self, batch: SequenceBatch) -> TrainResult:
         assembly = self.assembly
         self.look_for_codes(batch)
-        batch = transforms.apply(assembly.transforms, batch)
+        assembly.follow_layers()
+        # The memory is fed the environment's own rewards, as it is in acting.
+        batch = transforms.apply(assembly.transforms, self._with_memory(batch))
         if not batch.steps:
             return NO_UPDATE
-        assembly.follow_layers()
-        batch = self._with_memory(batch)
         clock = self.clock()
         rollout = Rollout(batch, self._assessment, clock["seed"])
         batch = batch.with_extras(**_finite(assembly, assembly.algorithm.prepare(rollout)))

@@ -31,9 +31,8 @@ class SAC(Algorithm):
         self.target_critics = build.target(*self.critics)
         self.actor = build.policy(actor_torso, log_std=None, squashed=True)
         start = math.log(config.initial_temperature)
-        self.log_temperatures = build.variable(
-            [start, start], "log_temperature"
-        )  # Choices, numbers.
+        # One for choices, and one for numbers.
+        self.log_temperatures = build.variable([start, start], "log_temperature")
         self.optimizer = build.optimizer(self.actor, *self.critics, self.log_temperatures)
         self.choices = build.action_choices
         self.numbers = build.action_numbers

@@ -43,6 +43,7 @@ class CompiledDriver(BatchedDriver):
     _policy: ActingPolicy
     _carried: Carried
     _traced: TracedEnv | None = None
+    _traced_for_state: TracedEnv
 
     @property
     def is_running(self) -> bool:

@@ -12,7 +12,7 @@ from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED
 from tfagents_lite.environments.tensorflow_envs import TensorNest
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks.watching import unwatched
-from tfagents_lite.policies.compiled import suits_xla
+from tfagents_lite.policies.compiled import flat_call, suits_xla
 from tfagents_lite.specs.frames import Frame, Traits
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.layout import Path, label
@@ -78,18 +78,20 @@ class CompiledLoop:
             return [*tf.nest.flatten(carried), *(tape.stack() for tape in tapes)]
 
         self._result_specs = (self._carried_specs, tick.record_specs)
-        self._specs = [
+        specs = [
             tf.TensorSpec(noise_shape),
             tf.TensorSpec([ticks, 2, 2], tf.int32),
             tf.TensorSpec([1]),
             *tf.nest.flatten(self._carried_specs),
         ]
         with unwatched():
-            self._plain = tf.function(play, autograph=False).get_concrete_function(*self._specs)
-            self._call = self._plain
-            if suits_xla(self._plain):
-                wrapped = tf.function(self._plain.__call__, jit_compile=True, autograph=False)
-                self._call = wrapped.get_concrete_function(*self._specs)
+            plain = tf.function(play, autograph=False).get_concrete_function(*specs)
+            self._traced = [plain]  # A flat call alone would not keep its function alive.
+            self._call = self._plain = flat_call(plain)
+            if suits_xla(plain):
+                wrapped = tf.function(plain.__call__, jit_compile=True, autograph=False)
+                self._traced.append(wrapped.get_concrete_function(*specs))
+                self._call = flat_call(self._traced[-1])
 
     def __call__(
         self, carried: Carried, noise: np.ndarray, seeds: np.ndarray, exploration: float

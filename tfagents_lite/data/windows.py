@@ -50,7 +50,7 @@ def sequences(
     """
     replay = sample.replay
     back = [sample.ids]
-    for _ in range(shape.length - 1 + shape.burn_in):
+    for _ in range(shape.length + shape.burn_in):
         back.append(replay.preceding(back[-1]))
     earlier = np.stack(back, axis=1)  # [windows, distance]; an episode's first step repeats.
     known = (earlier[:, 1:] != earlier[:, :-1]).sum(axis=1)
@@ -79,9 +79,8 @@ def sequences(
         # These run backwards from the window, so that their padding comes to lie before them.
         distance = kept_lead[:, None] + np.arange(1, shape.burn_in + 1)
         has_frame = distance <= known[:, None]
-        has_frame[:, 0] = (
-            True  # At an episode's start it is not read, but keeps rows from emptiness.
-        )
+        # At an episode's start this is not read, but padding needs a frame to copy.
+        has_frame[:, 0] = True
         frame_ids = replay.read(np.take_along_axis(earlier, distance, axis=1)).frame
         before = replay.preceding(np.take_along_axis(earlier, distance, axis=1))
         follows = distance < known[:, None]

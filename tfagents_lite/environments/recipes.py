@@ -30,6 +30,7 @@ _PLUGINS = {
 # Imported for an id that is otherwise unknown, if they are installed.
 _REGISTRARS = ("ale_py", "minigrid")
 _FAMILIES = ("pettingzoo:", "open_spiel:")
+_DTYPES = tuple(np.sctypeDict)
 
 
 def parse_options(text: str, what: str) -> dict[str, Any]:
@@ -184,11 +185,13 @@ def _accepts(function: Callable[..., Any], name: str) -> bool:
 
 
 def _as_annotated(function: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
-    """JSON has only lists. They become tuples or arrays where the function asks for those."""
+    """JSON's lists become tuples or arrays, and text a dtype, where that is wanted."""
     converted = dict(options)
     for name, parameter in (_parameters(function) or {}).items():
         wanted = str(parameter.annotation).lower()
-        if isinstance(options.get(name), list) and "list" not in wanted:
+        if name == "dtype" and "str" not in wanted and options.get(name) in _DTYPES:
+            converted[name] = np.dtype(options[name]).type
+        elif isinstance(options.get(name), list) and "list" not in wanted:
             if "tuple" in wanted or isinstance(parameter.default, tuple):
                 converted[name] = tuple(options[name])
             elif "ndarray" in wanted:

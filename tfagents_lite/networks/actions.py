@@ -58,7 +58,8 @@ def _columns(values: Any, first: int, last: int) -> tf.Tensor:
 
 def from_nest(layout: ActionLayout, action: Any) -> tuple[tf.Tensor | None, tf.Tensor | None]:
     """Undoes `to_nest`. The choices come back as floats."""
-    choices, numbers = [], []
+    choices: list[tf.Tensor] = []
+    numbers: list[tf.Tensor] = []
     leaves = leaves_of(layout, action, "An action")
     for values, name, span, scale in zip(leaves, layout.labels, layout.spans, layout.scales):
         flat = flatten(tf.cast(values, tf.float32))

@@ -1,12 +1,13 @@
 """Calls a function of many small arrays at the cost of one argument and one result."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from tfagents_lite import compile_cache
 from tfagents_lite.networks.watching import unwatched
 from tfagents_lite.specs.frames import Frame
 
@@ -37,14 +38,14 @@ def suits_xla(concrete: Any) -> bool:
     return not any(op.startswith(_SLOW_UNDER_XLA + _STATEFUL_DRAWS) for op in operations(concrete))
 
 
-def flat_call(concrete: Any) -> Callable[..., tf.Tensor]:
-    """Returns a quick way to call a concrete function that has one result."""
+def flat_call(concrete: Any) -> Callable[..., Sequence[tf.Tensor]]:
+    """Returns a quick way to call a concrete function. Its results come as a flat sequence."""
     # This private call skips the binding of arguments, which takes as long as a small update.
     call = getattr(getattr(concrete, "inference_fn", None), "call_flat", None)
     if call is None:
-        return concrete
+        return lambda *tensors: tf.nest.flatten(concrete(*tensors))
     captured = concrete.captured_inputs
-    return lambda *tensors: call(*tensors, *captured)[0]
+    return lambda *tensors: call(*tensors, *captured)
 
 
 class Compiled:
@@ -92,6 +93,7 @@ class Compiled:
             self._jit = False
             return self(frames, **named)
         self._programs[key] = program
+        compile_cache.publish()
         return results
 
 
@@ -128,7 +130,7 @@ class _Program:
     def __call__(self, arrays: list[Any]) -> dict[str, np.ndarray]:
         vector = np.concatenate([*(arrays[i].ravel().view(np.int32) for i in self._packed), _END])
         inputs = [tf.constant(x) for x in (vector, *(arrays[i] for i in self._loose))]
-        flat = np.asarray(self._call(*inputs))
+        flat = np.asarray(self._call(*inputs)[0])
         return {name: flat[span].reshape(shape) for name, span, shape in self._outputs}
 
 

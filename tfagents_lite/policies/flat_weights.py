@@ -86,4 +86,5 @@ class FlatWeights:
 
 def _traced(function: Callable[..., tf.Tensor], *specs: tf.TensorSpec) -> Callable[..., tf.Tensor]:
     with unwatched():
-        return flat_call(tf.function(function, autograph=False).get_concrete_function(*specs))
+        call = flat_call(tf.function(function, autograph=False).get_concrete_function(*specs))
+    return lambda *tensors: call(*tensors)[0]

@@ -13,12 +13,19 @@ OPEN_BOUND = 1e9
 
 
 class Noise(NamedTuple):
-    """The randomness of one action for each row. Zeros give the greedy action."""
+    """The randomness of one action for each row. Zeros give the greedy action.
 
-    gumbel: Any  # Per discrete option.
-    normal: Any  # Per number.
-    uniform: Any  # Per number, from -1 to 1.
-    coin: Any  # From 0 to 1: whether to act at random.
+    Args:
+        gumbel: One for each discrete option.
+        normal: One for each number.
+        uniform: One for each number, from -1 to 1.
+        coin: From 0 to 1. It decides whether the row acts at random.
+    """
+
+    gumbel: Any
+    normal: Any
+    uniform: Any
+    coin: Any
 
 
 class BoxScale:
