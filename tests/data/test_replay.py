@@ -12,6 +12,7 @@ from tests.tasks import UNIT, Counter, Sampled, spaces_of
 from tfagents_lite.data.replay import Sample
 from tfagents_lite.data.sum_tree import SumTree
 from tfagents_lite.data.windows import single_steps
+from tfagents_lite.specs.frames import widen
 
 
 def filled(env, capacity, collections, num_envs=1):
@@ -32,7 +33,8 @@ def assert_holds_the_latest(replay, batch):
     for ours, theirs in zip(held.frames.columns(), batch.frames.columns()):
         for shift in (0, 1):
             expected = theirs[batch.frame_of_step + shift][-len(replay) :]
-            np.testing.assert_array_equal(ours[held.frame_of_step + shift], expected)
+            found = widen(ours[held.frame_of_step + shift], expected.shape[1:])
+            np.testing.assert_array_equal(found, expected)
 
 
 collections = st.lists(st.integers(1, 40), min_size=1, max_size=20)

@@ -33,6 +33,7 @@ from tfagents_lite.specs.frames import Frame, previous_power_of_two
 
 BURST_BYTES = 2**26
 LONGEST_BURST = 256
+SMALL_SET = 64
 SMALLEST_ERROR = 1e-6  # Keeps every step in reach of the sampling.
 SHARE_OF_LARGEST_ERROR = 0.9
 
@@ -69,7 +70,9 @@ class ReplayLearner(Learner):
         samples_per_update = max(self._settings.batch_size // self._shape.length, 1)
         results = []
         while owed and len(self.replay):
-            updates = min(owed, self._longest_burst)
+            # One large set would pad the frames of all the updates in its burst.
+            has_large_sets = self.replay.frames.largest_set > SMALL_SET
+            updates = 1 if has_large_sets else min(owed, self._longest_burst)
             results.append(self._train(self.replay.sample(updates * samples_per_update), updates))
             owed -= updates
         return results
@@ -87,7 +90,7 @@ class ReplayLearner(Learner):
     @functools.cached_property
     def _longest_burst(self) -> int:
         columns = self.assembly.interface.columns(self.assembly.traits.memory_size).columns()
-        frame_bytes = sum(column.zeros(64).nbytes for column in columns)
+        frame_bytes = sum(column.zeros(SMALL_SET).nbytes for column in columns)
         fitting = max(BURST_BYTES // (2 * self._settings.batch_size * frame_bytes), 1)
         return min(previous_power_of_two(fitting), LONGEST_BURST)
 

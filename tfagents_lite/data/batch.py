@@ -33,7 +33,7 @@ class Fragment(NamedTuple):
     end: int
 
 
-def _ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Concatenates `range(start, start + length)` for all pairs."""
     return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
 
@@ -217,7 +217,7 @@ class SequenceBatch:
             raise UserError(f"max_length must be at least 1, but is {max_length}.")
         parts = -(-self.lengths // max_length)
         source = np.repeat(np.arange(len(self)), parts)
-        skipped = _ranges(np.zeros_like(parts), parts) * max_length
+        skipped = ranges(np.zeros_like(parts), parts) * max_length
         return self._cut(source, skipped, np.minimum(self.lengths[source] - skipped, max_length))
 
     def stitch(self) -> "SequenceBatch":
@@ -240,7 +240,7 @@ class SequenceBatch:
 
     def _cut(self, source: np.ndarray, skipped: np.ndarray, lengths: np.ndarray) -> "SequenceBatch":
         starts = self.row_splits[source] + skipped
-        steps, frames = _ranges(starts, lengths), _ranges(starts + source, lengths + 1)
+        steps, frames = ranges(starts, lengths), ranges(starts + source, lengths + 1)
         return SequenceBatch(
             self.interface,
             self.frames.map(lambda column: column[frames]),

@@ -1,4 +1,4 @@
-"""The replay's frames. Stacked images share the planes that they have in common."""
+"""The replay's frames. Stacked images share their common planes, and sets hold no padding."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfagents_lite.data.ring import SLACK, Ring
+from tfagents_lite.data.set_store import SetStore, sets_among
 from tfagents_lite.specs.leaves import Column
 
 MOST_PLANES = 16
@@ -33,28 +34,47 @@ def least_bytes(columns: Sequence[Column]) -> int:
 
 
 class FrameStore:
+    """For a stack, a row holds the ids of its planes. For a set, it says where the elements are."""
+
     def __init__(self, columns: Sequence[Column], capacity: int) -> None:
         size = int(capacity * SLACK) + 64
-        self.rows = Ring(size)  # For a stack, the row holds the ids of its planes.
+        self.rows = Ring(size)
         self._axes = {i: a for i, c in enumerate(columns) if (a := _stack_axis(c)) is not None}
         self._planes = {i: Ring(size) for i in self._axes}
+        self._sets = [SetStore(self.rows, columns, span) for span in sets_among(columns)]
 
     @property
     def nbytes(self) -> int:
-        rings = [self.rows, *self._planes.values()]
+        rings = [self.rows, *self._planes.values(), *(store.elements for store in self._sets)]
         return sum(ring.row_bytes * min(ring.end, ring.size) for ring in rings)
+
+    @property
+    def largest_set(self) -> int:
+        """The most elements, nodes or edges in a frame that it holds, as they would be padded."""
+        return max([store.largest for store in self._sets]) if self._sets else 0
 
     def append(
         self, frames: list[np.ndarray], stored: dict[int, int], oldest_needed: Callable[[], int]
     ) -> None:
         """Adds frames, except at the positions in `stored`, which maps them to their ids."""
-        new = [row for row in range(len(frames[0])) if row not in stored]
-        self.rows.make_room(len(new), oldest_needed)
-        columns = [
-            self._add_planes(i, column, stored, oldest_needed) if i in self._axes else column
-            for i, column in enumerate(frames)
-        ]
-        self.rows.append([column.take(new, axis=0) for column in columns] if stored else columns)
+        self.rows.make_room(len(frames[0]) - len(stored), oldest_needed)
+        if self._axes:
+            frames = [
+                self._add_planes(i, column, stored, oldest_needed) if i in self._axes else column
+                for i, column in enumerate(frames)
+            ]
+        if len(stored) == 1 and 0 in stored:  # One environment's episode goes on.
+            frames = [column[1:] for column in frames]
+        elif stored:
+            is_new = np.ones(len(frames[0]), bool)
+            is_new[list(stored)] = False
+            frames = [column.compress(is_new, axis=0) for column in frames]
+        self._append_rows(frames)
+
+    def _append_rows(self, columns: list[np.ndarray]) -> None:
+        for store in self._sets:
+            columns = store.put_away(columns)
+        self.rows.append(columns)
 
     def _add_planes(
         self, column: int, images: np.ndarray, stored: dict[int, int], oldest: Callable[[], int]
@@ -96,11 +116,28 @@ class FrameStore:
         for i, axis in self._axes.items():
             stacks = self._planes[i].take(columns[i])[0]
             columns[i] = np.moveaxis(stacks, ids.ndim, ids.ndim + axis)
+        for store in self._sets:
+            columns = store.fetch(columns)
         return columns
 
-    def state(self) -> list[dict[str, Any]]:
-        return [ring.state() for ring in (self.rows, *self._planes.values())]
+    def state(self) -> list[dict[str, Any]] | dict[str, Any]:
+        rings = [ring.state() for ring in (self.rows, *self._planes.values())]
+        if not self._sets:
+            return rings
+        # Chunks are known by their place, so these rows must not lie where padded ones did.
+        return {"rings": rings, "sets": [store.elements.state() for store in self._sets]}
 
-    def restore(self, state: list[dict[str, Any]]) -> None:
-        for ring, part in zip((self.rows, *self._planes.values()), state):
+    def restore(self, state: list[dict[str, Any]] | dict[str, Any]) -> None:
+        if not state:
+            return
+        rows, *planes = state["rings"] if isinstance(state, dict) else state
+        for ring, part in zip(self._planes.values(), planes):
             ring.restore(part)
+        if isinstance(state, dict):
+            self.rows.restore(rows)
+            for store, part in zip(self._sets, state["sets"]):
+                store.restore(part)
+        else:  # It has no sets, or is of format 1, which padded them in the rows.
+            self.rows.restore(rows | {"chunks": []})
+            for chunk in rows["chunks"]:
+                self._append_rows(chunk.read())

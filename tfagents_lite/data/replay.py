@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfagents_lite.data.batch import RUNNING, SequenceBatch
+from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.experience import Experience, to_batch
 from tfagents_lite.data.frame_store import FrameStore, least_bytes
+from tfagents_lite.data.linking import FRAME, NEXT_FRAME, PREVIOUS, Linker
 from tfagents_lite.data.ring import Ring, check_memory
 from tfagents_lite.data.sum_tree import SumTree
 from tfagents_lite.errors import UserError, check_count
@@ -16,8 +17,6 @@ from tfagents_lite.specs.frames import Frame
 from tfagents_lite.specs.interface import Interface
 
 LINKS, ACTION, REWARD, END = range(4)  # A step's columns. Its extras follow.
-FRAME, NEXT_FRAME, PREVIOUS = range(3)  # Its links.
-NONE = -1
 
 
 class StoredSteps(NamedTuple):
@@ -80,8 +79,7 @@ class ReplayBuffer:
         self.capacity = check_count("capacity", capacity)
         check_memory(capacity * 48, f"A replay of {capacity:,} steps")
         self.steps = Ring(self.capacity)
-        self._next = np.zeros(self.capacity, np.int64)
-        self._open: dict[int, tuple[int, int]] = {}  # Episode -> (its last step, its length).
+        self._linker = Linker(self.steps)
         self._priorities: SumTree | None = None
         self._top_priority = 1.0
         self._rng = np.random.default_rng(seed)
@@ -113,7 +111,8 @@ class ReplayBuffer:
     def read_experience(self, interface: Interface) -> None:
         """Stores each `Experience` that was added before the spaces were known."""
         batches = [to_batch(experience, interface) for experience in self._unread]
-        self._unread, self._unread_steps = [], 0
+        self._unread = []
+        self._unread_steps = 0
         for batch in batches:
             self.add(batch)
 
@@ -139,16 +138,15 @@ class ReplayBuffer:
         if self._unread:
             self.read_experience(batch.interface)
         batch = self._fitted(batch)
-        first = self.steps.end
-        links, ends, stored = self._link(batch)
+        links, ends, stored = self._linker.link(batch, self.frames.rows.end)
         extras = [batch.extras[name] for name in self._extras]
         self.steps.append([links, batch.actions, batch.rewards, ends, *extras])
         self.frames.append(
             batch.frames.columns(), stored, lambda: min([self._oldest_frame(), *stored.values()])
         )
-        self._connect(np.arange(max(first, self.steps.start), self.steps.end), links)
-        if len(self._open) > 2 * self.capacity:  # Abandoned episodes never report an end.
-            self._open = {e: s for e, s in self._open.items() if s[0] >= self.steps.start}
+        if self._priorities:
+            added = np.arange(self.steps.end - min(batch.steps, self.capacity), self.steps.end)
+            self._priorities.set(added % self.capacity, self._top_priority)
 
     def _fitted(self, batch: SequenceBatch) -> SequenceBatch:
         """Of several policies' memories, the replay keeps its owner's, or else the latest kind."""
@@ -176,38 +174,6 @@ class ReplayBuffer:
     def read_frames(self, ids: np.ndarray) -> Frame:
         return self.interface.name_columns(self.frames.take(ids))
 
-    def _link(self, batch: SequenceBatch) -> tuple[np.ndarray, np.ndarray, dict[int, int]]:
-        """Returns the steps' links, how each ends, and the frames already stored."""
-        links: list[tuple[int, int, int]] = []
-        ends, stored = np.zeros(batch.steps, np.uint8), {}
-        first_step, free_frame = self.steps.end, self.frames.rows.end
-        splits = batch.row_splits.tolist()
-        sequences = zip(batch.episodes.tolist(), batch.offsets.tolist(), batch.ends.tolist())
-        for i, (episode, offset, end) in enumerate(sequences):
-            previous, length = self._open.pop(episode, (NONE, 0))
-            if previous < self.steps.start or length != offset:
-                previous, frame, free_frame = NONE, free_frame, free_frame + 1
-            elif previous >= first_step:
-                frame, free_frame = free_frame, free_frame + 1
-            else:
-                frame = int(self.steps.columns[LINKS][previous % self.capacity, NEXT_FRAME])
-                stored[splits[i] + i] = frame
-            for step in range(first_step + splits[i], first_step + splits[i + 1]):
-                links.append((frame, free_frame, previous))
-                previous, frame, free_frame = step, free_frame, free_frame + 1
-            ends[splits[i + 1] - 1] = end
-            if end == RUNNING:
-                self._open[episode] = (previous, offset + splits[i + 1] - splits[i])
-        return np.array(links), ends, stored
-
-    def _connect(self, ids: np.ndarray, links: np.ndarray) -> None:
-        rows, previous = ids % self.capacity, links[-len(ids) :, PREVIOUS]
-        self._next[rows] = NONE
-        linked = previous >= self.steps.start
-        self._next[previous[linked] % self.capacity] = ids[linked]
-        if self._priorities:
-            self._priorities.set(rows, self._top_priority)
-
     def _oldest_frame(self) -> int:
         return int(self.steps.columns[LINKS][: len(self), FRAME].min())
 
@@ -229,7 +195,7 @@ class ReplayBuffer:
 
     def following(self, ids: np.ndarray) -> np.ndarray:
         """The next step of each step's episode, or the step itself if there is none."""
-        return np.maximum(self._next.take(ids % self.capacity), ids)
+        return np.maximum(self._linker.next_steps.take(ids % self.capacity), ids)
 
     def preceding(self, ids: np.ndarray) -> np.ndarray:
         """The previous step of each step's episode, or the step itself if there is none."""
@@ -248,7 +214,7 @@ class ReplayBuffer:
         return {
             "steps": self.steps.state(),
             "frames": self.frames.state() if len(self) else [],
-            "open": [[episode, *last] for episode, last in self._open.items()],
+            "open": self._linker.state(),
             "priorities": self._priorities.values[: len(self)] if self._priorities else None,
             "extras": self._extras,
             "top_priority": self._top_priority,
@@ -261,12 +227,10 @@ class ReplayBuffer:
         self._extras = state.get("extras", [])
         self.steps.restore(state["steps"], _with_ends)
         self.frames.restore(state["frames"])
-        self._open = {episode: (step, length) for episode, step, length in state["open"]}
-        self._priorities, self._top_priority = None, state["top_priority"]
+        self._linker.restore(state["open"])
+        self._priorities = None
+        self._top_priority = state["top_priority"]
         self._rng.bit_generator.state = state["random"]
-        if len(self):
-            ids = np.arange(self.steps.start, self.steps.end)
-            self._connect(ids, self.steps.take(ids)[LINKS])
         if state["priorities"] is not None:
             self.set_priorities(np.arange(len(self)), state["priorities"])
 

@@ -13,14 +13,20 @@ from tfagents_lite.storage.archive import Chunk
 
 CHUNK_BYTES = 2**20
 SLACK = 1.05
+GROWTH = 1.25
 
 
-def check_memory(nbytes: float, what: str) -> None:
-    total = psutil.virtual_memory().total
+@functools.cache
+def _machine_memory() -> int:
+    return psutil.virtual_memory().total
+
+
+def check_memory(nbytes: float, what: str, cure: str = "Lower replay_size.") -> None:
+    total = _machine_memory()
     if nbytes > total:
         raise UserError(
             f"{what} needs {nbytes / 1e9:,.1f} GB, but this machine has {total / 1e9:,.1f} GB of "
-            "memory. Lower replay_size."
+            f"memory. {cure}"
         )
 
 
@@ -46,16 +52,21 @@ class Ring:
             self.columns = [np.zeros((self.size, *a.shape[1:]), a.dtype) for a in arrays]
         count = len(arrays[0])
         first = self.end % self.size
-        rows: Any = slice(first, first + count)
+        rows: slice | np.ndarray = slice(first, first + count)
         if first + count > self.size:
             rows = np.arange(self.end, self.end + count)[-self.size :] % self.size
+            arrays = [array[-self.size :] for array in arrays]
         for i, array in enumerate(arrays):
-            if array.shape[1:] != self.columns[i].shape[1:]:
-                shape = max(array.shape[1:], self.columns[i].shape[1:])
-                self.columns[i], array = widen(self.columns[i], shape), widen(array, shape)
-            self.columns[i][rows] = array[-self.size :]
+            column = self.columns[i]
+            if array.ndim > 1 and array.shape[1] != column.shape[1]:
+                shape = max(array.shape[1:], column.shape[1:])
+                column = self.columns[i] = widen(column, shape)
+                array = widen(array, shape)
+            if array.size:
+                column[rows] = array
         self.end += count
-        self.start = max(self.start, self.end - self.size)
+        if self.end - self.start > self.size:
+            self.start = self.end - self.size
 
     def make_room(self, count: int, oldest_needed: Callable[[], int]) -> None:
         """Ensures that appending `count` rows overwrites none from `oldest_needed()` on."""
@@ -64,8 +75,9 @@ class Ring:
         self.start = min(oldest_needed(), self.end)
         needed = self.end + count - self.start
         if needed * (1 + SLACK) / 2 > self.size:  # The slack keeps searches for the oldest rare.
-            old_size, self.size = self.size, int(needed * 1.25) + 1
-            check_memory(self.size * self.row_bytes, "The replay")
+            old_size = self.size
+            check_memory(needed * GROWTH * self.row_bytes, "The replay")
+            self.size = int(needed * GROWTH) + 1
             ids = np.arange(self.start, self.end)
             for i, old in enumerate(self.columns):
                 self.columns[i] = np.zeros((self.size, *old.shape[1:]), old.dtype)

@@ -7,7 +7,7 @@ import numpy as np
 from tfagents_lite.data import padding
 from tfagents_lite.data.batch import EXTRA, TERMINATED
 from tfagents_lite.data.replay import ReplayBuffer, Sample, StoredSteps
-from tfagents_lite.specs.frames import Frame, Traits
+from tfagents_lite.specs.frames import Frame, Traits, widen
 
 
 class WindowShape(NamedTuple):
@@ -126,7 +126,15 @@ def _pad(values: Any, exists: np.ndarray) -> Any:
 
 
 def _join_in_time(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.concatenate([first, second], axis=1)
+    """The two were read apart, so their sets may be padded to different sizes."""
+    if first.shape[2:] == second.shape[2:]:
+        return np.concatenate([first, second], axis=1)
+    shape = max(first.shape[2:], second.shape[2:])
+    parts = [
+        widen(part.reshape(-1, *part.shape[2:]), shape).reshape(part.shape[:2] + shape)
+        for part in (first, second)
+    ]
+    return np.concatenate(parts, axis=1)
 
 
 def _frames(

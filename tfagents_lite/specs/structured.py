@@ -11,6 +11,10 @@ from tfagents_lite.specs.leaves import BoxSpec, Column, Spec
 MAX_ELEMENTS = 65_536
 
 
+class Presence(Column):
+    """The last column of a set, of a graph's nodes or of its edges: 1 for each real element."""
+
+
 def _prefixed(prefix: str, columns: list[Column]) -> list[Column]:
     return [column._replace(name=f"{prefix}/{column.name}") for column in columns]
 
@@ -29,7 +33,7 @@ class SequenceSpec(Spec):
 
     def columns(self) -> list[Column]:
         values = [c._replace(shape=(None, *c.shape)) for c in self.element.columns]
-        return [*values, Column("mask", (None,), np.uint8)]
+        return [*values, Presence("mask", (None,), np.uint8)]
 
     def store(self, value: Any) -> list[np.ndarray]:
         spec = self.element.spec
@@ -70,7 +74,7 @@ class GraphSpec(Spec):
             *_prefixed("nodes", self.nodes.columns()),
             *_prefixed("edges", self._edge_columns),
             Column("edges/links", (None, 2), np.int32),
-            Column("edges/mask", (None,), np.uint8),
+            Presence("edges/mask", (None,), np.uint8),
         ]
 
     def store(self, value: Any) -> list[np.ndarray]:
