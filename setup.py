@@ -12,6 +12,8 @@ VERSION = re.findall(r'__version__ = "(.+)"', (HERE / "tfagents_lite/__init__.py
 EXTRAS = {
     "plot": ["matplotlib>=3.9"],
     "video": ["imageio[ffmpeg]>=2.35", "gymnasium[classic-control]"],
+    "logs": ["pandas>=2.2"],
+    "minari": ["minari[hdf5]>=0.5.3", "pillow"],
     "tune": ["optuna>=4.5"],
     # The toolkit does not import Shimmy, but programs that wrap OpenSpiel in it rely on this extra.
     "multiagent": ["pettingzoo>=1.28", "mpe2>=1.2", "open_spiel>=2.0", "shimmy>=2.1", "pygame-ce"],
@@ -25,11 +27,11 @@ EXTRAS = {
 # All that the notebooks need but a pygame. `video` and `multiagent` bring pygame-ce, which would
 # overwrite the files of Colab's pygame.
 EXTRAS["tutorials"] = [
+    *EXTRAS["logs"],
     *EXTRAS["plot"],
     *EXTRAS["tune"],
     "imageio[ffmpeg]>=2.35",
     "open_spiel>=2.0",
-    "pandas>=2.2",
     "pettingzoo>=1.28",
 ]
 EXTRAS["all"] = sorted({name for names in EXTRAS.values() for name in names})

@@ -27,7 +27,8 @@ PUBLIC_MEMBERS = {
     "Agent": "algorithm networks transforms counters steps replay variables trainable_variables "
     "train transform get_weights set_weights sync_targets save",
     "NetworkPolicy": "act act_batch inspect snapshot refresh",
-    "SequenceBatch": "from_ragged concatenate observation next_observation action reward to_padded "
+    "SequenceBatch": "from_ragged from_table load save concatenate "
+    "observation next_observation action reward to_padded "
     "with_rewards with_extras shuffle split stitch steps lengths nbytes terminated truncated "
     "initial_state",
     "ReplayBuffer": "add sample nbytes",

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from tfagents_lite.training.loading import load
     from tfagents_lite.training.loop import train
     from tfagents_lite.training.plot import plot
+    from tfagents_lite.training.recording import record
     from tfagents_lite.training.seeds import train_seeds
     from tfagents_lite.training.settings import SelfPlay
     from tfagents_lite.training.video import record_video
@@ -74,6 +75,7 @@ __all__ = [
     "load",
     "parts",
     "plot",
+    "record",
     "record_video",
     "specs",
     "train",
@@ -95,6 +97,7 @@ _WITHOUT_TENSORFLOW = {
     "training.comparison": ("compare",),
     "training.evaluation": ("evaluate",),
     "training.plot": ("plot",),
+    "training.recording": ("record",),
     "training.seeds": ("train_seeds",),
     "training.settings": ("SelfPlay",),
     "training.video": ("record_video",),

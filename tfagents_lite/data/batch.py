@@ -1,7 +1,7 @@
 """Sequences of unequal length."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +12,11 @@ from tfagents_lite.errors import UserError
 from tfagents_lite.specs.frames import Frame, stack, widen
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec
+from tfagents_lite.storage.paths import PathLike
 
 RUNNING, TERMINATED, TRUNCATED = 0, 1, 2
 EXTRA = "extra/"  # Keeps the names of extras apart from those of other arrays.
+PROPENSITY = "propensity"  # The extra that holds the chance of each logged action.
 _STORED_ARRAYS = ("actions", "rewards", "row_splits", "episodes", "offsets", "ends")
 
 
@@ -43,7 +45,7 @@ class SequenceBatch:
     """Sequences of steps, each from one player in one episode, held flat and without padding.
 
     `observation`, `action` and `reward` are nests of `tf.RaggedTensor`, [sequences, steps, ...].
-    A `Collector` makes one, and so does `from_ragged`.
+    A `Collector` makes one, and so do `tfl.record`, `from_ragged` and `from_table`.
     """
 
     interface: Interface
@@ -81,6 +83,84 @@ class SequenceBatch:
 
         interface = Interface(observation_space, action_space)
         return from_ragged(interface, observation, action, reward, terminated)
+
+    @classmethod
+    def from_table(
+        cls,
+        table: Any,
+        observation_space: Any,
+        action_space: Any,
+        *,
+        observation: Any = None,
+        action: Any = None,
+        reward: Hashable = "reward",
+        episode: Hashable | None = "episode",
+        step: Hashable | None = None,
+        terminated: Hashable | bool | None = None,
+        next_observation: Any = None,
+        mask: Any = None,
+        next_mask: Any = None,
+        propensity: Hashable | None = None,
+    ) -> "SequenceBatch":
+        """Makes a batch of a table that has one row for each step. The options name its columns.
+
+        An episode's last row may hold only what was seen at its end, with no action or reward.
+
+        Args:
+            table: A pandas DataFrame.
+            observation_space: A Gymnasium space, or a nest of specs.
+            action_space: The same.
+            observation: A nest like the space. For each leaf it holds a list of one column for each
+                number, or one column of whole values. Unset: "observation", or a Dict's keys.
+            action: The same. Unset: "action", or a Dict's keys.
+            reward: What the action earned.
+            episode: Any id. None makes each row an episode of one step.
+            step: Numbers or times that order an episode's rows. Unset: the table's order.
+            terminated: True on a step that ended its episode for good; other episodes were cut
+                short. Or True or False for all. Unset: "terminated", or True for rows that have
+                neither an episode nor a next observation.
+            next_observation: Like `observation`. Without it or a row for the end, an episode that
+                was cut short gives up its last step, whose observation then ends it.
+            mask: The legal choices: a list of one column for each, or one column of flat masks.
+            next_mask: The same, for `next_observation`.
+            propensity: The chance with which the action was taken. It becomes an extra.
+        """
+        from tfagents_lite.data.tables import Columns, TableReader  # It imports this module.
+
+        columns = Columns(
+            observation=observation,
+            action=action,
+            reward=reward,
+            episode=episode,
+            step=step,
+            terminated=terminated,
+            next_observation=next_observation,
+            mask=mask,
+            next_mask=next_mask,
+            propensity=propensity,
+        )
+        return TableReader(table, Interface(observation_space, action_space), columns).read()
+
+    @classmethod
+    def load(cls, path: PathLike) -> "SequenceBatch":
+        """Reads a batch, with its spaces. Its arrays are read-only.
+
+        Args:
+            path: A file that `save` wrote.
+        """
+        from tfagents_lite.data import batch_files  # It imports this module.
+
+        return batch_files.load(path)
+
+    def save(self, path: PathLike) -> None:
+        """Writes the steps and their spaces to one file, which holds data only.
+
+        Args:
+            path: The file, such as "logs.zip".
+        """
+        from tfagents_lite.data import batch_files
+
+        batch_files.save(self, path)
 
     @classmethod
     def from_fragments(

@@ -20,9 +20,13 @@ def _prefixed(prefix: str, columns: list[Column]) -> list[Column]:
 
 
 class SequenceSpec(Spec):
-    """Any number of elements. With `stack`, a value is one nest of stacked arrays.
+    """Any number of elements.
 
     The last column marks the real elements, so padding with zeros masks itself.
+
+    Args:
+        element: The nest of specs of one element.
+        stack: Whether a value is one nest of stacked arrays, and not a tuple of elements.
     """
 
     def __init__(self, element: Any, stack: bool = False) -> None:
@@ -62,7 +66,12 @@ class SequenceSpec(Spec):
 
 
 class GraphSpec(Spec):
-    """Nodes, directed links between them, and features on the links if `edge` is given."""
+    """Nodes, directed links between them, and any features on the links.
+
+    Args:
+        node: The spec of one node.
+        edge: The spec of one link's features, if links have any.
+    """
 
     def __init__(self, node: Any, edge: Any = None) -> None:
         self.nodes = SequenceSpec(node, stack=True)
@@ -106,7 +115,11 @@ class GraphSpec(Spec):
 
 
 class OneOfSpec(Spec):
-    """A pair of an index and a value of that option. The other options are stored as zeros."""
+    """A pair of an index and a value of that option. The other options are stored as zeros.
+
+    Args:
+        options: A nest of specs for each option.
+    """
 
     def __init__(self, options: tuple[Any, ...]) -> None:
         self.options = [Layout(option, "value") for option in options]

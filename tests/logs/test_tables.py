@@ -1,0 +1,186 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from gymnasium import spaces
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tfagents_lite as tfl
+from tests.logs.samples import assert_same
+from tfagents_lite.data import tables
+
+SEEN, CHOICES = spaces.Box(-9, 9, (2,)), spaces.Discrete(3, start=1)
+CSV = """\
+episode,t,x,y,action,reward,terminated,p,m1,m2,m3
+a,0,0.5,1,1,1.5,False,0.5,1,1,0
+a,1,1.5,2,3,2.5,True,0.25,0,1,1
+b,9,2.5,3,2,-1,False,1,0,1,0
+b,10,3.5,4,1,0,False,0.5,1,1,1
+b,11,4.5,5,,,,,1,0,0
+"""
+NAMES = {"observation": ["x", "y"], "mask": ["m1", "m2", "m3"], "propensity": "p"}
+
+
+def clean():
+    return pd.read_csv(io.StringIO(CSV))
+
+
+def read(table, **options):
+    return tfl.SequenceBatch.from_table(table, SEEN, CHOICES, **NAMES | options)
+
+
+def test_a_table_becomes_episodes():
+    batch = read(clean())
+    assert batch.observation.to_list() == [[[0.5, 1], [1.5, 2]], [[2.5, 3], [3.5, 4]]]
+    assert batch.next_observation.to_list()[1] == [[3.5, 4], [4.5, 5]]
+    assert batch.action.to_list() == [[1, 3], [2, 1]]
+    assert batch.reward.to_list() == [[1.5, 2.5], [-1, 0]]
+    assert batch.terminated.tolist() == [True, False] and batch.truncated[1]
+    assert batch.extras["propensity"].tolist() == [0.5, 0.25, 1, 0.5]
+    assert batch.frames.illegal[[0, 1, 3, 5]].tolist() == [
+        [0, 0, 1],
+        [1, 0, 0],
+        [1, 0, 1],
+        [0, 1, 1],
+    ]
+
+
+def with_arrays(table):
+    return table.assign(
+        seen=list(table[["x", "y"]].to_numpy()),
+        legal=table[["m1", "m2", "m3"]].astype(bool).to_numpy().tolist(),
+    )
+
+
+def through_csv(table):
+    return pd.read_csv(io.StringIO(table.to_csv()))
+
+
+ARRAYS = {"observation": "seen", "mask": "legal"}
+HABITS = {
+    "interleaved": (lambda t: t.iloc[[0, 2, 3, 1, 4]], {}),
+    "shuffled": (lambda t: t.iloc[[1, 4, 2, 0, 3]], {"step": "t"}),
+    "text": (lambda t: pd.read_csv(io.StringIO(CSV), dtype=str), {"step": "t"}),
+    "spaces": (lambda t: pd.read_csv(io.StringIO(CSV.replace("b,10,3.5", "b ,10, 3.5 "))), {}),
+    "nullable": (lambda t: t.convert_dtypes(), {}),
+    "index": (lambda t: t.set_index(["episode", "t"]), {"step": "t"}),
+    "blank rows": (lambda t: t.reindex([0, 1, 7, 2, 3, 4, 8]), {}),
+    "times": (lambda t: t.assign(t=pd.to_datetime(t.t, unit="D", utc=True)), {"step": "t"}),
+    "yes and no": (lambda t: t.assign(terminated=["no", "Yes", "NO", "no", None]), {}),
+    "arrays": (with_arrays, ARRAYS),
+    "arrays as text": (lambda t: through_csv(with_arrays(t)), ARRAYS),
+    "names": (
+        lambda t: t.assign(action=pd.Categorical([*"zxyz", None], categories=[*"zyx"])),
+        {},
+    ),
+}
+
+
+@pytest.mark.parametrize("habit", HABITS)
+def test_a_table_as_people_have_it_gives_the_same_batch(habit):
+    change, options = HABITS[habit]
+    assert_same(read(change(clean()), **options), read(clean()))
+
+
+@pytest.mark.parametrize(
+    ("row", "column", "value", "message"),
+    [
+        (1, "y", np.nan, "empty or NaN"),
+        (2, "x", np.inf, "infinite"),
+        (2, "x", "2,5", "decimal="),
+        (3, "reward", "n/a", "'n/a' is not a number"),
+        (2, "reward", None, "empty"),
+        (0, "action", 0, "not a choice from 1 to 3"),
+        (0, "action", 1.5, "not a choice"),
+        (0, "action", "left", "Categorical"),
+        (0, "action", 3, "mask rules this action out"),
+        (1, "p", 0, "above 0"),
+        (1, "p", 25, "at most 1"),
+        (1, "m2", 2, "from 0 to 1"),
+        (0, "terminated", True, "has later rows"),
+        (1, "terminated", 2, "neither true nor false"),
+        (3, "episode", None, "empty"),
+        (3, "t", 9, "twice"),
+    ],
+)
+def test_a_bad_cell_is_refused_with_its_row_and_column(row, column, value, message):
+    table = clean().astype({column: object}).set_axis(range(100, 105))
+    table.loc[100 + row, column] = value
+    with pytest.raises(tfl.UserError, match=f"Row {100 + row}, column '{column}': .*{message}"):
+        read(table, step="t")
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (lambda t: t.rename(columns={"reward": " Reward"}), {}, "Is it ' Reward'"),
+        (lambda t: t.drop(columns="episode"), {}, "episode=None"),
+        (lambda t: t.drop(columns="terminated"), {}, "terminated=True"),
+        (lambda t: t.rename(columns={"t": "x"}), {}, "several columns 'x'"),
+        (lambda t: t, {"observation": ["x", "y", "t"]}, "takes 2 columns"),
+        (lambda t: t, {"observation": "x"}, r"Row 1, column 'x': 1.5 is not an array of shape"),
+        (lambda t: t.assign(m2=0), {}, r"Row 2, columns \['m1', .*no legal choice"),
+        (lambda t: t[:0], {}, "no rows"),
+        (lambda t: "logs.csv", {}, "Read a file with pandas"),
+    ],
+)
+def test_a_table_that_does_not_fit_is_refused(change, options, message):
+    with pytest.raises(tfl.UserError, match=message):
+        read(change(clean()), **options)
+
+
+def test_an_episode_that_was_cut_short_needs_what_followed(caplog):
+    table = clean()[:4].assign(x2=[1.5, None, 3.5, 4.5], y2=[2, None, 4, 5])
+    assert read(table).reward.to_list() == [[1.5, 2.5], [-1]] and "cut short" in caplog.text
+    assert_same(read(table, next_observation=["x2", "y2"], mask=None), read(clean(), mask=None))
+    table.loc[2, "x2"] = 7
+    with pytest.raises(tfl.UserError, match=r"Row 2, .*next step, in row 3"):
+        read(table, next_observation=["x2", "y2"])
+
+
+def test_rows_without_episodes_are_rounds_of_one_step():
+    batch = read(clean()[:4].drop(columns=["episode", "terminated"]), episode=None)
+    assert batch.lengths.tolist() == [1] * 4 and batch.terminated.all()
+
+
+def test_nests_sets_and_an_observed_mask_are_read_by_their_keys():
+    items = spaces.Sequence(spaces.Box(0, 1, (1,)), stack=True)
+    seen = spaces.Dict(items=items, name=spaces.Text(3), action_mask=spaces.MultiBinary(2))
+    acted = spaces.Dict(pick=spaces.Discrete(2), price=spaces.Box(0, 10, ()))
+    table = pd.DataFrame(
+        {
+            "items": [np.ones((1, 1)), np.ones((9, 1))],
+            "name": ["ab", "c"],
+            "action_mask": [[1, 0], [1, 1]],
+            "pick": [0, 1],
+            "price": [2.5, 10],
+            "reward": [0, 1],
+        }
+    )
+    batch = tfl.SequenceBatch.from_table(table, seen, acted, episode=None)
+    assert batch.action["price"].to_list() == [[2.5], [10]]
+    assert batch.observation["items"]["mask"].flat_values.numpy().sum(axis=1).tolist() == [1, 9]
+    assert batch.frames.illegal[0].tolist() == [0, 1]
+    for change, message in [
+        ({"price": [1, 11]}, "Row 1, column 'price': .* holds 11, outside"),
+        ({"name": ["a", "long"]}, "Row 1, column 'name': .*at most 3"),
+        ({"action_mask": [[0, 0], [1, 1]]}, "Row 0, column 'action_mask': .*no legal choice"),
+    ]:
+        with pytest.raises(tfl.UserError, match=message):
+            tfl.SequenceBatch.from_table(table.assign(**change), seen, acted, episode=None)
+
+
+@given(st.lists(st.integers(1, 5), min_size=1, max_size=5), st.randoms(use_true_random=False))
+def test_any_order_of_rows_read_in_parts_keeps_each_step_in_its_place(lengths, random):
+    rows = [(e, t, e, t, 1, 10 * e + t) for e, count in enumerate(lengths) for t in range(count)]
+    random.shuffle(rows)
+    table = pd.DataFrame(rows, columns=["episode", "t", "x", "y", "action", "reward"])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tables, "NUMBERS_AT_A_TIME", 15)
+        batch = read(table, step="t", terminated=True, mask=None, propensity=None)
+    seen = batch.frames.observation[0][batch.frame_of_step]
+    assert np.array_equal(seen @ [10, 1], batch.rewards)
+    assert seen[:, 1].tolist() == [t for count in batch.lengths for t in range(count)]
+    assert sorted(batch.lengths) == sorted(lengths)

@@ -1,0 +1,335 @@
+"""A table with one row for each step becomes a batch."""
+
+import logging
+import math
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfagents_lite.data.batch import PROPENSITY, TERMINATED, TRUNCATED, SequenceBatch
+from tfagents_lite.data.cells import Cells, Names
+from tfagents_lite.errors import UserError
+from tfagents_lite.specs.frames import Frame, widen
+from tfagents_lite.specs.interface import Interface
+from tfagents_lite.specs.layout import Layout
+from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec
+from tfagents_lite.specs.masks import illegal_rows
+
+NUMBERS_AT_A_TIME = 2**19  # Reading in parts keeps the copies small beside the batch.
+BOUND_TOLERANCE = 1e-5
+
+
+class Columns(NamedTuple):
+    """The arguments of `SequenceBatch.from_table` that say what is where."""
+
+    observation: Any
+    action: Any
+    reward: Hashable
+    episode: Hashable | None
+    step: Hashable | None
+    terminated: Hashable | bool | None
+    next_observation: Any
+    mask: Any
+    next_mask: Any
+    propensity: Hashable | None
+
+
+class _Field:
+    """The columns of one nest of values, such as the observation."""
+
+    def __init__(self, cells: Cells, spec: Any, given: Any, role: str) -> None:
+        self.cells = cells
+        self.layout = layout = Layout(spec, role)
+        self.by_leaf = [self._names(given, i, role) for i in range(len(layout.leaves))]
+        self.names = [name for names in self.by_leaf for name in names]
+
+    def _names(self, given: Any, position: int, role: str) -> Names:
+        layout = self.layout
+        leaf, label = layout.leaves[position], layout.labels[position]
+        size = math.prod(leaf.shape) if isinstance(leaf, BoxSpec | DiscreteSpec) else 1
+        if given is None:
+            given = layout.names[position]
+        elif layout.paths[position]:
+            if isinstance(given, str) or isinstance(layout.spec, dict) != isinstance(
+                given, Mapping
+            ):
+                raise UserError(f"{role}= takes a nest like its space, but is {given!r:.60}.")
+            given = layout.pick(given, position)
+        names = [given] if np.isscalar(given) else list(given)
+        if len(names) not in (1, size):
+            raise UserError(
+                f"{label} is {leaf}, so it takes {size} columns or one that holds whole values, "
+                f"not the {len(names)} columns {names!r:.120}."
+            )
+        for name in names:
+            self.cells.check_present(name, label, f" Name the right ones with {role}=.")
+        return names
+
+    def read(self, rows: np.ndarray, convert: Callable[[Any], Any]) -> Any:
+        """Returns `convert` of the rows' values. If that refuses them, finds the row to blame."""
+        pairs = zip(self.layout.leaves, self.by_leaf)
+        values = self.layout.pack([self.cells.leaf(leaf, names, rows) for leaf, names in pairs])
+        try:
+            return convert(values)
+        except UserError as error:
+            if len(rows) > 1:
+                for half in np.array_split(rows, 2):
+                    self.read(half, convert)
+                raise
+            problem = str(error).replace(" in row 0", "")
+        raise self.cells.fault(rows[0], self._blamed(problem), problem)
+
+    def _blamed(self, problem: str) -> Names:
+        named = list(zip(self.layout.labels, self.by_leaf))
+        by_label = [names for label, names in named if problem.startswith(f"{label} ")]
+        masks = [names for label, names in named if "action_mask" in label]
+        return (by_label or masks or [self.names])[0]
+
+
+class _Frames:
+    """Fills a batch's frames, a part at a time."""
+
+    def __init__(self, interface: Interface, count: int) -> None:
+        self._interface = interface
+        described = interface.columns().columns()
+        self._arrays = [np.zeros((count, *c.zeros().shape), c.dtype) for c in described]
+        self._illegal = len(interface.observation.columns)
+        self._arrays[self._illegal] = np.zeros((count, 0), np.uint8)
+
+    def put(self, places: np.ndarray, frames: Frame) -> None:
+        for i, part in enumerate(frames.columns()):
+            if i == self._illegal and not part.any():  # Tasks without masks pay nothing for them.
+                continue
+            shape = max(part.shape[1:], self._arrays[i].shape[1:])
+            self._arrays[i] = widen(self._arrays[i], shape)
+            self._arrays[i][places] = widen(part, shape)
+
+    @property
+    def whole(self) -> Frame:
+        return self._interface.name_columns(self._arrays)
+
+
+class _Episodes(NamedTuple):
+    order: np.ndarray  # The table's rows, episode after episode.
+    starts: np.ndarray  # Where each episode begins in `order`.
+    lengths: np.ndarray  # Its steps.
+    has_final_row: np.ndarray  # Whether a row after those holds its last observation.
+    terminated: np.ndarray
+
+    def pick(self, chosen: np.ndarray) -> "_Episodes":
+        order, *per_episode = self
+        return _Episodes(order, *(values[chosen] for values in per_episode))
+
+
+class TableReader:
+    def __init__(self, table: Any, interface: Interface, columns: Columns) -> None:
+        if columns.terminated is None:
+            are_rounds = columns.episode is None and columns.next_observation is None
+            columns = columns._replace(terminated=True if are_rounds else "terminated")
+        self.cells = cells = Cells(table)
+        self.interface = interface
+        self.columns = columns
+        cures = {
+            "episode": " If each row is an episode of one step, pass episode=None.",
+            "terminated": " Or pass terminated=True if all episodes ended for good, and False if "
+            "all were cut short.",
+        }
+        for role in ("reward", "episode", "step", "terminated", "propensity"):
+            if not isinstance(name := getattr(columns, role), bool | None):
+                cells.check_present(name, f"{role}=", cures.get(role, ""))
+        seen, mask = interface.observation_spec, DiscreteSpec([2] * interface.action.choices)
+        self.observation = _Field(cells, seen, columns.observation, "observation")
+        self.action = _Field(cells, interface.action.spec, columns.action, "action")
+        self.next_observation = self._optional(seen, "next_observation")
+        self.mask = self._optional(mask, "mask")
+        self.next_mask = self._optional(mask, "next_mask")
+
+    def _optional(self, spec: Any, role: str) -> _Field | None:
+        given = getattr(self.columns, role)
+        if given is not None and role.endswith("mask") and not self.interface.action.choices:
+            raise UserError(f"{role}= is for discrete actions, and this action space has none.")
+        return None if given is None else _Field(self.cells, spec, given, role)
+
+    def read(self) -> SequenceBatch:
+        interface, episodes = self.interface, self._episodes()
+        splits = np.append(0, np.cumsum(episodes.lengths))
+        steps, count = int(splits[-1]), len(episodes.lengths)
+        frames = _Frames(interface, steps + count)
+        actions = np.empty((steps, interface.action.size), np.float32)
+        rewards = np.empty(steps, np.float32)
+        extras = {} if self.columns.propensity is None else {PROPENSITY: np.empty_like(rewards)}
+        for own in self._parts(count):
+            self._put_finals(frames, splits[own + 1] + own, episodes.pick(own))
+        for own in self._parts(steps):
+            sequence = np.searchsorted(splits, own, side="right") - 1
+            position = episodes.starts[sequence] + own - splits[sequence]
+            rows = episodes.order[position]
+            seen = self._frames(self.observation, self.mask, rows, final=False)
+            frames.put(own + sequence, seen)
+            actions[own] = self._actions(rows, seen.illegal)
+            rewards[own] = self.cells.numbers(self.columns.reward, rows)
+            if extras:
+                extras[PROPENSITY][own] = self._propensities(rows)
+            goes_on = own + 1 < splits[sequence + 1]
+            self._check_unbroken(rows[goes_on], episodes.order[position[goes_on] + 1])
+        ends = np.where(episodes.terminated, TERMINATED, TRUNCATED)
+        ids, offsets = np.arange(count), np.zeros(count, np.int64)
+        return SequenceBatch(
+            interface, frames.whole, actions, rewards, splits, ids, offsets, ends, extras
+        )
+
+    def _parts(self, count: int) -> Iterator[np.ndarray]:
+        numbers = sum(column.zeros(1).size for column in self.interface.columns().columns())
+        size = max(NUMBERS_AT_A_TIME // numbers, 1)
+        return (np.arange(start, min(start + size, count)) for start in range(0, count, size))
+
+    def _episodes(self) -> _Episodes:
+        cells, columns = self.cells, self.columns
+        order, sizes = self._in_order()
+        starts = np.cumsum(sizes) - sizes
+        last_rows = order[starts + sizes - 1]
+        has_final_row = cells.are_empty([columns.reward, *self.action.names], last_rows)
+        has_final_row &= sizes > 1
+        lengths = sizes - has_final_row
+        if isinstance(columns.terminated, bool):
+            terminated = np.full(len(sizes), columns.terminated)
+        else:
+            terminated = cells.flags(columns.terminated, order[starts + lengths - 1])
+            says = has_final_row & ~cells.are_empty([columns.terminated], last_rows)
+            terminated[says] |= cells.flags(columns.terminated, last_rows[says])
+        is_open = ~terminated & ~has_final_row
+        if self.next_observation is None and is_open.any():
+            lengths -= is_open
+            has_final_row |= is_open
+            if not lengths.any():
+                raise UserError("No row says what followed it. Name next_observation=.")
+            logging.getLogger("tfagents_lite").warning(
+                f"{is_open.sum():,} episodes were cut short, and the table lacks what followed. "
+                "Their last rows serve as that, and not as steps. To keep them, name "
+                "next_observation=."
+            )
+        return _Episodes(order, starts, lengths, has_final_row, terminated).pick(lengths > 0)
+
+    def _in_order(self) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the rows episode after episode, and how many each episode has."""
+        cells, columns = self.cells, self.columns
+        rows = np.arange(len(cells.table), dtype=np.int32 if len(cells.table) < 2**31 else np.int64)
+        blank = rows[cells.column(columns.reward).isna().to_numpy()]
+        blank = blank[cells.table.iloc[blank].isna().all(axis=1).to_numpy()]
+        rows = np.delete(rows, blank)  # Spreadsheets leave such rows.
+        if not len(rows):
+            raise UserError("The table has no rows.")
+        if columns.episode is None:
+            if columns.step is not None:
+                rows = rows[np.argsort(self._times(rows), kind="stable")]
+            return rows, np.ones(len(rows), np.int64)
+        codes = self._episode_numbers(rows)
+        sizes = np.bincount(codes)
+        if columns.step is None:
+            return rows[np.argsort(codes, kind="stable")], sizes
+        times = self._times(rows)
+        order = np.lexsort((times, codes))
+        rows, codes, times = rows[order], codes[order], times[order]
+        is_repeat = (codes[1:] == codes[:-1]) & (times[1:] == times[:-1])
+        cells.refuse(is_repeat, rows[1:], columns.step, "comes twice in its episode.")
+        return rows, sizes
+
+    def _episode_numbers(self, rows: np.ndarray) -> np.ndarray:
+        """Numbers the episodes as they first appear."""
+        codes, labels = self.cells.filled(self.columns.episode, rows).factorize()
+        if labels.dtype.kind not in "biuf":  # 7, "7" and "7 " are one episode.
+            codes = labels.astype(str).str.strip().factorize()[0][codes]
+        return codes.astype(rows.dtype)
+
+    def _times(self, rows: np.ndarray) -> np.ndarray:
+        name = self.columns.step
+        if self.cells.column(name).dtype.kind in "mM":
+            return self.cells.filled(name, rows).astype(np.int64).to_numpy()
+        return self.cells.numbers(name, rows, " For times, use pandas.to_datetime(column).")
+
+    def _frames(self, field: _Field, mask: _Field | None, rows: np.ndarray, final: bool) -> Frame:
+        interface = self.interface
+        frames: Frame = field.read(rows, lambda values: interface.frames(values, None, final))
+        if mask is None:
+            return frames
+        known = ~self.cells.are_empty(mask.names, rows) if final else np.ones(len(rows), bool)
+        if known.any():
+            frames.illegal[known] = mask.read(
+                rows[known],
+                lambda legal: illegal_rows(interface.action, legal, len(legal), final=final),
+            )
+        return frames
+
+    def _put_finals(self, frames: _Frames, places: np.ndarray, episodes: _Episodes) -> None:
+        """After an end for good nothing is read, so the last step's observation may stand in."""
+        last_steps = episodes.starts + episodes.lengths - 1
+        rows = episodes.order[last_steps + episodes.has_final_row]
+        is_next = np.zeros(len(rows), bool)
+        if self.next_observation:
+            is_left_out = self.cells.are_empty(self.next_observation.names, rows)
+            is_next = ~episodes.has_final_row & ~(episodes.terminated & is_left_out)
+        sources = (
+            (~is_next, self.observation, self.mask),
+            (is_next, self.next_observation, self.next_mask),
+        )
+        for chosen, field, mask in sources:
+            if field and chosen.any():
+                frames.put(places[chosen], self._frames(field, mask, rows[chosen], final=True))
+
+    def _actions(self, rows: np.ndarray, illegal: np.ndarray) -> np.ndarray:
+        layout = self.interface.action
+
+        def encode(action: Any) -> np.ndarray:
+            vectors = layout.encode_rows(action)
+            for position, leaf in enumerate(layout.leaves):
+                if isinstance(leaf, BoxSpec):
+                    _check_bounds(layout.labels[position], leaf, layout.pick(action, position))
+            return vectors
+
+        vectors: np.ndarray = self.action.read(rows, encode)
+        chosen = vectors[:, : layout.components].astype(np.int64) + layout.offsets[:-1]
+        is_illegal = np.take_along_axis(illegal, chosen, axis=1).any(axis=1)
+        if is_illegal.any():
+            problem = "the row's mask rules this action out. In a mask, 1 marks a legal choice."
+            raise self.cells.fault(rows[is_illegal].min(), self.action.names, problem)
+        return vectors
+
+    def _propensities(self, rows: np.ndarray) -> np.ndarray:
+        name = self.columns.propensity
+        values = self.cells.numbers(name, rows)
+        problem = "is not the chance of the action that was taken: above 0, and at most 1."
+        self.cells.refuse((values <= 0) | (values > 1 + BOUND_TOLERANCE), rows, name, problem)
+        return np.minimum(values, 1)
+
+    def _check_unbroken(self, rows: np.ndarray, following: np.ndarray) -> None:
+        """`rows` are steps after which their episodes go on, with the rows `following`."""
+        cells, columns = self.cells, self.columns
+        cure = "Rows may be missing or out of order (see step=), or episodes may share an id."
+        if not isinstance(columns.terminated, bool):
+            ended = cells.flags(columns.terminated, rows)
+            problem = f"ends an episode that has later rows. {cure}"
+            cells.refuse(ended, rows, columns.terminated, problem)
+        if not self.next_observation or not len(rows):
+            return
+        said = self._frames(self.next_observation, None, rows, final=False)
+        seen = self._frames(self.observation, None, following, final=False)
+        for pair in zip(said.observation, seen.observation):
+            shape = max(array.shape[1:] for array in pair)
+            ours, theirs = (widen(array, shape).reshape(len(rows), -1) for array in pair)
+            differs = ~np.isclose(ours, theirs, rtol=1e-4, atol=1e-6).all(axis=1)
+            if differs.any():
+                first = differs.argmax()
+                later = cells.place(following[first])
+                problem = f"this is not the observation of the next step, in row {later}. {cure}"
+                raise cells.fault(rows[first], self.next_observation.names, problem)
+
+
+def _check_bounds(label: str, leaf: BoxSpec, values: np.ndarray) -> None:
+    slack = BOUND_TOLERANCE * (1 + np.abs(values))
+    is_outside = (values < leaf.low - slack) | (values > leaf.high + slack)
+    if is_outside.any():
+        raise UserError(
+            f"{label} holds {values[is_outside][0]:g}, outside {leaf}. Clip it as the environment "
+            "did, or widen the space."
+        )
