@@ -13,7 +13,7 @@ EXTRAS = {
     "plot": ["matplotlib>=3.9"],
     "video": ["imageio[ffmpeg]>=2.35", "gymnasium[classic-control]"],
     "logs": ["pandas>=2.2"],
-    "minari": ["minari[hdf5]>=0.5.3", "pillow"],
+    "minari": ["minari[hdf5]>=0.5.4", "pillow"],
     "tune": ["optuna>=4.5"],
     # The toolkit does not import Shimmy, but programs that wrap OpenSpiel in it rely on this extra.
     "multiagent": ["pettingzoo>=1.28", "mpe2>=1.2", "open_spiel>=2.0", "shimmy>=2.1", "pygame-ce"],

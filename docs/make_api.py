@@ -27,7 +27,7 @@ PUBLIC_MEMBERS = {
     "Agent": "algorithm networks transforms counters steps replay variables trainable_variables "
     "train transform get_weights set_weights sync_targets save",
     "NetworkPolicy": "act act_batch inspect snapshot refresh",
-    "SequenceBatch": "from_ragged from_table load save concatenate "
+    "SequenceBatch": "from_ragged from_table from_minari to_minari load save concatenate "
     "observation next_observation action reward to_padded "
     "with_rewards with_extras shuffle split stitch steps lengths nbytes terminated truncated "
     "initial_state",

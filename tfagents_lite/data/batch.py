@@ -142,6 +142,28 @@ class SequenceBatch:
         return TableReader(table, Interface(observation_space, action_space), columns).read()
 
     @classmethod
+    def from_minari(cls, dataset: Any) -> "SequenceBatch":
+        """Makes a batch of a Minari data set, with any masks that its infos hold.
+
+        Args:
+            dataset: The id of one on this machine, or a `MinariDataset`. Nothing is downloaded.
+        """
+        from tfagents_lite.data import minari_sets  # It imports this module.
+
+        return minari_sets.read(dataset)
+
+    def to_minari(self, dataset_id: str, **metadata: Any) -> Any:
+        """Writes a new Minari data set, and returns it. Masks and extras go into its infos.
+
+        Args:
+            dataset_id: Such as "cartpole/expert-v0".
+            **metadata: For `minari.create_dataset_from_buffers`: `env`, `author` and so on.
+        """
+        from tfagents_lite.data import minari_sets
+
+        return minari_sets.write(self, dataset_id, metadata)
+
+    @classmethod
     def load(cls, path: PathLike) -> "SequenceBatch":
         """Reads a batch, with its spaces. Its arrays are read-only.
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from tfagents_lite.data.batch import PROPENSITY, TERMINATED, TRUNCATED, SequenceBatch
 from tfagents_lite.data.cells import Cells, Names
+from tfagents_lite.data.filling import FrameFiller, breaks_mask
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.frames import Frame, widen
 from tfagents_lite.specs.interface import Interface
@@ -87,29 +88,6 @@ class _Field:
         return (by_label or masks or [self.names])[0]
 
 
-class _Frames:
-    """Fills a batch's frames, a part at a time."""
-
-    def __init__(self, interface: Interface, count: int) -> None:
-        self._interface = interface
-        described = interface.columns().columns()
-        self._arrays = [np.zeros((count, *c.zeros().shape), c.dtype) for c in described]
-        self._illegal = len(interface.observation.columns)
-        self._arrays[self._illegal] = np.zeros((count, 0), np.uint8)
-
-    def put(self, places: np.ndarray, frames: Frame) -> None:
-        for i, part in enumerate(frames.columns()):
-            if i == self._illegal and not part.any():  # Tasks without masks pay nothing for them.
-                continue
-            shape = max(part.shape[1:], self._arrays[i].shape[1:])
-            self._arrays[i] = widen(self._arrays[i], shape)
-            self._arrays[i][places] = widen(part, shape)
-
-    @property
-    def whole(self) -> Frame:
-        return self._interface.name_columns(self._arrays)
-
-
 class _Episodes(NamedTuple):
     order: np.ndarray  # The table's rows, episode after episode.
     starts: np.ndarray  # Where each episode begins in `order`.
@@ -155,7 +133,7 @@ class TableReader:
         interface, episodes = self.interface, self._episodes()
         splits = np.append(0, np.cumsum(episodes.lengths))
         steps, count = int(splits[-1]), len(episodes.lengths)
-        frames = _Frames(interface, steps + count)
+        frames = FrameFiller(interface, steps + count)
         actions = np.empty((steps, interface.action.size), np.float32)
         rewards = np.empty(steps, np.float32)
         extras = {} if self.columns.propensity is None else {PROPENSITY: np.empty_like(rewards)}
@@ -261,7 +239,7 @@ class TableReader:
             )
         return frames
 
-    def _put_finals(self, frames: _Frames, places: np.ndarray, episodes: _Episodes) -> None:
+    def _put_finals(self, frames: FrameFiller, places: np.ndarray, episodes: _Episodes) -> None:
         """After an end for good nothing is read, so the last step's observation may stand in."""
         last_steps = episodes.starts + episodes.lengths - 1
         rows = episodes.order[last_steps + episodes.has_final_row]
@@ -288,8 +266,7 @@ class TableReader:
             return vectors
 
         vectors: np.ndarray = self.action.read(rows, encode)
-        chosen = vectors[:, : layout.components].astype(np.int64) + layout.offsets[:-1]
-        is_illegal = np.take_along_axis(illegal, chosen, axis=1).any(axis=1)
+        is_illegal = breaks_mask(self.interface, vectors, illegal)
         if is_illegal.any():
             problem = "the row's mask rules this action out. In a mask, 1 marks a legal choice."
             raise self.cells.fault(rows[is_illegal].min(), self.action.names, problem)

@@ -1,0 +1,171 @@
+"""Batches from and to the Farama Foundation's Minari data sets."""
+
+import operator
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from tfagents_lite import quiet
+from tfagents_lite.data.batch import TERMINATED, TRUNCATED, SequenceBatch
+from tfagents_lite.data.filling import FrameFiller, breaks_mask
+from tfagents_lite.errors import UserError, require
+from tfagents_lite.specs.frames import Frame
+from tfagents_lite.specs.interface import Interface
+from tfagents_lite.specs.layout import Layout
+from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec, TextSpec
+from tfagents_lite.specs.masks import MASK_KEY, mask_entry
+from tfagents_lite.specs.restoring import legal_choices, restore_observations
+
+EXTRAS_KEY = "extras"  # In an episode's infos.
+
+
+def read(dataset: Any) -> SequenceBatch:
+    minari = require("minari", extra="minari")
+    if isinstance(dataset, str):
+        try:
+            dataset = minari.load_dataset(dataset)
+        except FileNotFoundError:
+            raise UserError(
+                f"Minari has no data set {dataset!r} on this machine. Download it with Minari, or "
+                "set MINARI_DATASETS_PATH."
+            ) from None
+    if not isinstance(dataset, minari.MinariDataset):
+        raise UserError(f"from_minari takes an id or a MinariDataset, not {dataset!r:.60}.")
+    interface = Interface(dataset.observation_space, dataset.action_space)
+    count, steps = int(dataset.total_episodes), int(dataset.total_steps)
+    frames = FrameFiller(interface, steps + count)
+    actions = np.empty((steps, interface.action.size), np.float32)
+    rewards = np.empty(steps, np.float32)
+    splits, ends = np.zeros(count + 1, np.int64), np.empty(count, np.int64)
+    extras: dict[str, np.ndarray] = {}
+    for i, episode in enumerate(dataset.iterate_episodes()):
+        own = slice(splits[i], splits[i] + len(episode))
+        seen, actions[own], rewards[own] = _read_episode(interface, episode)
+        frames.put(slice(own.start + i, own.stop + i + 1), seen)
+        splits[i + 1] = own.stop
+        ends[i] = TERMINATED if episode.terminations[-1] else TRUNCATED
+        for name, values in (episode.infos or {}).get(EXTRAS_KEY, {}).items():
+            if name not in extras:
+                extras[name] = np.zeros((steps, *values.shape[1:]), np.float32)
+            extras[name][own] = values[-len(episode) :]
+    ids = np.arange(count)
+    return SequenceBatch(
+        interface, frames.whole, actions, rewards, splits, ids, 0 * ids, ends, extras
+    )
+
+
+def _read_episode(interface: Interface, episode: Any) -> tuple[Frame, np.ndarray, np.ndarray]:
+    length, observed = len(episode), Layout(interface.observation_spec, "observation")
+
+    def refuse(is_wrong: np.ndarray, problem: str) -> None:
+        if is_wrong.any():
+            raise UserError(f"Episode {episode.id}, step {is_wrong.argmax()}: {problem}")
+
+    def converted(count: int, convert: Callable[[slice], Any]) -> Any:
+        try:
+            return convert(slice(count))
+        except UserError:
+            for step in range(count):
+                try:
+                    convert(slice(step, step + 1))
+                except UserError as error:
+                    problem = str(error).replace(" in row 0", "")
+                    raise UserError(f"Episode {episode.id}, step {step}: {problem}") from None
+            raise
+
+    def part(layout: Layout, nest: Any, rows: slice) -> Any:
+        return layout.pack([layout.pick(nest, i)[rows] for i in range(len(layout.leaves))])
+
+    def frames_of(rows: slice) -> Frame:
+        own = (
+            masks
+            if masks is None
+            else quiet.tensorflow().nest.map_structure(lambda mask: mask[rows], masks)
+        )
+        final = (np.arange(length + 1) == length)[rows]
+        return interface.frames(part(observed, episode.observations, rows), own, final)
+
+    if not length:
+        raise UserError(f"Episode {episode.id} has no steps.")
+    masks = mask_entry(episode.infos or {})
+    frames = converted(length + 1, frames_of)
+    layout = interface.action
+    actions = converted(
+        length, lambda rows: layout.encode_rows(part(layout, episode.actions, rows))
+    )
+    rewards = np.asarray(episode.rewards, np.float32)
+    refuse(~np.isfinite(rewards), "reward is NaN or infinite.")
+    refuse(breaks_mask(interface, actions, frames.illegal[:-1]), "the mask rules the action out.")
+    return frames, actions, rewards
+
+
+def write(batch: SequenceBatch, dataset_id: str, metadata: dict[str, Any]) -> Any:
+    minari = require("minari", extra="minari")
+    interface = batch.interface
+    described = {
+        "observation_space": _as_space(Layout(interface.observation_spec, "observation")),
+        "action_space": _as_space(interface.action),
+    }
+    buffers = _buffers(batch.stitch() if batch.offsets.any() else batch)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* is (set to )?None")  # One for each field left out.
+        try:
+            minari.dataset.minari_dataset.parse_dataset_id(dataset_id)  # Before a folder is made.
+            return minari.create_dataset_from_buffers(
+                dataset_id, buffers, jpeg_encoding=False, **described | metadata
+            )
+        except (ValueError, TypeError) as error:
+            raise UserError(f"Minari cannot write {dataset_id!r}: {error}") from error
+
+
+def _buffers(batch: SequenceBatch) -> Iterator[Any]:
+    from minari.data_collector import EpisodeBuffer
+
+    interface, layout = batch.interface, batch.interface.action
+    for i, (first, end) in enumerate(zip(batch.row_splits, batch.row_splits[1:])):
+        frames = batch.frames.map(operator.itemgetter(slice(first + i, end + i + 1)))
+        is_last = np.arange(first, end) == end - 1
+        infos: dict[str, Any] = {}
+        if frames.illegal.size:
+            infos[MASK_KEY] = legal_choices(interface, frames).astype(np.int8)
+        if batch.extras:  # Minari's first info is the reset's.
+            infos[EXTRAS_KEY] = {
+                name: np.insert(values[first:end], 0, 0, axis=0)
+                for name, values in batch.extras.items()
+            }
+        yield EpisodeBuffer(
+            observations=restore_observations(interface, frames),
+            actions=layout.pack(layout.decode_leaves(batch.actions[first:end])),
+            rewards=batch.rewards[first:end],
+            terminations=is_last & (batch.ends[i] == TERMINATED),
+            truncations=is_last & (batch.ends[i] != TERMINATED),
+            infos=infos,
+        )
+
+
+def _as_space(layout: Layout) -> spaces.Space:
+    def nested(nest: Any) -> spaces.Space:
+        if isinstance(nest, dict):
+            return spaces.Dict({key: nested(child) for key, child in nest.items()})
+        return spaces.Tuple(map(nested, nest)) if isinstance(nest, tuple) else nest
+
+    return nested(layout.pack(list(map(_leaf_space, layout.leaves, layout.labels))))
+
+
+def _leaf_space(spec: Any, label: str) -> spaces.Space:
+    match spec:
+        case BoxSpec():
+            low, high = (b.astype(spec.dtype) for b in (spec.low, spec.high))
+            return spaces.Box(low, high, spec.shape, spec.dtype.type)
+        case DiscreteSpec(binary=True):
+            return spaces.MultiBinary(spec.shape if spec.shape[1:] else spec.shape[0])
+        case DiscreteSpec(shape=()):
+            return spaces.Discrete(int(spec.n), start=int(spec.start))
+        case DiscreteSpec():
+            return spaces.MultiDiscrete(spec.n, spec.dtype.type, start=spec.start)
+        case TextSpec():
+            return spaces.Text(spec.max_length, min_length=0, charset=spec.characters)
+    raise UserError(f"{label} is {spec}, which Minari cannot store. Use batch.save.")

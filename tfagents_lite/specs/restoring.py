@@ -1,0 +1,102 @@
+"""Stored frames as the environment gave them, for code that reads observations of its own."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import GraphInstance
+
+from tfagents_lite.specs.frames import Frame
+from tfagents_lite.specs.interface import Interface
+from tfagents_lite.specs.layout import Layout
+from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec, TextSpec
+from tfagents_lite.specs.masks import MASK_KEY, count_choices
+from tfagents_lite.specs.structured import GraphSpec, SequenceSpec
+
+
+def restore_observations(interface: Interface, frames: Frame) -> Any:
+    """Returns a nest of batched values, with the masks that the observation space declares."""
+    spec, nest = (
+        interface.observation_spec,
+        _restore_nest(interface.observation, frames.observation),
+    )
+    if not interface.masks.declared:
+        return nest
+    legal = legal_choices(interface, frames)
+    if isinstance(spec, dict):
+        return _with_mask(nest, spec, interface.action.spec, legal)
+    ends = np.cumsum([count_choices(slot) for slot in interface.action.spec])
+    slots = zip(nest, spec, interface.action.spec, np.split(legal, ends[:-1], axis=1))
+    return tuple(_with_mask(*slot) for slot in slots)
+
+
+def legal_choices(interface: Interface, frames: Frame) -> np.ndarray:
+    """Flat masks, [frames, choices]."""
+    if frames.illegal.shape[1]:
+        return frames.illegal == 0
+    return np.ones((len(frames.illegal), interface.action.choices), bool)
+
+
+def _with_mask(nest: Any, spec: Any, action: Any, legal: np.ndarray) -> Any:
+    if not isinstance(spec, dict) or MASK_KEY not in spec:
+        return nest
+    return nest | {MASK_KEY: _as_declared(spec[MASK_KEY], action, legal)}
+
+
+def _as_declared(spec: Any, action: Any, legal: np.ndarray) -> Any:
+    """A mask's space is flat, a nest like the action, or a tuple with an entry for each choice."""
+    if isinstance(spec, dict | tuple):
+        keys = sorted(spec) if isinstance(spec, dict) else range(len(spec))
+        if isinstance(action, dict | tuple):
+            order = sorted(action) if isinstance(action, dict) else range(len(action))
+            sizes, actions = {key: count_choices(action[key]) for key in order}, action
+        else:
+            sizes = {
+                key: sum(np.prod(s.shape) for s in Layout(spec[key], "").leaves) for key in keys
+            }
+            actions = dict.fromkeys(keys)
+        parts = dict(zip(sizes, np.split(legal, np.cumsum(list(sizes.values()))[:-1], axis=1)))
+        masks = {key: _as_declared(spec[key], actions[key], parts[key]) for key in keys}
+        return masks if isinstance(spec, dict) else tuple(masks.values())
+    if not legal.shape[1]:  # It stands for numbers, which have no mask.
+        return np.ones((len(legal), *spec.shape), spec.dtype)
+    if legal.shape[1] == 2 * np.prod(spec.shape):  # One entry for each bit; 2 leaves it free.
+        legal = np.where(legal[:, ::2] & legal[:, 1::2], 2, legal[:, 1::2])
+    return legal.reshape(len(legal), *spec.shape).astype(spec.dtype)
+
+
+def _restore_nest(layout: Layout, columns: Sequence[np.ndarray]) -> Any:
+    return layout.pack([_restore(spec, own) for spec, own in layout.by_leaf(columns)])
+
+
+def _restore(spec: Any, columns: Sequence[np.ndarray]) -> Any:
+    """One leaf's values, as an array or a list."""
+    match spec:
+        case BoxSpec():
+            return columns[0].astype(spec.dtype)
+        case DiscreteSpec():
+            return (columns[0] + spec.start).astype(spec.dtype)
+        case TextSpec():
+            return ["".join(spec.characters[n - 1] for n in row if n) for row in columns[0]]
+    one = {SequenceSpec: _sequence, GraphSpec: _graph}.get(type(spec), _one_of)
+    return [one(spec, row) for row in zip(*columns)]
+
+
+def _sequence(spec: Any, row: Sequence[np.ndarray]) -> Any:
+    *values, present = row
+    stacked = _restore_nest(spec.element, [column[present > 0] for column in values])
+    return stacked if spec.stack else tuple(spec.element.unstack(stacked))
+
+
+def _graph(spec: Any, row: Sequence[np.ndarray]) -> Any:
+    count = len(spec.nodes.columns())
+    *values, links, present = row[count:]
+    edges = spec.edges and _sequence(spec.edges, [*values, present])
+    return GraphInstance(_sequence(spec.nodes, row[:count]), edges, links[present > 0])
+
+
+def _one_of(spec: Any, row: Sequence[np.ndarray]) -> Any:
+    index = int(row[0])
+    first = 1 + sum(len(option.columns) for option in spec.options[:index])
+    option = spec.options[index]
+    return index, option.unstack(_restore_nest(option, [column[None] for column in row[first:]]))[0]
