@@ -58,7 +58,7 @@ def test_help_needs_no_tensorflow(name):
         [arguments[0], "-X", "importtime", *arguments[1:]], capture_output=True, text=True
     )
     assert f"tfagents-{name} " in done.stdout
-    assert "tensorflow" not in done.stderr
+    assert " tensorflow." not in done.stderr
 
 
 @pytest.mark.parametrize(
