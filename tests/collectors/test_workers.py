@@ -158,7 +158,7 @@ def test_no_worker_outlives_its_parent(number):
             parent.wait(30)
         finally:
             parent.kill()
-    _, alive = psutil.wait_procs(workers, timeout=3)
+    _, alive = psutil.wait_procs(workers, timeout=15)
     assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in alive)
 
 

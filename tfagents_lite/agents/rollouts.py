@@ -30,10 +30,11 @@ from tfagents_lite.networks.encoders import join
 from tfagents_lite.networks.inputs import Inputs
 from tfagents_lite.networks.seeding import Draws
 from tfagents_lite.policies.compiled import Compiled
-from tfagents_lite.specs.frames import Frame, next_power_of_two
+from tfagents_lite.specs.frames import Frame, next_power_of_two, previous_power_of_two
 
-FEWEST_CHUNK_FRAMES = 512
-CHUNK_BYTES = 2**17  # Small frames go in larger chunks, which saves calls.
+CHUNK_FRAMES = 512  # The layers' outputs then stay in the CPU's cache.
+CALL_BYTES = 2**18  # Several chunks of small frames go in one call.
+FEWEST_CHUNKS = 8
 MEMORY_CHUNK = 32
 
 Assessment = Callable[[Inputs, Any], Mapping[str, tf.Tensor]]
@@ -69,18 +70,27 @@ class Rollout:
         here, count = batch.frame_of_step, batch.steps + len(batch)
         vectors = np.zeros((count, batch.actions.shape[1]), np.float32)
         vectors[here] = batch.actions
-        frame_bytes = sum(column[:1].nbytes for column in batch.frames.columns())
-        fitting = min(CHUNK_BYTES // frame_bytes, batch.steps // 8)
-        size = max(FEWEST_CHUNK_FRAMES, next_power_of_two(fitting))
-        size = min(size, next_power_of_two(2 * batch.steps))
+        chunks, size = _call_shape(batch)
         parts: list[Arrays] = []
-        for rows in (np.arange(-(-count // size) * size) % count).reshape(-1, size):
+        for first in range(0, count, chunks * size):
+            rows = np.arange(first, first + chunks * size).reshape(chunks, size) % count
             frames = batch.frames.map(functools.partial(np.take, indices=rows, axis=0))
-            seed = self._seed + np.array([0, len(parts) + 1], np.int32)
-            parts.append(program(frames, action=vectors[rows], seed=seed))
+            used = np.array(min(-(-(count - first) // size), chunks), np.int32)
+            seed = self._seed + np.array([0, first // size + 1], np.int32)
+            parts.append(program(frames, action=vectors.take(rows, axis=0), count=used, seed=seed))
         results = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         now = {name: values[here] for name, values in results.items()}
         return now, {name: values[here + 1] for name, values in results.items()}
+
+
+def _call_shape(batch: SequenceBatch) -> tuple[int, int]:
+    """The most chunks in one call, and their size. Few shapes occur, since each is compiled."""
+    most_frames = next_power_of_two(2 * batch.steps)
+    if most_frames <= CHUNK_FRAMES:
+        return 1, most_frames
+    frame_bytes = sum(column[:1].nbytes for column in batch.frames.columns())
+    fitting = previous_power_of_two(max(CALL_BYTES // (CHUNK_FRAMES * frame_bytes), 1))
+    return min(fitting, max(FEWEST_CHUNKS, most_frames // CHUNK_FRAMES // 8)), CHUNK_FRAMES
 
 
 class RolloutLearner(Learner):
@@ -211,11 +221,24 @@ def _finite(assembly: Assembly, prepared: Mapping[str, np.ndarray]) -> Mapping[s
 
 
 def _assess(
-    assembly: Assembly, function: Assessment, frames: Frame, action: tf.Tensor, seed: tf.Tensor
+    assembly: Assembly,
+    function: Assessment,
+    frames: Frame,
+    action: tf.Tensor,
+    count: tf.Tensor,
+    seed: tf.Tensor,
 ) -> dict[str, tf.Tensor]:
-    inputs = Inputs(frames, assembly.reader, Draws(seed))
-    results = function(inputs, actions.from_vectors(assembly.interface.action, action))
-    return {name: tf.cast(values, tf.float32) for name, values in results.items()}
+    """Data is [chunks, frames, ...], of which the first `count` chunks matter."""
+
+    def assess_chunk(i: tf.Tensor) -> dict[str, tf.Tensor]:
+        own = frames.map(lambda column: column[i])
+        inputs = Inputs(own, assembly.reader, Draws(seed + tf.stack([0, i])))
+        results = function(inputs, actions.from_vectors(assembly.interface.action, action[i]))
+        return {EXTRA + name: tf.cast(values, tf.float32) for name, values in results.items()}
+
+    chunks = action.shape[0]
+    results = extras_of(repeat(assess_chunk, chunks, count if chunks > 1 else None))
+    return {name: merge_axes(values) for name, values in results.items()}
 
 
 def _step_memory(assembly: Assembly, frames: Frame, action: tf.Tensor) -> dict[str, tf.Tensor]:

@@ -1,6 +1,7 @@
 """A policy at work in a runner: its actor, its noise, and the players who wait for it."""
 
 import zlib
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -139,10 +140,21 @@ class ActingPolicy:
     def noise(self, block: int, tick: int) -> np.ndarray:
         """Depends on the environment and the tick alone, so nothing has to be stored."""
         period, place = divmod(tick, self._noise_ticks)
+        return self._noise_of(block, period)[place]
+
+    def noises(self, block: int, tick: int, stop: int) -> Iterator[np.ndarray]:
+        """`noise` for each tick up to `stop`."""
+        while tick < stop:
+            period, place = divmod(tick, self._noise_ticks)
+            part = self._noise_of(block, period)[place : place + stop - tick]
+            yield from part
+            tick += len(part)
+
+    def _noise_of(self, block: int, period: int) -> np.ndarray:
         drawn = self._noise.get(block)
         if drawn is None or drawn.period != period:
             drawn = self._noise[block] = _DrawnNoise(period, self._draw(block, period))
-        return drawn.values[place]
+        return drawn.values
 
     def _draw(self, block: int, period: int) -> np.ndarray:
         envs, rows = self.shape

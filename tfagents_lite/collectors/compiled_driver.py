@@ -89,7 +89,7 @@ class CompiledDriver(BatchedDriver):
 
     def _play(self, first_tick: int, ticks: int, seated: np.ndarray) -> Grid:
         policy = self._policy
-        noise = np.array([policy.noise(0, tick) for tick in range(first_tick, first_tick + ticks)])
+        noise = np.array(list(policy.noises(0, first_tick, first_tick + ticks)))
         seeds = _seeds(self._key, first_tick, ticks)
         try:
             if isinstance(policy.actor, InlineActor):

@@ -30,6 +30,13 @@ class Carried(NamedTuple):
     memory: Any
 
 
+class _Spares(NamedTuple):
+    """A start for each row's next episode. A reset makes one for all rows, but few end at once."""
+
+    situation: Situation
+    is_used: tf.Tensor
+
+
 class Record(NamedTuple):
     """What a tick leaves behind. Stacked, each array is [ticks, rows, ...]."""
 
@@ -65,16 +72,17 @@ class CompiledLoop:
             decide = pending.pop()
             specs = tf.nest.flatten(tick.record_specs)
 
-            def body(time: tf.Tensor, carried: Carried, tapes: list[tf.TensorArray]) -> Any:
+            def body(time: tf.Tensor, carried: Carried, spares: _Spares, tapes: list[Any]) -> Any:
                 frames = _frames(interface, carried)
                 decisions = decide(frames, tf.gather(noise, time), exploration)
-                carried, record = tick(carried, decisions, tf.gather(seeds, time))
+                carried, spares, record = tick(carried, spares, decisions, tf.gather(seeds, time))
                 values = tf.nest.flatten(record)
-                return time + 1, carried, [t.write(time, v) for t, v in zip(tapes, values)]
+                return time + 1, carried, spares, [t.write(time, v) for t, v in zip(tapes, values)]
 
             tapes = [tf.TensorArray(s.dtype, ticks, element_shape=s.shape) for s in specs]
-            start = (0, tf.nest.pack_sequence_as(self._carried_specs, flat), tapes)
-            _, carried, tapes = tf.while_loop(lambda time, *_: time < ticks, body, start)
+            carried = tf.nest.pack_sequence_as(self._carried_specs, flat)
+            start = (0, carried, _Spares(carried.situation, tf.ones(env.count, tf.bool)), tapes)
+            _, carried, _, tapes = tf.while_loop(lambda time, *_: time < ticks, body, start)
             return [*tf.nest.flatten(carried), *(tape.stack() for tape in tapes)]
 
         self._result_specs = (self._carried_specs, tick.record_specs)
@@ -134,8 +142,8 @@ class _Tick:
         )
 
     def __call__(
-        self, carried: Carried, decisions: tf.Tensor, seeds: tf.Tensor
-    ) -> tuple[Carried, Record]:
+        self, carried: Carried, spares: _Spares, decisions: tf.Tensor, seeds: tf.Tensor
+    ) -> tuple[Carried, _Spares, Record]:
         step_seed, reset_seed = tf.unstack(seeds)
         actions = decisions[:, : self._action_size]
         memory = decisions[:, self._action_size :]
@@ -147,10 +155,11 @@ class _Tick:
         def where_done(fresh: tf.Tensor, old: tf.Tensor) -> tf.Tensor:
             return tf.where(tf.reshape(done, [-1] + [1] * (old.shape.rank - 1)), fresh, old)
 
-        def with_resets() -> Situation:
-            return tf.nest.map_structure(where_done, self._env.reset(reset_seed), outcome.situation)
+        def new_spares() -> _Spares:
+            return _Spares(self._env.reset(reset_seed), tf.zeros_like(done))
 
-        situation = tf.cond(tf.reduce_any(done), with_resets, lambda: outcome.situation)
+        ready = tf.cond(tf.reduce_any(done & spares.is_used), new_spares, lambda: spares)
+        situation = tf.nest.map_structure(where_done, ready.situation, outcome.situation)
         record = Record(
             actions=actions,
             rewards=outcome.reward,
@@ -160,7 +169,8 @@ class _Tick:
             memories=memory,
             next_observations=situation.observation,
         )
-        return Carried(situation, where_done(tf.zeros_like(memory), memory)), record
+        carried = Carried(situation, where_done(tf.zeros_like(memory), memory))
+        return carried, ready._replace(is_used=ready.is_used | done), record
 
 
 def _frames(interface: Interface, carried: Carried) -> Frame:

@@ -5,6 +5,7 @@ the very steps that their drivers would give one by one, and leaves the drivers 
 """
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Iterator, Sequence
@@ -166,19 +167,16 @@ class Lockstep:
 
     def _decide(self, first_tick: int, ticks: int) -> Iterator[np.ndarray]:
         """Yields each tick's decisions, one row for each driver."""
-        decide = self.policy.actor.decide
-        noise = self.policy.noise
-        blocks = self._blocks
-        shape = ((ticks + 1) * len(blocks), self.policy.shape.envs)
-        by_block = self._frames.map(lambda column: column.reshape(shape + column.shape[1:]))
-        frames = map(Frame, zip(*by_block.observation), by_block.illegal, by_block.memory)
-        is_one_full_block = len(blocks) == 1 and self._width == len(self._drivers)
-        for tick in range(first_tick, first_tick + ticks):
-            if is_one_full_block:
-                yield decide(next(frames), noise(blocks[0], tick), ())
-            else:
-                decisions = [decide(next(frames), noise(block, tick), ()) for block in blocks]
-                yield np.concatenate(decisions)[self._first_row :][: len(self._drivers)]
+        count = len(self._blocks)
+        shape = ((ticks + 1) * count, self.policy.shape.envs)
+        frames = self._frames.map(lambda column: column.reshape(shape + column.shape[1:]))
+        noises = [self.policy.noises(b, first_tick, first_tick + ticks) for b in self._blocks]
+        if count == 1 and self._width == len(self._drivers):
+            return self.policy.actor.decide_in_turn(frames, noises[0])
+        by_tick = itertools.chain.from_iterable(zip(*noises))
+        turns = self.policy.actor.decide_in_turn(frames, by_tick)
+        own = slice(self._first_row, self._first_row + len(self._drivers))
+        return (np.concatenate(list(itertools.islice(turns, count)))[own] for _ in range(ticks))
 
     def _write(self, cell: int, frame: Frame) -> None:
         frames = self._frames

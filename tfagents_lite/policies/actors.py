@@ -4,7 +4,7 @@ They can be sent to workers, and these need no TensorFlow.
 """
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +28,12 @@ class Actor:
     def decide(self, frames: Frame, noise: np.ndarray, seen: Sequence[Any]) -> np.ndarray:
         """`seen` holds each row's observation as the environment gave it, or None if idle."""
         raise NotImplementedError
+
+    def decide_in_turn(self, frames: Frame, noises: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """`frames` is [turns, rows, ...]. Each turn's are read only when it is asked for."""
+        each = map(Frame, zip(*frames.observation), frames.illegal, frames.memory)
+        for noise, own in zip(noises, each):
+            yield self.decide(own, noise, ())
 
 
 class RandomActor(Actor):
@@ -113,20 +119,40 @@ class LiteActor(Actor):
     def load(self, parameters: Parameters) -> None:
         self._parameters = parameters
 
-    def decide(self, frames: Frame, noise: np.ndarray, seen: Sequence[Any]) -> np.ndarray:
-        columns = self.model.columns
-        given = frames.columns()
-        arrays = [given[column] for column, _ in columns]
-        shapes = tuple([arrays[i].shape for i in self._varying]) if self._varying else ()
+    def _runtime_for(self, shapes: tuple[tuple[int, ...], ...]) -> _Runtime:
+        """Takes the shapes of the columns that vary."""
         runtime = self._runtimes.get(shapes)
         if runtime is None:
-            resized = {columns[i][0]: shape for i, shape in zip(self._varying, shapes)}
+            resized = {self.model.columns[i][0]: shape for i, shape in zip(self._varying, shapes)}
             runtime = self._runtimes[shapes] = _Runtime(self.model, resized)
         if runtime.loaded is not self._parameters:
             runtime.load(self._parameters)
+        return runtime
+
+    def _read(self, frames: Frame) -> list[np.ndarray]:
+        given = frames.columns()
+        return [given[column] for column, _ in self.model.columns]
+
+    def decide(self, frames: Frame, noise: np.ndarray, seen: Sequence[Any]) -> np.ndarray:
+        arrays = self._read(frames)
+        shapes = tuple([arrays[i].shape for i in self._varying]) if self._varying else ()
+        runtime = self._runtime_for(shapes)
         interpreter = runtime.interpreter
         for index, array in zip(runtime.columns, arrays):
             interpreter.set_tensor(index, array)
         interpreter.set_tensor(runtime.noise, noise * 0 if self._parameters.greedy else noise)
         interpreter.invoke()
         return interpreter.get_tensor(runtime.output)
+
+    def decide_in_turn(self, frames: Frame, noises: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        runtime = self._runtime_for(())
+        interpreter = runtime.interpreter
+        set_tensor = interpreter.set_tensor
+        inputs = list(zip(runtime.columns, self._read(frames)))
+        is_greedy = self._parameters.greedy
+        for turn, noise in enumerate(noises):
+            for index, column in inputs:
+                set_tensor(index, column[turn])
+            set_tensor(runtime.noise, noise * 0 if is_greedy else noise)
+            interpreter.invoke()
+            yield interpreter.get_tensor(runtime.output)

@@ -1,6 +1,7 @@
 """Calls a function of many small arrays at the cost of one argument and one result."""
 
 import logging
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from tfagents_lite.specs.frames import Frame
 
 LARGEST_PACKED = 2**16  # Bytes. Beyond this, the copy costs more than another argument does.
 _END = np.zeros(1, np.int32)  # Keeps the packed vector from being empty.
+_ALIGNMENT = 64  # Bytes. TensorFlow's kernels rely on it.
 
 # XLA's convolutions take several times as long on a CPU, and thirty times inside a loop.
 _SLOW_UNDER_XLA = ("Conv2D", "Conv3D", "DepthwiseConv2d")
@@ -126,12 +128,23 @@ class _Program:
         self.suits_xla = jit and suits_xla(self._concrete)
         self._call = flat_call(self._concrete)
         self._outputs = outputs
+        self._vector = _aligned_bytes(4 * vector_spec.shape[0]).view(np.int32)
+        self._lock = threading.Lock()
 
     def __call__(self, arrays: list[Any]) -> dict[str, np.ndarray]:
-        vector = np.concatenate([*(arrays[i].ravel().view(np.int32) for i in self._packed), _END])
-        inputs = [tf.constant(x) for x in (vector, *(arrays[i] for i in self._loose))]
-        flat = np.asarray(self._call(*inputs)[0])
+        parts = [arrays[i].view(np.int32) for i in self._packed]
+        loose = [tf.constant(arrays[i]) for i in self._loose]
+        with self._lock:
+            np.concatenate([*parts, _END], axis=None, out=self._vector)
+            # `tf.constant` would run an operation. Held here, the tensor is freed by our thread.
+            self._tensor = tf.experimental.dlpack.from_dlpack(self._vector.__dlpack__())
+            flat = np.asarray(self._call(self._tensor, *loose)[0])
         return {name: flat[span].reshape(shape) for name, span, shape in self._outputs}
+
+
+def _aligned_bytes(count: int) -> np.ndarray:
+    memory = np.empty(count + _ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % _ALIGNMENT :][:count]
 
 
 def _is_small(array: Any) -> bool:

@@ -15,7 +15,7 @@ def draw_noise(
     rng: np.random.Generator, action: ActionLayout, shape: tuple[int, ...]
 ) -> np.ndarray:
     parts = Noise(
-        rng.gumbel(size=(*shape, action.choices)),
+        -np.log(-np.log(1 - rng.random((*shape, action.choices)))),  # `rng.gumbel`, but quicker.
         rng.standard_normal((*shape, action.numbers)),
         rng.uniform(-1, 1, (*shape, action.numbers)),
         rng.random((*shape, 1), np.float32),
