@@ -74,7 +74,7 @@ def test_an_unknown_id_names_the_way_to_import_it():
 @pytest.mark.parametrize(
     ("env", "wrapper", "shape"),
     [
-        ("tfagents_lite/Catch-v0", 'ResizeObservation {"shape": [64, 64]}', (64, 64)),
+        ("ALE/Pong-v5", 'ResizeObservation {"shape": [64, 64]}', (64, 64)),
         ("CartPole-v1", 'ReshapeObservation {"shape": [2, 2]}', (2, 2)),
         ("Pendulum-v1", 'RescaleAction {"min_action": [0], "max_action": [1]}', (3,)),
         ("Pendulum-v1", 'DtypeObservation {"dtype": "float64"}', (3,)),

@@ -69,8 +69,9 @@ class RunPlan:
             probe.env.close()
         self._info = probe.info
         self._lineup = _lineup(flags, self._info)
+        by_player = dict(zip(self._info.players, self._lineup))
         self.options: dict[str, Any] = dataclasses.asdict(settings) | {
-            "policy_for": dict(zip(self._info.players, self._lineup)),
+            "policy_for": by_player if flags.policy_for else None,
             "self_play": setting_flags.build(SelfPlay, pool_flags) if flags.self_play else None,
         }
         if flags.eval_env_kwargs:
