@@ -18,7 +18,7 @@ SEARCHES = {
     "usual": {"trials": 20, "seed": 0},
     # Around the best trials of the usual space, and with a learning rate that falls to 0.
     "narrow": {
-        "trials": 6,
+        "trials": 10,
         "seed": 100,
         "space": {
             "learning_rate": (7e-4, 2e-3, "log"),
