@@ -12,7 +12,7 @@ from tfagents_lite.agents.context import Context
 from tfagents_lite.agents.schedule import Schedule
 from tfagents_lite.agents.steps import Steps
 from tfagents_lite.agents.transforms import Transform
-from tfagents_lite.errors import check_count
+from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.networks.inputs import Inputs
 from tfagents_lite.specs.actions import Noise
 
@@ -118,6 +118,9 @@ class Algorithm(tf.Module):
     config_type: ClassVar[type] = AgentConfig
 
     def __init__(self, build: "Builder", config: Any) -> None:
+        if not hasattr(build, "built"):
+            name = type(self).__name__
+            raise UserError(f"Make an agent of it: tfl.Agent({name}, observation_space, ...).")
         super().__init__()
         self.config = config
 

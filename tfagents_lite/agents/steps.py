@@ -64,10 +64,9 @@ class Steps:
 
     def _check_one_each(self, values: tf.Tensor) -> None:
         # [N, 1] would broadcast against [N], and silently average the wrong things.
-        if not values.shape.is_compatible_with(self.real.shape):
-            raise UserError(
-                f"This takes one value for each step, {self.real.shape}, not {values.shape}."
-            )
+        shape = tf.convert_to_tensor(values).shape
+        if not shape.is_compatible_with(self.real.shape):
+            raise UserError(f"This takes one value for each step, {self.real.shape}, not {shape}.")
 
 
 def extras_of(arrays: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:

@@ -115,7 +115,8 @@ class FrameStore:
         columns = self.rows.take(ids)
         for i, axis in self._axes.items():
             stacks = self._planes[i].take(columns[i])[0]
-            columns[i] = np.moveaxis(stacks, ids.ndim, ids.ndim + axis)
+            # A copy of a view with moved axes would go pixel by pixel, at a third of the speed.
+            columns[i] = np.stack(np.unstack(stacks, axis=ids.ndim), axis=-1) if axis else stacks
         for store in self._sets:
             columns = store.fetch(columns)
         return columns

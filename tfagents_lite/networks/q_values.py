@@ -3,10 +3,11 @@
 import functools
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NoReturn
 
 import tensorflow as tf
 
+from tfagents_lite.errors import UserError
 from tfagents_lite.networks import actions
 from tfagents_lite.networks.choices import rule_out
 from tfagents_lite.networks.distributions import ActionDistribution
@@ -78,6 +79,9 @@ class QValues:
             return {}
         scores = rule_out(self._with_base(), self._illegal, -math.inf)
         return {"q_values": actions.per_choice(self._layout, self._branches.best_by_choice(scores))}
+
+    def __tf_tensor__(self, dtype: Any = None, name: Any = None) -> NoReturn:
+        raise UserError("QValues are no tensor. Take .of(action) or .expected(policy) of them.")
 
     def _means(self) -> tf.Tensor:
         return (
