@@ -20,13 +20,15 @@ if TYPE_CHECKING:
     from tfagents_lite.agents.algorithm import Algorithm
     from tfagents_lite.agents.configs import (
         AgentConfig,
+        BCConfig,
         DQNConfig,
+        IQLConfig,
         OffPolicyConfig,
         PPOConfig,
         SACConfig,
     )
     from tfagents_lite.agents.transforms import Transform
-    from tfagents_lite.algorithms.agents import DQN, PPO, SAC
+    from tfagents_lite.algorithms.agents import BC, DQN, IQL, PPO, SAC
     from tfagents_lite.collectors.collector import Collector
     from tfagents_lite.data.batch import SequenceBatch
     from tfagents_lite.data.experience import Experience
@@ -47,17 +49,21 @@ if TYPE_CHECKING:
     from tfagents_lite.tuning.search import tune
 
 __all__ = [
+    "BC",
     "DQN",
+    "IQL",
     "PPO",
     "SAC",
     "Agent",
     "AgentConfig",
     "Algorithm",
+    "BCConfig",
     "Collector",
     "DQNConfig",
     "DivergedError",
     "EnvError",
     "Experience",
+    "IQLConfig",
     "OffPolicyConfig",
     "PPOConfig",
     "RandomPolicy",
@@ -85,7 +91,15 @@ __all__ = [
 
 _MODULES = ("compat", "parts", "specs")
 _WITHOUT_TENSORFLOW = {
-    "agents.configs": ("AgentConfig", "DQNConfig", "OffPolicyConfig", "PPOConfig", "SACConfig"),
+    "agents.configs": (
+        "AgentConfig",
+        "BCConfig",
+        "DQNConfig",
+        "IQLConfig",
+        "OffPolicyConfig",
+        "PPOConfig",
+        "SACConfig",
+    ),
     "agents.transforms": ("Transform",),
     "collectors.collector": ("Collector",),
     "data.batch": ("SequenceBatch",),
@@ -106,7 +120,7 @@ _WITHOUT_TENSORFLOW = {
 _WITH_TENSORFLOW = {
     "agents.agent": ("Agent",),
     "agents.algorithm": ("Algorithm",),
-    "algorithms.agents": ("DQN", "PPO", "SAC"),
+    "algorithms.agents": ("BC", "DQN", "IQL", "PPO", "SAC"),
     "policies.export": ("export",),
     "training.loading": ("load",),
     "training.loop": ("train",),

@@ -33,6 +33,7 @@ class Built:
 
     networks: list[Network[Any]] = dataclasses.field(default_factory=list)
     torsos: list[Network[Any]] = dataclasses.field(default_factory=list)  # Without targets'.
+    actors: list[Network[Any]] = dataclasses.field(default_factory=list)
     targets: list[Target] = dataclasses.field(default_factory=list)
     optimizers: list[Optimizer] = dataclasses.field(default_factory=list)
     users_models: dict[str, Any] = dataclasses.field(default_factory=dict)
@@ -112,6 +113,8 @@ class Builder:
         *,
         log_std: float | None = 0.0,
         squashed: bool = False,
+        squash_mean: bool | None = False,
+        least_log_std: float | None = None,
         orthogonal: bool = False,
     ) -> Network[ActionDistribution]:
         """Returns the actor: `policy(inputs)` is an `ActionDistribution`.
@@ -120,26 +123,38 @@ class Builder:
             torso: One to share. Unset: it gets its own.
             log_std: Where the log deviations of numbers start. None makes them outputs.
             squashed: Keep bounded numbers in bounds with tanh, not by clipping.
+            squash_mean: Put only their means through tanh. None: unless the actor is the user's.
+            least_log_std: A floor, for an actor that may learn to give some action exactly.
             orthogonal: Start with orthogonal weights and small outputs.
         """
         if own := self._whole("actor", whole.ActorSlot):
-            return self._add(lambda made: whole.WholePolicyHead(made, log_std, squashed), own)
-        torso = torso or self.torso("actor")
-        return self._add(lambda made: heads.PolicyHead(made, log_std, squashed, orthogonal), torso)
+            form = heads.Gaussians(log_std, squashed, bool(squash_mean), least_log_std)
+            actor = self._add(lambda made: whole.WholePolicyHead(made, form), own)
+        else:
+            form = heads.Gaussians(log_std, squashed, squash_mean is not False, least_log_std)
+            torso = torso or self.torso("actor")
+            actor = self._add(lambda made: heads.PolicyHead(made, form, orthogonal), torso)
+        self.built.actors.append(actor)
+        return actor
 
     def value(
-        self, torso: Network[Features] | None = None, *, orthogonal: bool = False
+        self,
+        torso: Network[Features] | None = None,
+        *,
+        orthogonal: bool = False,
+        is_critic: bool = True,
     ) -> Network[tf.Tensor]:
         """Returns a critic of states: `value(inputs)` is [N]. It reads `state()` if there is one.
 
         Args:
             torso: One to share. Unset: it gets its own.
             orthogonal: Start with orthogonal weights.
+            is_critic: False leaves the user's `critic_network` to a critic of actions beside it.
         """
         self.built.reads_central = True
-        if own := self._whole("critic", whole.ValueSlot, sees_all=True):
+        if is_critic and (own := self._whole("critic", whole.ValueSlot, sees_all=True)):
             return self._add(whole.WholeValueHead, own)
-        torso = torso or self.torso("critic")
+        torso = torso or self.torso("critic" if is_critic else "value")
         return self._add(lambda made: heads.ValueHead(made, orthogonal), torso)
 
     def q_values(

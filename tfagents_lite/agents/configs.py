@@ -127,10 +127,27 @@ class _Unasked(int):
 
 _UNASKED = _Unasked(1)
 _inherit = functools.partial(_with_default, AgentConfig)
+_SQUASH_MEAN = "The means of bounded numbers go through tanh."
+_ACTOR_DELAY = "Gradient steps that the actor waits for its critic, and then takes to speed up."
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PPOConfig(AgentConfig):
+class _NormalizesUnasked(Settings):
+    """For the configs whose `normalize_observations` defaults to `_UNASKED`."""
+
+    # No setting: it lets `dataclasses.replace` keep the knowledge that nobody asked.
+    _normalizes_unasked: dataclasses.InitVar[bool] = False
+
+    def __post_init__(self, _normalizes_unasked: bool = False) -> None:  # noqa: RUF033
+        if vars(self)["normalize_observations"] is _UNASKED:
+            object.__setattr__(self, "normalize_observations", True)
+            _normalizes_unasked = True
+        super().__post_init__()
+        object.__setattr__(self, "_normalizes_unasked", _normalizes_unasked)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PPOConfig(_NormalizesUnasked, AgentConfig):
     """The settings of `PPO`."""
 
     activation: str = _inherit("activation", "tanh")
@@ -150,15 +167,8 @@ class PPOConfig(AgentConfig):
     normalize_rewards: bool = setting(True, "Divide rewards by the deviation of their sums.")
     initial_log_std: float = setting(0.0, "Log deviation of continuous actions at first.", -20, 2)
     share_network: bool = setting(False, "Actor and critic use one encoder and memory.")
-    # No setting: it lets `dataclasses.replace` keep the knowledge that nobody asked.
-    _normalizes_unasked: dataclasses.InitVar[bool] = False
-
-    def __post_init__(self, _normalizes_unasked: bool = False) -> None:  # noqa: RUF033
-        if self.normalize_observations is _UNASKED:
-            object.__setattr__(self, "normalize_observations", True)
-            _normalizes_unasked = True
-        super().__post_init__()
-        object.__setattr__(self, "_normalizes_unasked", _normalizes_unasked)
+    squash_mean: bool = setting(False, _SQUASH_MEAN)
+    actor_delay: int = setting(0, _ACTOR_DELAY)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -225,9 +235,50 @@ class SACConfig(OffPolicyConfig):
         0.3, "Share of the largest possible entropy that discrete choices keep.", 0, 1
     )
     share_network: bool = setting(False, "The critics train one encoder and memory for all.")
+    actor_delay: int = setting(0, _ACTOR_DELAY)
 
 
-CONFIGS: dict[str, type[AgentConfig]] = {"dqn": DQNConfig, "ppo": PPOConfig, "sac": SACConfig}
+_SQUASH_MEAN_UNLESS_WHOLE = f"{_SQUASH_MEAN} Unset: all but an actor_network's."
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class BCConfig(_NormalizesUnasked, AgentConfig):
+    """The settings of `BC`."""
+
+    learning_rate: float = _inherit("learning_rate", 1e-3)
+    batch_size: int = _inherit("batch_size", 256)
+    hidden: tuple[int, ...] = _inherit("hidden", (128, 128))
+    normalize_observations: bool = _inherit("normalize_observations", _UNASKED)
+    burn_in: int = _with_default(ReplaySettings, "burn_in", 16)
+    squash_mean: bool | None = setting(None, _SQUASH_MEAN_UNLESS_WHOLE)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class IQLConfig(_NormalizesUnasked, OffPolicyConfig):
+    """The settings of `IQL`."""
+
+    learning_rate: float = _inherit("learning_rate", 1e-3)
+    batch_size: int = _inherit("batch_size", 256)
+    hidden: tuple[int, ...] = _inherit("hidden", (128, 128))
+    normalize_observations: bool = _inherit("normalize_observations", _UNASKED)
+    burn_in: int = _with_default(ReplaySettings, "burn_in", 16)
+    tau: float = _with_default(OffPolicyConfig, "tau", 0.02)
+    expectile: float = setting(
+        0.7, "0.5 values the logged behaviour; nearer 1, the best of its actions.", 0.5, 0.999
+    )
+    inverse_temperature: float = setting(3.0, "How sharply advantages weight the logged actions.")
+    max_weight: float = setting(100.0, "The largest weight of a logged action.", 1)
+    normalize_advantages: bool = _with_default(PPOConfig, "normalize_advantages", True)
+    squash_mean: bool | None = setting(None, _SQUASH_MEAN_UNLESS_WHOLE)
+
+
+CONFIGS: dict[str, type[AgentConfig]] = {
+    "dqn": DQNConfig,
+    "ppo": PPOConfig,
+    "sac": SACConfig,
+    "bc": BCConfig,
+    "iql": IQLConfig,
+}
 
 
 def _list_fields_in_docstrings(*classes: type) -> None:

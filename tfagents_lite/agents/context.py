@@ -18,8 +18,10 @@ class Context:
         action: ActionLayout,
         rows: int,
         normals: Sequence[tf.Tensor] = (),
+        learns: bool = True,
     ) -> None:
         self.progress = progress
+        self.learns = learns  # False on held-out steps, where optimizers only note their losses.
         self._draws = draws
         self._action = action
         self._rows = rows

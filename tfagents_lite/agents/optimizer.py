@@ -88,6 +88,9 @@ class Optimizer:
             context: What `update` was given.
         """
         objectives = [(loss, self._networks)] if tf.is_tensor(loss) else loss
+        if not context.learns:
+            context.losses += [own for own, _ in objectives]
+            return
         scale = self._rules[0].loss_scale()
         gradients = self._gradients(objectives, scale, context)
         vectors = [

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from tfagents_lite.agents.agent import Agent
 from tfagents_lite.agents.algorithm import Algorithm
-from tfagents_lite.algorithms import dqn, ppo, sac
+from tfagents_lite.algorithms import bc, dqn, iql, ppo, sac
 
 AGENTS: dict[str, type["_Named"]] = {}
 
@@ -52,6 +52,18 @@ class SAC(_Named):
     """Soft actor-critic, for any nest of actions."""
 
     algorithm_type = sac.SAC
+
+
+class BC(_Named):
+    """Behaviour cloning: copies logged actions, of any nest. Train it with `train_offline`."""
+
+    algorithm_type = bc.BC
+
+
+class IQL(_Named):
+    """Implicit Q-learning: improves on logs, for any nest of actions, with `train_offline`."""
+
+    algorithm_type = iql.IQL
 
 
 _self, _, *_others = inspect.signature(Agent.__init__).parameters.values()

@@ -15,7 +15,12 @@ class PPO(Algorithm):
         super().__init__(build, config)
         actor_torso = build.torso("actor")
         critic_torso = actor_torso if config.share_network else build.torso("critic")
-        self.actor = build.policy(actor_torso, log_std=config.initial_log_std, orthogonal=True)
+        self.actor = build.policy(
+            actor_torso,
+            log_std=config.initial_log_std,
+            squash_mean=config.squash_mean,
+            orthogonal=True,
+        )
         self.critic = build.value(critic_torso, orthogonal=True)
         self.optimizer = build.optimizer(self.actor, self.critic, epsilon=1e-5)
 

@@ -26,6 +26,7 @@ class StoredSteps(NamedTuple):
     reward: np.ndarray
     end: np.ndarray  # RUNNING, TERMINATED or TRUNCATED.
     extras: dict[str, np.ndarray]
+    paid: np.ndarray | None = None  # The environment's reward, if a transform has changed it.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -23,6 +23,12 @@ class SumTree:
             indices = indices // FAN_OUT
             above.reshape(-1)[indices] = below.take(indices, axis=0).sum(axis=1)
 
+    def set_all(self, indices: np.ndarray, values: np.ndarray | float) -> None:
+        """For most of the leaves at once, where `set` would copy a row for each."""
+        self.values[indices] = values
+        for below, above in zip(self._levels, self._levels[1:]):
+            above.reshape(-1)[: len(below)] = below.sum(axis=1)
+
     def find(self, fractions: np.ndarray) -> np.ndarray:
         """Returns the leaves that lie at these fractions, from 0 up to 1, of the total."""
         nodes, rows = np.zeros(len(fractions), np.int64), np.arange(len(fractions))

@@ -1,13 +1,18 @@
 """What an update reads from a replay around each sampled step."""
 
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfagents_lite.data import padding
 from tfagents_lite.data.batch import EXTRA, TERMINATED
+from tfagents_lite.data.dataset import Dataset, LoggedSample
 from tfagents_lite.data.replay import ReplayBuffer, Sample, StoredSteps
+from tfagents_lite.errors import UserError
 from tfagents_lite.specs.frames import Frame, Traits, widen
+from tfagents_lite.specs.interface import Interface
 
 
 class WindowShape(NamedTuple):
@@ -29,7 +34,7 @@ class Windows(NamedTuple):
     ids: np.ndarray  # The steps that are learned from. Padding repeats the last of them.
 
 
-def single_steps(sample: Sample, updates: int, n_step: int) -> Windows:
+def single_steps(sample: Sample | LoggedSample, updates: int, n_step: int) -> Windows:
     """Without memory, nothing is padded but the n steps that pass an episode's end."""
     replay = sample.replay
     ids, exists = _follow(replay, sample.ids.reshape(updates, -1), n_step)
@@ -41,7 +46,11 @@ def single_steps(sample: Sample, updates: int, n_step: int) -> Windows:
 
 
 def sequences(
-    sample: Sample, updates: int, shape: WindowShape, traits: Traits, rng: np.random.Generator
+    sample: Sample | LoggedSample,
+    updates: int,
+    shape: WindowShape,
+    traits: Traits,
+    rng: np.random.Generator,
 ) -> Windows:
     """Each window lies at random over its sampled step, and is cut to that step's episode.
 
@@ -103,7 +112,30 @@ def sequences(
     return Windows(frames.map(time_major), arrays, time_major(learned))
 
 
-def _follow(replay: ReplayBuffer, first: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def side_by_side(own: Windows, logged: Windows, interface: Interface) -> Windows:
+    """Gives each update the windows of both. Of the logs' extras, it keeps those of the others."""
+    if lacking := own.arrays.keys() - logged.arrays.keys():
+        name = min(lacking).removeprefix(EXTRA)
+        raise UserError(f"The collected steps have the extra {name!r}, but the logged ones do not.")
+    columns = [_join(pair) for pair in zip(own.frames.columns(), logged.frames.columns())]
+    arrays = {
+        name: np.concatenate([values, logged.arrays[name]], axis=min(values.ndim - 1, 2))
+        for name, values in own.arrays.items()
+    }
+    return Windows(interface.name_columns(columns), arrays, _join([own.ids, logged.ids]))
+
+
+def _join(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Along the windows. One part may lack masks, or have smaller sets."""
+    shape = max(part.shape[3:] for part in parts)
+    rows = [part.reshape(math.prod(part.shape[:3]), *part.shape[3:]) for part in parts]
+    wide = [widen(own, shape).reshape(part.shape[:3] + shape) for own, part in zip(rows, parts)]
+    return np.concatenate(wide, axis=2, dtype=parts[0].dtype, casting="unsafe")
+
+
+def _follow(
+    replay: ReplayBuffer | Dataset, first: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Returns `count` steps from each of `first` along axis 1, and which of them exist."""
     ids = np.empty((len(first), count, *first.shape[1:]), np.int64)
     ids[:, 0] = first
@@ -138,7 +170,7 @@ def _join_in_time(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _frames(
-    replay: ReplayBuffer,
+    replay: ReplayBuffer | Dataset,
     traits: Traits,
     frame_ids: np.ndarray,
     before: np.ndarray,
@@ -160,5 +192,5 @@ def _frames(
         chosen = steps.action[:, : layout.components].astype(np.int64) + layout.offsets[:-1]
         frames.memory[lacking[:, None], start + chosen] = 1
         frames.memory[lacking, start + layout.choices : -1] = steps.action[:, layout.components :]
-        frames.memory[lacking, -1] = steps.reward
+        frames.memory[lacking, -1] = steps.reward if steps.paid is None else steps.paid
     return frames

@@ -12,13 +12,14 @@ from tfagents_lite.errors import UserError
 from tfagents_lite.networks import actions
 from tfagents_lite.networks.blueprint import Blueprint, Slot
 from tfagents_lite.networks.dense import Dense
-from tfagents_lite.networks.distributions import ActionDistribution
+from tfagents_lite.networks.distributions import ActionDistribution, squash
 from tfagents_lite.networks.encoders import ELEMENT_WIDTH, Encoder, join
 from tfagents_lite.networks.inputs import DEFAULT_READING
 from tfagents_lite.networks.joint import Branches
 from tfagents_lite.networks.q_values import QValues
 from tfagents_lite.networks.torso import Features, Torso
 from tfagents_lite.networks.tracking import Part
+from tfagents_lite.specs.actions import ActionLayout
 
 LOG_STD_RANGE = (-20.0, 2.0)
 
@@ -90,15 +91,33 @@ def make_branches(torso: Torso, limit: int) -> Branches:
     return Branches(slots, [bool(_pointers(torso, slot)) for slot in slots], limit)
 
 
-class PolicyHead(Part):
-    """With `log_std`, the deviations start there and ignore the observation."""
+class Gaussians(NamedTuple):
+    """How an actor's outputs become a distribution of numbers."""
 
-    def __init__(
-        self, torso: Torso, log_std: float | None, squashed: bool, orthogonal: bool
-    ) -> None:
-        blueprint = torso.blueprint
+    log_std: float | None  # If set, the deviations start there and ignore the observation.
+    squashed: bool
+    squash_mean: bool
+    least_log_std: float | None
+
+    @property
+    def has_tanh(self) -> bool:
+        return self.squashed or self.squash_mean
+
+    def distribution(
+        self, layout: ActionLayout, logits: Any, illegal: Any, mean: Any, log_std: Any
+    ) -> ActionDistribution:
+        if mean is not None and self.squash_mean and not self.squashed:
+            mean, _ = squash(mean, layout.bounded)
+        if mean is not None and self.least_log_std is not None:
+            log_std = tf.maximum(log_std, self.least_log_std)
+        return ActionDistribution(layout, logits, illegal, mean, log_std, self.squashed)
+
+
+class PolicyHead(Part):
+    def __init__(self, torso: Torso, form: Gaussians, orthogonal: bool) -> None:
+        blueprint, log_std = torso.blueprint, form.log_std
         self.layout = blueprint.interface.action
-        self.squashed = squashed
+        self.form = form
 
         def build(slot: Slot) -> tuple[Head, Any]:
             sizes, numbers = slot.action.sizes, slot.action.numbers
@@ -125,9 +144,7 @@ class PolicyHead(Part):
                 log_std = tf.clip_by_value(log_std, *LOG_STD_RANGE)
             outputs.append((logits, mean, log_std))
         logits, mean, log_std = (join_present(parts) for parts in zip(*outputs))
-        return ActionDistribution(
-            self.layout, logits, features.illegal, mean, log_std, self.squashed
-        )
+        return self.form.distribution(self.layout, logits, features.illegal, mean, log_std)
 
 
 class ValueHead(Part):

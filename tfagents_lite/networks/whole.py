@@ -18,7 +18,7 @@ from tfagents_lite.networks.custom import Factory, Mode, UserModule
 from tfagents_lite.networks.distributions import ActionDistribution
 from tfagents_lite.networks.encoders import flatten, join
 from tfagents_lite.networks.encoding import one_hot
-from tfagents_lite.networks.heads import LOG_STD_RANGE, join_present
+from tfagents_lite.networks.heads import LOG_STD_RANGE, Gaussians, join_present
 from tfagents_lite.networks.inputs import Inputs
 from tfagents_lite.networks.joint import Branches
 from tfagents_lite.networks.memory import Core
@@ -226,16 +226,16 @@ class WholeQHead(Part):
 class WholePolicyHead(Part):
     """A deviation that the network doesn't give is a variable, which starts at `log_std`.
 
-    Without squashing, means and deviations come in the environment's units.
+    Without a tanh, means and deviations come in the environment's units.
     """
 
-    def __init__(self, torso: Torso, log_std: float | None, squashed: bool) -> None:
+    def __init__(self, torso: Torso, form: Gaussians) -> None:
         self.layout = layout = torso.blueprint.interface.action
-        self.squashed = squashed
+        self.form = form
         self.slots = [slot.action for slot in torso.blueprint.slots]
         self.is_given = np.concatenate([own.gives_log_std for own in torso.slots])  # type: ignore[attr-defined]
         if not self.is_given.all():
-            start = tf.fill([layout.numbers], float(log_std or 0.0))
+            start = tf.fill([layout.numbers], float(form.log_std or 0.0))
             self.log_std = tf.Variable(start, name="log_std")
 
     def __call__(self, features: Features) -> ActionDistribution:
@@ -245,7 +245,7 @@ class WholePolicyHead(Part):
         ]
         logits, mean, log_std = (join_present(parts) for parts in zip(*outputs))
         if mean is not None:
-            if not self.squashed:
+            if not self.form.has_tanh:
                 boxes = [box for box in self.layout.scales if box]
                 parts = tf.split(mean, [len(box.low) for box in boxes], axis=1)
                 mean = join(list(map(actions.rescale, parts, boxes)))
@@ -253,9 +253,7 @@ class WholePolicyHead(Part):
             log_std = tf.clip_by_value(log_std, *LOG_STD_RANGE)
             if not self.is_given.all():
                 log_std = tf.where(self.is_given, log_std, self.log_std)
-        return ActionDistribution(
-            self.layout, logits, features.illegal, mean, log_std, self.squashed
-        )
+        return self.form.distribution(self.layout, logits, features.illegal, mean, log_std)
 
 
 class WholeValueHead(Part):

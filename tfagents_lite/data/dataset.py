@@ -1,0 +1,171 @@
+"""Logged steps, which updates read as they read a replay. Nothing is copied."""
+
+import copy
+import dataclasses
+import zlib
+from typing import Any
+
+import numpy as np
+
+from tfagents_lite.data.batch import RUNNING, SequenceBatch
+from tfagents_lite.data.replay import StoredSteps
+from tfagents_lite.data.sum_tree import SumTree
+from tfagents_lite.errors import UserError
+from tfagents_lite.specs.frames import Frame
+
+
+@dataclasses.dataclass(frozen=True)
+class LoggedSample:
+    """Like a replay's `Sample`."""
+
+    replay: "Dataset"
+    ids: np.ndarray
+    probabilities: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+class Dataset:
+    """A step's id is its position in the batch, and so is a frame's."""
+
+    def __init__(self, batch: SequenceBatch, paid: np.ndarray | None = None) -> None:
+        """`paid` holds the rewards as they were before any transform."""
+        self.batch = batch
+        self._paid = None if paid is batch.rewards else paid
+        self.interface = batch.interface
+        self._splits = batch.row_splits
+        self._previous, self._next = _neighbours(batch)
+        self._drawn: np.ndarray | None = None  # The sequences that are sampled. None: all.
+        self._drawn_splits = batch.row_splits
+        self._priorities: SumTree | None = None
+        layout = batch.interface.action
+        is_bounded = np.concatenate([np.zeros(layout.components, bool), layout.bounded])
+        self._action_limit = np.where(is_bounded, 1, np.inf).astype(np.float32)
+
+    def __len__(self) -> int:
+        return int(self._drawn_splits[-1])
+
+    @property
+    def largest_set(self) -> int:
+        pairs = zip(self.batch.frames.observation, self.interface.observation.columns)
+        return max((array.shape[1] for array, column in pairs if column.variable), default=0)
+
+    def hold_out(self, share: float, seed: int) -> tuple["Dataset", "Dataset"]:
+        """Returns the rest, and that share of the episodes. Neighbouring steps would leak."""
+        # The first sequence of each one's episode.
+        first = np.arange(len(self.batch)) if self._previous is None else self._previous
+        while not np.array_equal(first, first[first]):
+            first = first[first]
+        episodes = np.flatnonzero((first == np.arange(len(first))) & (self.batch.lengths > 0))
+        if len(episodes) < 2:
+            raise UserError("validation_share holds out whole episodes, but the data has only one.")
+        count = min(max(round(share * len(episodes)), 1), len(episodes) - 1)
+        is_held = np.zeros(len(first), bool)
+        is_held[np.random.default_rng(seed).choice(episodes, count, replace=False)] = True
+        return self._only(~is_held[first]), self._only(is_held[first])
+
+    def _only(self, is_drawn: np.ndarray) -> "Dataset":
+        part = copy.copy(self)
+        part._drawn = np.flatnonzero(is_drawn)
+        part._drawn_splits = np.append(0, np.cumsum(self.batch.lengths[is_drawn]))
+        return part
+
+    def sample(self, count: int, rng: np.random.Generator) -> LoggedSample:
+        if not self._priorities:
+            return LoggedSample(self, self._ids(rng.integers(len(self), size=count)))
+        ids = self._priorities.find(rng.random(count))
+        return LoggedSample(self, ids, self._priorities.values[ids] / self._priorities.total)
+
+    def spread(self, count: int, rng: np.random.Generator) -> LoggedSample:
+        """Takes no step twice before it has taken all."""
+        positions = rng.choice(len(self), min(count, len(self)), replace=False)
+        return LoggedSample(self, self._ids(np.resize(positions, count)))
+
+    def _ids(self, positions: np.ndarray) -> np.ndarray:
+        if self._drawn is None:
+            return positions
+        own = self._drawn_splits.searchsorted(positions, "right") - 1
+        return self._splits[self._drawn[own]] + positions - self._drawn_splits[own]
+
+    def _sequences(self, ids: np.ndarray) -> np.ndarray:
+        return self._splits.searchsorted(ids, "right") - 1
+
+    def read(self, ids: np.ndarray) -> StoredSteps:
+        batch, sequences = self.batch, self._sequences(ids)
+        is_last = ids + 1 == self._splits[sequences + 1]
+        # A policy may have sampled beyond the bounds, but the environment got the bound.
+        action = np.clip(batch.actions.take(ids, axis=0), -self._action_limit, self._action_limit)
+        return StoredSteps(
+            frame=ids + sequences,
+            next_frame=ids + sequences + 1,
+            action=action,
+            reward=batch.rewards.take(ids),
+            end=np.where(is_last, batch.ends[sequences], RUNNING),
+            extras={name: values.take(ids, axis=0) for name, values in batch.extras.items()},
+            paid=None if self._paid is None else self._paid.take(ids),
+        )
+
+    def read_frames(self, ids: np.ndarray) -> Frame:
+        return self.batch.frames.map(lambda column: column.take(ids, axis=0))
+
+    def following(self, ids: np.ndarray) -> np.ndarray:
+        """The next step of each step's episode, or the step itself if there is none."""
+        sequences = self._sequences(ids)
+        later = sequences if self._next is None else self._next[sequences]
+        beyond = np.where(later == sequences, ids, self._splits[later])
+        return np.where(ids + 1 < self._splits[sequences + 1], ids + 1, beyond)
+
+    def preceding(self, ids: np.ndarray) -> np.ndarray:
+        """The previous step of each step's episode, or the step itself if there is none."""
+        sequences = self._sequences(ids)
+        earlier = sequences if self._previous is None else self._previous[sequences]
+        beyond = np.where(earlier == sequences, ids, self._splits[earlier + 1] - 1)
+        return np.where(ids > self._splits[sequences], ids - 1, beyond)
+
+    def set_priorities(self, ids: np.ndarray, priorities: np.ndarray) -> None:
+        if not self._priorities:
+            self._priorities = SumTree(self.batch.steps)
+            self._priorities.set_all(self._ids(np.arange(len(self))), 1.0)
+        self._priorities.set(ids, priorities)
+
+    def state(self) -> dict[str, Any]:
+        values = self._priorities.values[: self.batch.steps] if self._priorities else None
+        return {"priorities": values}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        if state["priorities"] is not None:
+            self._priorities = SumTree(self.batch.steps)
+            self._priorities.set_all(np.arange(self.batch.steps), state["priorities"])
+
+
+def _neighbours(batch: SequenceBatch) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """For each sequence, the part of its episode before it and after it, or else itself.
+
+    A collector's batches hold episodes in parts. Without any, both are None.
+    """
+    if not batch.offsets.any():
+        return None, None
+    is_part = ((batch.offsets > 0) | (batch.ends == RUNNING)) & (batch.lengths > 0)
+    parts = np.flatnonzero(is_part)
+    # Two collectors give out the same ids, so only the order tells their episodes apart.
+    parts = parts[np.argsort(batch.episodes[parts], kind="stable")]
+    earlier, later = parts[:-1], parts[1:]
+    follows = batch.episodes[earlier] == batch.episodes[later]
+    follows &= batch.ends[earlier] == RUNNING
+    follows &= batch.offsets[earlier] + batch.lengths[earlier] == batch.offsets[later]
+    previous, following = np.arange(len(batch)), np.arange(len(batch))
+    previous[later[follows]] = earlier[follows]
+    following[earlier[follows]] = later[follows]
+    return previous, following
+
+
+def fingerprint(batch: SequenceBatch) -> str:
+    """Tells a resumed run whether it has been given the same steps."""
+    frames = batch.frames
+    arrays = [*frames.observation, frames.illegal, batch.actions, batch.rewards]
+    arrays += [batch.row_splits, batch.ends, *(batch.extras[name] for name in sorted(batch.extras))]
+    checksum = 0
+    for array in arrays:
+        checksum = zlib.crc32(np.ascontiguousarray(array).reshape(-1).data, checksum)
+    return f"{batch.steps:,} steps with checksum {checksum:08x}"
