@@ -121,7 +121,7 @@ def test_a_burn_in_may_hold_a_larger_set_than_its_window():
 
 def test_a_sample_that_cannot_fit_is_refused():
     replay, _ = filled(lambda: Crowds([60_000]), 10, [2])
-    with pytest.raises(tfl.UserError, match="observation padded to 65,536 .* Lower batch_size"):
+    with pytest.raises(tfl.UserError, match=r"observation padded to 65,536 .* Lower batch_size"):
         replay.sample(2_000_000).to_batch()
 
 

@@ -10,9 +10,10 @@ from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.experience import Experience, to_batch
 from tfagents_lite.data.frame_store import FrameStore, least_bytes
 from tfagents_lite.data.linking import FRAME, NEXT_FRAME, PREVIOUS, Linker
-from tfagents_lite.data.ring import Ring, check_memory
+from tfagents_lite.data.ring import Ring
 from tfagents_lite.data.sum_tree import SumTree
 from tfagents_lite.errors import UserError, check_count
+from tfagents_lite.machine_memory import check_memory
 from tfagents_lite.specs.frames import Frame
 from tfagents_lite.specs.interface import Interface
 

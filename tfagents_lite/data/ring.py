@@ -5,29 +5,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import psutil
 
-from tfagents_lite.errors import UserError
+from tfagents_lite.machine_memory import check_memory
 from tfagents_lite.specs.frames import widen
 from tfagents_lite.storage.archive import Chunk
 
 CHUNK_BYTES = 2**20
 SLACK = 1.05
 GROWTH = 1.25
-
-
-@functools.cache
-def _machine_memory() -> int:
-    return psutil.virtual_memory().total
-
-
-def check_memory(nbytes: float, what: str, cure: str = "Lower replay_size.") -> None:
-    total = _machine_memory()
-    if nbytes > total:
-        raise UserError(
-            f"{what} needs {nbytes / 1e9:,.1f} GB, but this machine has {total / 1e9:,.1f} GB of "
-            f"memory. {cure}"
-        )
 
 
 class Ring:

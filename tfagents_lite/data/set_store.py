@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from tfagents_lite.data.batch import ranges
-from tfagents_lite.data.ring import Ring, check_memory
-from tfagents_lite.specs.frames import FEWEST_ELEMENTS, next_power_of_two
+from tfagents_lite.data.ring import Ring
+from tfagents_lite.machine_memory import check_memory
+from tfagents_lite.specs.frames import FEWEST_ELEMENTS, padded_size
 from tfagents_lite.specs.leaves import Column
 from tfagents_lite.specs.structured import Presence
 
@@ -61,7 +62,7 @@ class SetStore:
         """Undoes `put_away`, for rows with any leading axes. It pads to the largest among them."""
         firsts = rows[self._mask][..., FIRST, None]
         counts = rows[self._mask][..., COUNT, None]
-        size = max(FEWEST_ELEMENTS, next_power_of_two(int(counts.max(initial=0))))
+        size = padded_size(int(counts.max(initial=0)))
         check_memory(
             counts.size * size * (self.elements.row_bytes + 1),
             f"A sample of {counts.size:,} frames, with {self._name} padded to {size:,} elements,",

@@ -6,9 +6,12 @@ from typing import Any
 import tensorflow as tf
 import tf_keras
 
+from tfagents_lite.machine_memory import check_memory
+
 NARROW = 8
 LARGE = 16_384
 MOST_ACTING_ROWS = 32
+LEAST_WEIGHT_BYTES = 32  # Eight copies: itself, a gradient, two moments, and those for acting.
 
 
 class Dense(tf_keras.layers.Dense):
@@ -19,6 +22,11 @@ class Dense(tf_keras.layers.Dense):
         self._gain = gain
 
     def build(self, input_shape: Any) -> None:
+        check_memory(
+            input_shape[-1] * self.units * LEAST_WEIGHT_BYTES,
+            f"Training a layer of {input_shape[-1]:,} inputs and {self.units:,} outputs",
+            "Use narrower hidden layers, smaller spaces or a network of your own.",
+        )
         initializers, limit = tf_keras.initializers, input_shape[-1] ** -0.5
         if self._gain is None:
             self.kernel_initializer = initializers.RandomUniform(-limit, limit)

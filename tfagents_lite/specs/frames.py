@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfagents_lite.machine_memory import check_memory
+
 FEWEST_ELEMENTS = 8
 
 Array = Any  # A NumPy array on the acting side, and a tensor inside a compiled function.
@@ -51,6 +53,10 @@ def previous_power_of_two(count: int) -> int:
     return 1 << (count.bit_length() - 1)
 
 
+def padded_size(elements: int) -> int:
+    return max(FEWEST_ELEMENTS, next_power_of_two(elements))
+
+
 def stack(arrays: Sequence[np.ndarray], variable: bool) -> np.ndarray:
     """Stacks one column of several frames. A size that varies is padded to a power of two."""
     if not variable:
@@ -59,7 +65,14 @@ def stack(arrays: Sequence[np.ndarray], variable: bool) -> np.ndarray:
         if not first.size or all(map(operator.is_, arrays, itertools.repeat(first))):
             return first[None] if len(arrays) == 1 else first[None].repeat(len(arrays), axis=0)
         return np.array(arrays)
-    size = max(FEWEST_ELEMENTS, next_power_of_two(max(map(len, arrays))))
+    largest = max(arrays, key=len)
+    size = padded_size(len(largest))
+    if len(arrays) > 1:
+        check_memory(
+            len(arrays) * size * largest[:1].nbytes,
+            f"A batch of {len(arrays):,} observations, each padded to {size:,} elements,",
+            "Collect fewer steps at a time, or keep fewer elements in the largest observations.",
+        )
     stacked = np.zeros((len(arrays), size, *arrays[0].shape[1:]), arrays[0].dtype)
     for row, array in zip(stacked, arrays):
         row[: len(array)] = array
