@@ -6,7 +6,7 @@ with a Graph under "graph". That entry arrives padded, with masks of 0 on the pa
     nodes [B, K, Fn], node_mask [B, K], edges [B, E, Fe], edge_links [B, E, 2], edge_mask [B, E]
 
 "edges" is absent if the space has no edge features. Messages flow from a link's first node to
-its second.
+its second. Gathering and scattering cost nodes plus edges, and convert to LiteRT.
 """
 
 import tensorflow as tf
@@ -29,16 +29,18 @@ class GraphNetwork(tf_keras.Model):
         edge_mask = graph["edge_mask"][:, :, tf.newaxis]
         edges = [tf.where(edge_mask > 0, graph["edges"], 0.0)] if "edges" in graph else []
 
-        # Products with one-hot matrices [B, E, K] gather and scatter, and convert to LiteRT.
-        slots = tf.shape(node_mask)[1]
-        senders = tf.one_hot(graph["edge_links"][:, :, 0], slots) * edge_mask
-        receivers = tf.one_hot(graph["edge_links"][:, :, 1], slots) * edge_mask
-        degree = tf.maximum(tf.reduce_sum(receivers, axis=1), 1.0)[:, :, tf.newaxis]
+        # Links count within their own graph. Padding is made to link node 0 to itself.
+        links = graph["edge_links"] * tf.cast(edge_mask, tf.int32)
+        graphs = tf.range(tf.shape(links)[0])[:, tf.newaxis] + tf.zeros_like(links[:, :, 0])
+        senders = tf.stack([graphs, links[:, :, 0]], axis=-1)
+        receivers = tf.stack([graphs, links[:, :, 1]], axis=-1)
+        degree = tf.maximum(tf.scatter_nd(receivers, edge_mask, tf.shape(node_mask)), 1.0)
 
         nodes = self.embed(tf.where(node_mask > 0, graph["nodes"], 0.0))
         for message, update in zip(self.messages, self.node_updates):
-            sent = message(tf.concat([tf.matmul(senders, nodes), *edges], axis=-1))
-            received = tf.matmul(receivers, sent, transpose_a=True) / degree
+            sent = message(tf.concat([tf.gather_nd(nodes, senders), *edges], axis=-1))
+            received = tf.scatter_nd(receivers, sent * edge_mask, tf.shape(nodes)) / degree
+            received.set_shape(nodes.shape)
             nodes += update(tf.concat([nodes, received], axis=-1))
         nodes *= node_mask
 

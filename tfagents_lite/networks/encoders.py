@@ -6,11 +6,13 @@ import tensorflow as tf
 from tf_keras import layers
 
 from tfagents_lite import specs
+from tfagents_lite.machine_memory import check_memory
 from tfagents_lite.networks.encoding import height_axis, reshape_rows
 from tfagents_lite.networks.tracking import Part
 from tfagents_lite.specs.layout import Layout
 
 ELEMENT_WIDTH = 64
+LEAST_ELEMENT_BYTES = 3 * 4 * ELEMENT_WIDTH  # Two layers' features, and a gradient.
 MESSAGE_ROUNDS = 2
 LARGE_IMAGE = 36  # The smallest side that the three convolutions of Mnih et al. 2015 can take.
 
@@ -33,7 +35,8 @@ def _dense(width: int = ELEMENT_WIDTH) -> layers.Layer:
 
 def _pool(elements: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
     """Returns the mean, maximum and log-count of features that are not negative."""
-    real, count = elements * mask[..., None], tf.reduce_sum(mask, axis=1, keepdims=True)
+    real = elements * mask[..., None]
+    count = tf.reduce_sum(mask, axis=1, keepdims=True)
     mean = tf.reduce_sum(real, axis=1) / tf.maximum(count, 1.0)
     return join([mean, tf.reduce_max(real, axis=1), tf.math.log(1 + count)])
 
@@ -62,13 +65,56 @@ class ImageEncoder(Part):
         return self.top(flatten(values)), None
 
 
+def _check_room(mask: tf.Tensor, what: str) -> None:
+    """Refuses a batch whose features could not fit, for which the system would end the process."""
+    if mask.shape.is_fully_defined():
+        frames, size = mask.shape
+        check_memory(
+            frames * size * LEAST_ELEMENT_BYTES,
+            f"A batch of {frames:,} observations, each padded to {size:,} {what},",
+            f"Lower batch_size, or keep fewer {what} in the largest observations.",
+        )
+
+
 class SetEncoder(Part):
     def __init__(self) -> None:
-        self.first, self.second = _dense(), _dense()
+        self.first = _dense()
+        self.second = _dense()
 
     def __call__(self, sequence: dict[str, Any]) -> tuple[tf.Tensor, tf.Tensor]:
+        _check_room(sequence["mask"], "elements")
         elements = self.second(self.first(_element_vectors(sequence["values"])))
         return _pool(elements, sequence["mask"]), elements
+
+
+class _Message(layers.Dense):
+    """A Dense layer on each edge's source node, target node and own features, in that order.
+
+    The nodes' products are taken once for each node, not once for each of its edges.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(ELEMENT_WIDTH, "relu", kernel_initializer="he_uniform", dtype="float32")
+        self.input_spec = None  # A Dense layer's admits one input.
+
+    def build(self, shapes: list[tf.TensorShape]) -> None:
+        own_width = sum(shape[-1] for shape in shapes[3:])
+        super().build([None, 2 * ELEMENT_WIDTH + own_width])
+        self.input_spec = None
+
+    def call(self, inputs: list[tf.Tensor]) -> tf.Tensor:
+        nodes, sources, targets, *edges = inputs
+        kernel = tf.convert_to_tensor(self.kernel)
+        total = tf.gather(nodes @ kernel[:ELEMENT_WIDTH] + self.bias, sources)
+        total += tf.gather(nodes @ kernel[ELEMENT_WIDTH : 2 * ELEMENT_WIDTH], targets)
+        if edges:
+            total += edges[0] @ kernel[2 * ELEMENT_WIDTH :]
+        return self.activation(total)
+
+
+def _end_to_end(values: tf.Tensor) -> tf.Tensor:
+    """Maps [N, K, F] to [N * K, F]."""
+    return tf.reshape(values, (-1, values.shape[2]))
 
 
 class GraphEncoder(Part):
@@ -76,18 +122,29 @@ class GraphEncoder(Part):
 
     def __init__(self) -> None:
         self.embed = _dense()
-        self.rounds = [(_dense(), _dense()) for _ in range(MESSAGE_ROUNDS)]
+        self.rounds = [(_Message(), _dense()) for _ in range(MESSAGE_ROUNDS)]
 
     def __call__(self, graph: dict[str, Any]) -> tuple[tf.Tensor, tf.Tensor]:
-        nodes = self.embed(_element_vectors(graph["nodes"]))
-        edges = [_element_vectors(graph["edges"])] if "edges" in graph else []
-        # Products with one-hot rows stand in for gather and scatter, which LiteRT lacks.
-        ends = tf.one_hot(graph["edge_links"], tf.shape(nodes)[1])
-        source, target = tf.unstack(ends * graph["edge_mask"][..., None, None], axis=2)
+        _check_room(graph["node_mask"], "nodes")
+        _check_room(graph["edge_mask"], "edges")
+        # The batch becomes one large graph. Padding links a node to itself, and sends nothing.
+        frames, size = tf.unstack(tf.shape(graph["node_mask"]))
+        is_edge = graph["edge_mask"][..., None]
+        links = graph["edge_links"] * tf.cast(is_edge, tf.int32)
+        links += tf.reshape(tf.range(frames) * size, (-1, 1, 1))
+        sources, targets = tf.unstack(_end_to_end(links), axis=1)
+        nodes = self.embed(_end_to_end(_element_vectors(graph["nodes"])))
+        edges = [_end_to_end(_element_vectors(graph["edges"]))] if "edges" in graph else []
         for message, update in self.rounds:
-            messages = message(join([source @ nodes, target @ nodes, *edges]))
-            sums = [tf.matmul(end, messages, transpose_a=True) for end in (target, source)]
+            messages = message([nodes, sources, targets, *edges]) * _end_to_end(is_edge)
+            sums = [
+                tf.scatter_nd(ends[:, None], messages, tf.shape(nodes))
+                for ends in (targets, sources)
+            ]
+            sums = [tf.reshape(total, (-1, ELEMENT_WIDTH)) for total in sums]
             nodes = update(join([nodes, *(tf.math.log(1 + total) for total in sums)]))
+        nodes = tf.reshape(nodes, (frames, size, ELEMENT_WIDTH))
+        nodes.set_shape([*graph["node_mask"].shape, ELEMENT_WIDTH])
         return _pool(nodes, graph["node_mask"]), nodes
 
 
