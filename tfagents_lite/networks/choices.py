@@ -1,11 +1,15 @@
 """Discrete choices of several sizes in one tensor, and the ruling out of illegal ones."""
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 import tensorflow as tf
 
 RULED_OUT = -1e9  # Finite, so that 0 * RULED_OUT is 0 and a step with nothing legal is harmless.
 LOWEST_LEGAL = -1e38
 BELOW_LEGAL = -3e38
+SMALL_TABLE = 256  # Cells. Up to here, padding costs less than more operations would.
 
 
 def rule_out(scores: tf.Tensor, illegal: tf.Tensor | None, value: float = RULED_OUT) -> tf.Tensor:
@@ -20,14 +24,36 @@ class Choices:
         self.owner = np.repeat(np.arange(len(sizes)), sizes)
         self._starts = np.cumsum([0, *sizes])[:-1]
 
-    def table(self, values: tf.Tensor, padding: float) -> tf.Tensor:
-        """Maps [N, options] to [N, choices, most options]."""
-        most = max(self.sizes)
-        if min(self.sizes) == most:
-            return tf.reshape(values, (-1, len(self.sizes), most))
-        exists = np.arange(most) < np.array(self.sizes)[:, None]
-        rows = tf.gather(values, (self._starts[:, None] + np.arange(most)) * exists, axis=1)
+    @functools.cached_property
+    def _groups(self) -> list[np.ndarray]:
+        """The choices that share a table. Padding at most doubles a large one."""
+        sizes = np.array(self.sizes)
+        if len(sizes) * sizes.max() <= max(2 * sizes.sum(), SMALL_TABLE):
+            return [np.arange(len(sizes))]
+        classes = np.ceil(np.log2(sizes))
+        return [np.flatnonzero(classes == own) for own in dict.fromkeys(classes)]
+
+    def _table(self, values: tf.Tensor, group: np.ndarray, padding: float) -> tf.Tensor:
+        """Maps [N, options] to [N, the group's choices, their most options]."""
+        sizes = np.array(self.sizes)[group]
+        most = int(sizes.max())
+        starts = self._starts[group]
+        if sizes.min() == most and (np.diff(group) == 1).all():
+            if len(group) < len(self.sizes):
+                values = values[:, starts[0] : starts[-1] + most]
+            return tf.reshape(values, (-1, len(group), most))
+        exists = np.arange(most) < sizes[:, None]
+        rows = tf.gather(values, (starts[:, None] + np.arange(most)) * exists, axis=1)
         return tf.where(exists, rows, padding)
+
+    def _reduce(
+        self, reduce: Callable[..., tf.Tensor], values: tf.Tensor, padding: float
+    ) -> tf.Tensor:
+        """Maps [N, options] to [N, choices]."""
+        parts = [reduce(self._table(values, group, padding), axis=2) for group in self._groups]
+        if len(parts) == 1:
+            return parts[0]
+        return tf.gather(tf.concat(parts, axis=1), np.concatenate(self._groups).argsort(), axis=1)
 
     def best(self, scores: tf.Tensor, illegal: tf.Tensor | None = None) -> tf.Tensor:
         """Returns the index of each choice's highest legal score, even if scores are NaN."""
@@ -35,7 +61,7 @@ class Choices:
             scores = tf.where(scores > LOWEST_LEGAL, scores, LOWEST_LEGAL)
         if illegal is not None:
             scores = tf.where(illegal > 0, BELOW_LEGAL, scores)
-        return tf.argmax(self.table(scores, BELOW_LEGAL), axis=2, output_type=tf.int32)
+        return self._reduce(functools.partial(tf.argmax, output_type=tf.int32), scores, BELOW_LEGAL)
 
     def spread(self, values: tf.Tensor) -> tf.Tensor:
         """Repeats [N, choices, ...] so that it lines up with the options."""
@@ -43,7 +69,7 @@ class Choices:
 
     def total(self, values: tf.Tensor) -> tf.Tensor:
         """Sums [N, options] within each choice."""
-        return tf.reduce_sum(self.table(values, 0.0), axis=2)
+        return self._reduce(tf.reduce_sum, values, 0.0)
 
     def one_hot(self, indices: tf.Tensor) -> tf.Tensor:
         options = np.arange(len(self.owner)) - self._starts[self.owner]
@@ -54,4 +80,4 @@ class Choices:
     def log_softmax(self, logits: tf.Tensor) -> tf.Tensor:
         if len(self.sizes) == 1:
             return tf.nn.log_softmax(logits)
-        return logits - self.spread(tf.reduce_logsumexp(self.table(logits, RULED_OUT), axis=2))
+        return logits - self.spread(self._reduce(tf.reduce_logsumexp, logits, RULED_OUT))
