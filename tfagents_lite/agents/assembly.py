@@ -165,7 +165,7 @@ class Assembly:
 
     def compile(self, function: Any) -> Compiled:
         """For the functions of learning, which are traced again when the networks change."""
-        self.programs.append(Compiled(function))
+        self.programs.append(Compiled(function, self.reader.bundle))
         return self.programs[-1]
 
     def set_rules(self, rules: Rules) -> None:

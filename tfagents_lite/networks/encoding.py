@@ -92,6 +92,22 @@ def _encode(spec: Any, columns: list[Any], hook: BoxHook, one_hots: bool, mask: 
     return {"index": index if one_hots else first, "options": tuple(options)}
 
 
+def boxes_within(spec: Any) -> list[specs.BoxSpec]:
+    """The Box leaves of a spec, in the order in which `encode` gives them to its hook."""
+    match spec:
+        case specs.BoxSpec():
+            return [spec]
+        case specs.SequenceSpec():
+            inner = spec.element.leaves
+        case specs.GraphSpec():
+            inner = [spec.nodes, spec.edges]
+        case specs.OneOfSpec():
+            inner = [leaf for option in spec.options for leaf in option.leaves]
+        case _:
+            return []
+    return [box for leaf in inner for box in boxes_within(leaf)]
+
+
 def _zero_unless(chosen: tf.Tensor, nest: Any) -> Any:
     def scale(leaf: tf.Tensor) -> tf.Tensor:
         rank = chosen.shape.rank

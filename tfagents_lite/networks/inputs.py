@@ -9,11 +9,13 @@ import numpy as np
 import tensorflow as tf
 
 from tfagents_lite import specs
-from tfagents_lite.networks.encoding import BoxHook, encode, height_axis
+from tfagents_lite.networks.bundles import Bundles
+from tfagents_lite.networks.encoding import BoxHook, boxes_within, height_axis
 from tfagents_lite.networks.normalizer import Normalizer
 from tfagents_lite.networks.seeding import Draws
 from tfagents_lite.specs.frames import Frame
 from tfagents_lite.specs.interface import Interface
+from tfagents_lite.specs.structured import Presence
 
 
 class Reading(NamedTuple):
@@ -44,17 +46,34 @@ class Reader:
         self.rules = rules
         self._encodes = encodes
         self._scale_bytes = scale_bytes
-        widths: list[int] = []
-
-        def note_width(values: tf.Tensor, spec: specs.BoxSpec, _: Any) -> tf.Tensor:
-            if not self.divides(spec):
-                widths.append(spec.width)
-            return values
-
-        if normalize:
-            self._visit(self.example(), note_width)
-        self._normalizer = Normalizer(widths) if widths else None
+        self._observation = Bundles(interface.observation)
+        self._central = Bundles(interface.central) if interface.central else None
+        places = self._places() if normalize else []
+        self._normalizer = Normalizer(places) if places else None
         self.variables = self._normalizer.variables if self._normalizer else []
+
+    def _places(self) -> list[np.ndarray]:
+        """Where the moments of each Box lie, in the order in which `_visit` comes to them."""
+        places = []
+        end = 0
+        for bundles in filter(None, (self._observation, self._central)):
+            by_leaf: list[list[np.ndarray]] = []
+            for leaf in bundles.layout.leaves:
+                by_leaf.append([])
+                for box in itertools.filterfalse(self.divides, boxes_within(leaf)):
+                    by_leaf[-1].append(np.arange(end, end + box.width))
+                    end += box.width
+            for group in bundles.groups:
+                places += map(np.concatenate, zip(*(by_leaf[position] for position in group)))
+        return places
+
+    def bundle(self, frames: Frame) -> Frame:
+        """Joins the arrays of many small leaves. `read` and `update` take either form."""
+        if self._observation.joins:
+            frames = frames._replace(observation=self._observation.join(frames.observation))
+        if self._central and self._central.joins and frames.central:
+            frames = frames._replace(central=self._central.join(frames.central))
+        return frames
 
     def divides(self, spec: specs.BoxSpec) -> bool:
         """Whether a leaf holds bytes that are divided by 255."""
@@ -63,10 +82,11 @@ class Reader:
     def example(self) -> Frame:
         """Two frames of zeros. Each set has its own size, to tell which one a network scores."""
         sizes = (n for n in itertools.count(3) if n not in self.interface.action.sizes)
-        arrays, size = [], next(sizes)
+        arrays = []
+        size = next(sizes)
         for column in self.interface.columns().columns():
             arrays.append(tf.constant(np.stack([column.zeros(size)] * 2)))
-            if column.name.endswith("/mask"):  # The last column of a set.
+            if isinstance(column, Presence):
                 size = next(sizes)
         return self.interface.name_columns(arrays)
 
@@ -99,11 +119,10 @@ class Reader:
         return self._visit(frames, read_box, one_hots=not is_raw)
 
     def _visit(self, frames: Frame, hook: BoxHook, one_hots: bool = True) -> tuple[Any, Any]:
-        observation = encode(self.interface.observation, frames.observation, hook, one_hots)
-        layout = self.interface.central
-        if layout is None or not frames.central:
+        observation = self._observation.encode(frames.observation, hook, one_hots)
+        if self._central is None or not frames.central:
             return observation, None
-        return observation, encode(layout, frames.central, hook, one_hots)
+        return observation, self._central.encode(frames.central, hook, one_hots)
 
     def update(self, frames: Frame, real: tf.Tensor) -> None:
         """Merges the real frames into the normaliser's moments."""

@@ -1,7 +1,5 @@
 """Running moments of the Box leaves of observations."""
 
-import itertools
-
 import numpy as np
 import tensorflow as tf
 
@@ -11,12 +9,20 @@ from tfagents_lite.networks.encoding import reshape_rows
 LIMIT = 10.0
 
 
+def _take(vector: tf.Tensor, indices: np.ndarray) -> tf.Tensor:
+    """Along the last axis."""
+    if len(indices) and (np.diff(indices) == 1).all():
+        return vector[..., int(indices[0]) : int(indices[-1]) + 1]
+    return tf.gather(vector, indices, axis=-1)
+
+
 class Normalizer:
     """All leaves lie end to end in one vector."""
 
-    def __init__(self, widths: list[int]) -> None:
-        self._starts = [0, *itertools.accumulate(widths)]
-        width = self._starts[-1]
+    def __init__(self, places: list[np.ndarray]) -> None:
+        """`places` says where the numbers of each leaf, or bundle of leaves, lie in that vector."""
+        self._places = places
+        width = sum(map(len, places))
         # Count, mean and variance in float64, and what acting needs of them in float32.
         self._moments = tf.Variable(np.zeros((3, width)), trainable=False, name="moments")
         self._shift = tf.Variable(tf.zeros(width), trainable=False, name="shift")
@@ -24,9 +30,8 @@ class Normalizer:
         self.variables = [self._moments, self._shift, self._scale]
 
     def standardize(self, values: tf.Tensor, leaf: int, shape: tuple[int, ...]) -> tf.Tensor:
-        span = slice(self._starts[leaf], self._starts[leaf + 1])
-        shift = tf.reshape(self._shift[span], shape)
-        scale = tf.reshape(self._scale[span], shape)
+        shift = tf.reshape(_take(self._shift.value(), self._places[leaf]), shape)
+        scale = tf.reshape(_take(self._scale.value(), self._places[leaf]), shape)
         return tf.clip_by_value((values - shift) * scale, -LIMIT, LIMIT)
 
     @staticmethod
@@ -44,7 +49,8 @@ class Normalizer:
 
     def merge(self, measured: list[tf.Tensor]) -> None:
         """Takes what `measure` gave for each leaf (Chan et al. 1979)."""
-        added, added_mean, added_squares = tf.unstack(tf.concat(measured, axis=1))
+        in_order = _take(tf.concat(measured, axis=1), np.concatenate(self._places).argsort())
+        added, added_mean, added_squares = tf.unstack(in_order)
         count, mean, variance = tf.unstack(self._moments)
         total = tf.maximum(count + added, 1)
         gap = added_mean - mean

@@ -54,11 +54,12 @@ class Compiled:
     """Wraps `function(frames, **arrays)`, which returns a dict of float32 tensors.
 
     It is compiled once for each set of shapes: by XLA if its operations suit that, or else as a
-    plain graph.
+    plain graph. `prepare` changes the frames first, in NumPy.
     """
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, prepare: Callable[[Frame], Frame] | None = None) -> None:
         self._function = function
+        self._prepare = prepare
         self._programs: dict[tuple[Any, ...], _Program] = {}
         self._jit = True
 
@@ -71,6 +72,9 @@ class Compiled:
         self._programs = {}
 
     def __call__(self, frames: Frame, **named: np.ndarray) -> dict[str, np.ndarray]:
+        return self._run(self._prepare(frames) if self._prepare else frames, named)
+
+    def _run(self, frames: Frame, named: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         arrays = [*frames.columns(), *named.values()]
         key = (*named, *[array.shape for array in arrays])
         if program := self._programs.get(key):
@@ -83,7 +87,7 @@ class Compiled:
         program = _Program(with_names, arrays, self._jit)
         if self._jit and not program.suits_xla:
             self._jit = False
-            return self(frames, **named)
+            return self._run(frames, named)
         try:
             results = program(arrays)
         except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError) as error:
@@ -93,7 +97,7 @@ class Compiled:
                 "XLA cannot compile this network, so it runs in plain TensorFlow, which is slower."
             )
             self._jit = False
-            return self(frames, **named)
+            return self._run(frames, named)
         self._programs[key] = program
         compile_cache.publish()
         return results
