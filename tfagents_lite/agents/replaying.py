@@ -23,6 +23,7 @@ from tfagents_lite.data import windows
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.experience import Experience, to_batch
 from tfagents_lite.data.replay import ReplayBuffer, Sample
+from tfagents_lite.data.sizes import SMALL_SET
 from tfagents_lite.data.windows import WindowShape
 from tfagents_lite.errors import UserError
 from tfagents_lite.losses.returns import n_step_return
@@ -33,7 +34,6 @@ from tfagents_lite.specs.frames import Frame, previous_power_of_two
 
 BURST_BYTES = 2**26
 LONGEST_BURST = 256
-SMALL_SET = 64
 SMALLEST_ERROR = 1e-6  # Keeps every step in reach of the sampling.
 SHARE_OF_LARGEST_ERROR = 0.9
 

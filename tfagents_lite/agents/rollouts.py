@@ -17,13 +17,14 @@ from tfagents_lite.agents.updating import (
     NO_UPDATE,
     Learner,
     TrainResult,
-    draws_of,
+    networks_with_statistics,
     take_step,
     update_batch_norm,
 )
 from tfagents_lite.data.batch import EXTRA, RUNNING, SequenceBatch
 from tfagents_lite.data.experience import Experience, to_batch
 from tfagents_lite.data.packing import Packed, pack
+from tfagents_lite.data.sizes import SizedFrames
 from tfagents_lite.errors import DivergedError, UserError
 from tfagents_lite.networks import actions
 from tfagents_lite.networks.encoders import join
@@ -39,6 +40,7 @@ MEMORY_CHUNK = 32
 
 Assessment = Callable[[Inputs, Any], Mapping[str, tf.Tensor]]
 Arrays = dict[str, np.ndarray]
+Tensors = dict[str, tf.Tensor]
 
 
 class Rollout:
@@ -70,26 +72,26 @@ class Rollout:
         here, count = batch.frame_of_step, batch.steps + len(batch)
         vectors = np.zeros((count, batch.actions.shape[1]), np.float32)
         vectors[here] = batch.actions
-        chunks, size = _call_shape(batch)
+        frames = SizedFrames(batch)
+        chunks, size = _call_shape(frames, batch.steps)
         parts: list[Arrays] = []
         for first in range(0, count, chunks * size):
             rows = np.arange(first, first + chunks * size).reshape(chunks, size) % count
-            frames = batch.frames.map(functools.partial(np.take, indices=rows, axis=0))
+            action = vectors.take(rows, axis=0)
             used = np.array(min(-(-(count - first) // size), chunks), np.int32)
             seed = self._seed + np.array([0, first // size + 1], np.int32)
-            parts.append(program(frames, action=vectors.take(rows, axis=0), count=used, seed=seed))
+            parts.append(program(frames.take(rows), action=action, count=used, seed=seed))
         results = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         now = {name: values[here] for name, values in results.items()}
         return now, {name: values[here + 1] for name, values in results.items()}
 
 
-def _call_shape(batch: SequenceBatch) -> tuple[int, int]:
+def _call_shape(frames: SizedFrames, steps: int) -> tuple[int, int]:
     """The most chunks in one call, and their size. Few shapes occur, since each is compiled."""
-    most_frames = next_power_of_two(2 * batch.steps)
+    most_frames = min(next_power_of_two(2 * steps), frames.most_at_once)
     if most_frames <= CHUNK_FRAMES:
         return 1, most_frames
-    frame_bytes = sum(column[:1].nbytes for column in batch.frames.columns())
-    fitting = previous_power_of_two(max(CALL_BYTES // (CHUNK_FRAMES * frame_bytes), 1))
+    fitting = previous_power_of_two(max(CALL_BYTES // (CHUNK_FRAMES * frames.frame_bytes), 1))
     return min(fitting, max(FEWEST_CHUNKS, most_frames // CHUNK_FRAMES // 8)), CHUNK_FRAMES
 
 
@@ -99,6 +101,9 @@ class RolloutLearner(Learner):
         self._feed = feed
         self._held: list[SequenceBatch] = []
         self._update = assembly.compile(functools.partial(_run_epochs, assembly))
+        self._update_once = assembly.compile(functools.partial(_run_minibatch, assembly))
+        self._move_batch_norm = assembly.compile(functools.partial(_move_batch_norm, assembly))
+        self._move_moments = assembly.compile(functools.partial(_move_moments, assembly))
         self._step_memory = assembly.compile(functools.partial(_step_memory, assembly))
         self._assessments: dict[Any, Compiled] = {}
 
@@ -154,13 +159,44 @@ class RolloutLearner(Learner):
         arrays |= {"action": batch.actions, "reward": batch.rewards}
         arrays["terminated"] = rollout.terminated.astype(np.float32)
         length = assembly.settings.sequence_length if assembly.traits.memory_size else None
-        packed = pack(batch, arrays, length)
-        order, count = self._minibatches(packed)
-        count_array = np.array(count, np.int32)
-        outputs = self._update(
-            packed.frames, order=order, count=count_array, **clock, **packed.steps
-        )
+        frames = SizedFrames(batch)
+        if frames.has_large_sets:
+            outputs = self._run_apart(frames, pack(_numbered(batch), arrays, length), **clock)
+        else:
+            packed = pack(batch, arrays, length)
+            order, count = self._minibatches(packed)
+            outputs = self._update(
+                packed.frames, order=order, count=np.array(count, np.int32), **clock, **packed.steps
+            )
         return self.finish(batch.frames, outputs, int(outputs["taken"]))
+
+    def _run_apart(
+        self, frames: SizedFrames, packed: Packed, progress: np.ndarray, seed: np.ndarray
+    ) -> Arrays:
+        """`_run_epochs` with a call for each minibatch, which is padded to its own largest set."""
+        order, count = self._minibatches(packed)
+        (numbers,) = packed.frames.observation
+
+        def call(program: Compiled, rows: np.ndarray, **more: np.ndarray) -> Arrays:
+            present = np.where(rows >= 0, rows, rows.max())
+            arrays = {name: values[present].swapaxes(0, 1) for name, values in packed.steps.items()}
+            arrays["real"] = arrays["real"] * (rows >= 0)
+            return program(frames.take(numbers[present].T), **arrays, **more)
+
+        totals: Arrays = {}
+        for i, rows in enumerate(order[:count]):
+            outputs = call(self._update_once, rows, progress=progress, seed=seed + np.int32([i, 0]))
+            totals = {name: totals.get(name, 0) + value for name, value in outputs.items()}
+            if outputs.get("stop"):
+                break
+        if networks_with_statistics(self.assembly):
+            call(self._move_batch_norm, order[0], seed=-seed)
+        if self.assembly.reader.variables:
+            for rows in order[: count // self._feed.epochs]:
+                call(self._move_moments, rows)
+        weights = self.assembly.graph.weights
+        weights.forget()
+        return totals | {"weights": weights.read()}
 
     def _assessment(self, function: Assessment) -> Compiled:
         key = getattr(function, "__code__", function)  # A lambda is a new object in every call.
@@ -210,6 +246,13 @@ class RolloutLearner(Learner):
         self._held = [SequenceBatch.from_state(self.assembly.interface, own) for own in state]
 
 
+def _numbered(batch: SequenceBatch) -> SequenceBatch:
+    """The same steps, with each frame's position in place of the frame."""
+    count = batch.steps + len(batch)
+    empty = np.zeros((count, 0))
+    return dataclasses.replace(batch, frames=Frame([np.arange(count)], empty, empty))
+
+
 def _finite(assembly: Assembly, prepared: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
     for name, values in prepared.items():
         if not np.isfinite(values).all():
@@ -246,6 +289,44 @@ def _step_memory(assembly: Assembly, frames: Frame, action: tf.Tensor) -> dict[s
     return {"memory": join(assembly.decider.next_memory(inputs, action))}
 
 
+def _read_steps(
+    assembly: Assembly, frames: Frame, arrays: Tensors, draws: Draws, unrolls: bool = False
+) -> Steps:
+    """Data has two leading axes. To be unrolled, they are [time, rows]."""
+    flat = tf.nest.map_structure(merge_axes, arrays)
+    restart = arrays.get("restart") if unrolls else None
+    return Steps(
+        inputs=Inputs(frames.map(merge_axes), assembly.reader, draws, restart=restart),
+        action=actions.from_vectors(assembly.interface.action, flat["action"]),
+        reward=flat["reward"],
+        discount=assembly.settings.discount * (1 - flat["terminated"]),
+        real=flat["real"],
+        extras=extras_of(flat),
+    )
+
+
+def _run_minibatch(
+    assembly: Assembly, frames: Frame, progress: tf.Tensor, seed: tf.Tensor, **arrays: tf.Tensor
+) -> Tensors:
+    """Data is [time, rows, ...]."""
+    steps = _read_steps(assembly, frames, arrays, Draws(seed), unrolls=True)
+    update = take_step(assembly, steps, progress)
+    stop = {} if update.stop is None else {"stop": tf.cast(update.stop, tf.float32)}
+    return {**update.metrics, "taken": tf.constant(1.0), **stop}
+
+
+def _move_batch_norm(
+    assembly: Assembly, frames: Frame, seed: tf.Tensor, **arrays: tf.Tensor
+) -> Tensors:
+    update_batch_norm(assembly, _read_steps(assembly, frames, arrays, Draws(seed)))
+    return {"done": tf.constant(1.0)}
+
+
+def _move_moments(assembly: Assembly, frames: Frame, real: tf.Tensor, **_: tf.Tensor) -> Tensors:
+    assembly.reader.update(frames.map(merge_axes), merge_axes(real))
+    return {"done": tf.constant(1.0)}
+
+
 def _run_epochs(
     assembly: Assembly,
     frames: Frame,
@@ -254,35 +335,21 @@ def _run_epochs(
     progress: tf.Tensor,
     seed: tf.Tensor,
     **arrays: tf.Tensor,
-) -> dict[str, tf.Tensor]:
+) -> Tensors:
     """Data is [rows, time, ...]. `order` holds each minibatch's rows, and -1 for none."""
 
-    def read_steps(own: Frame, flat: dict[str, tf.Tensor], draws: Draws, restart: Any) -> Steps:
-        return Steps(
-            inputs=Inputs(own.map(merge_axes), assembly.reader, draws, restart=restart),
-            action=actions.from_vectors(assembly.interface.action, flat["action"]),
-            reward=flat["reward"],
-            discount=assembly.settings.discount * (1 - flat["terminated"]),
-            real=flat["real"],
-            extras=extras_of(flat),
-        )
-
-    def gradient_step(i: tf.Tensor) -> dict[str, tf.Tensor]:
+    def gradient_step(i: tf.Tensor) -> Tensors:
         def take(values: tf.Tensor) -> tf.Tensor:
             return tf.experimental.numpy.swapaxes(tf.gather(values, tf.maximum(order[i], 0)), 0, 1)
 
         chosen = {name: take(values) for name, values in arrays.items()}
         chosen["real"] *= tf.cast(order[i] >= 0, tf.float32)
-        flat = tf.nest.map_structure(merge_axes, chosen)
-        steps = read_steps(frames.map(take), flat, draws_of(seed, i), chosen.get("restart"))
-        update = take_step(assembly, steps, progress)
-        stop = {} if update.stop is None else {"stop": tf.cast(update.stop, tf.float32)}
-        return {**update.metrics, "taken": tf.constant(1.0), **stop}
+        own_seed = seed + tf.stack([i, 0])
+        return _run_minibatch(assembly, frames.map(take), progress, own_seed, **chosen)
 
     results = repeat(gradient_step, order.shape[0], count)
     # Statistics move only now: while they hold still, a ratio of probabilities starts at exactly 1.
-    everything = read_steps(frames, tf.nest.map_structure(merge_axes, arrays), Draws(-seed), None)
-    update_batch_norm(assembly, everything)
-    assembly.reader.update(everything.inputs.frames, everything.real)
+    _move_batch_norm(assembly, frames, -seed, **arrays)
+    _move_moments(assembly, frames, **arrays)
     totals = {name: tf.reduce_sum(values) for name, values in results.items()}
     return totals | {"weights": assembly.graph.weights.tensor()}

@@ -160,7 +160,7 @@ def update_batch_norm(assembly: Assembly, steps: Steps) -> None:
 
     Those are repeated to fill the shape.
     """
-    networks = [network for network in assembly.built.networks if _keeps_statistics(network)]
+    networks = networks_with_statistics(assembly)
     if not networks:
         return
     real = steps.real
@@ -173,6 +173,10 @@ def update_batch_norm(assembly: Assembly, steps: Steps) -> None:
             network(inputs, tf.nest.map_structure(lambda leaf: tf.gather(leaf, rows), steps.action))
         elif not getattr(network.module, "examples", ()):  # Other arguments are not known here.
             network(inputs)
+
+
+def networks_with_statistics(assembly: Assembly) -> list[Network[Any]]:
+    return [network for network in assembly.built.networks if _keeps_statistics(network)]
 
 
 def _keeps_statistics(network: Network[Any]) -> bool:
