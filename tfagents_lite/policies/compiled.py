@@ -17,7 +17,8 @@ _END = np.zeros(1, np.int32)  # Keeps the packed vector from being empty.
 _ALIGNMENT = 64  # Bytes. TensorFlow's kernels rely on it.
 
 # XLA's convolutions take several times as long on a CPU, and thirty times inside a loop.
-_SLOW_UNDER_XLA = ("Conv2D", "Conv3D", "DepthwiseConv2d")
+# Its gradient of max pooling takes twice as long.
+_SLOW_UNDER_XLA = ("Conv2D", "Conv3D", "DepthwiseConv2d", "MaxPoolGrad", "MaxPool3DGrad")
 # Under XLA these ignore their state, and give the same numbers in every call.
 _STATEFUL_DRAWS = ("Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial")
 
