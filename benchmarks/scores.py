@@ -70,6 +70,8 @@ class Row:
 ROWS = {
     "ppo_cartpole": Row(495),
     "ppo_cartpole_defaults": Row(475),
+    "ppo_cartpole_vector": Row(475, seeds=(3, 4, 5)),  # Seeds 0 to 2 chose their settings.
+    "ppo_cartpole_compiled": Row(475, seeds=(3, 4, 5)),
     "dqn_cartpole": Row(475),
     "dqn_acrobot": Row(-85),
     "dqn_mountaincar": Row(-115),

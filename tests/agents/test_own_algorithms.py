@@ -13,7 +13,7 @@ import tensorflow as tf
 from gymnasium import spaces
 
 import tfagents_lite as tfl
-from tests.tasks import UNIT, Counter, same_weights, spaces_of
+from tests.tasks import UNIT, Counter, Sampled, same_weights, spaces_of
 from tfagents_lite import parts
 from tfagents_lite.importing import import_function
 
@@ -193,6 +193,7 @@ def faulty(**methods):
             "one value for each",
         ),
         ({"loss": lambda steps, policy: steps.next_inputs}, "rollout.evaluate"),
+        ({"loss": lambda steps, policy: steps.mean(policy)}, "A distribution is no action"),
     ],
 )
 def test_a_slip_in_an_algorithm_is_named(methods, message):
@@ -200,3 +201,56 @@ def test_a_slip_in_an_algorithm_is_named(methods, message):
         agent = tfl.Agent(faulty(**methods), UNIT, TWO, {"hidden": ()})
         seen = np.zeros((2, 2))
         agent.train(tfl.Experience(seen, [0, 1], [1, 1], seen, [1, 1], [0, 0]))
+
+
+class Delayed(tfl.Algorithm):
+    """A deterministic actor that moves at every second step."""
+
+    def __init__(self, build, config):
+        super().__init__(build, config)
+        self.actor = build.policy(squashed=True)
+        self.critic = build.critic()
+        self.actor_optimizer = build.optimizer(self.actor)
+        self.critic_optimizer = build.optimizer(self.critic)
+
+    def feed(self):
+        return parts.Replay()
+
+    def act(self, inputs, noise):
+        return parts.Decision(self.actor(inputs).shifted(0.1 * noise.normal + [0.0, 0.5, 9.0]))
+
+    def update(self, steps, context):
+        action = self.actor(steps.inputs).mode()
+        value = steps.mean(self.critic(steps.inputs, action).of(action))
+        self.critic_optimizer.minimize(value, context)
+        self.delay(-value, context, self.critic_optimizer.steps % 2 == 0)
+        return parts.Update()
+
+    def delay(self, loss, context, is_due):
+        self.actor_optimizer.minimize(loss, context, when=is_due)
+
+
+def test_an_optimizer_waits_for_its_condition_and_noise_reaches_every_leaf():
+    space = spaces.Dict(a=spaces.Box(-2, 2, (2,)), b=spaces.Box(0, 1, (1,)))
+    agent = tfl.Agent(Delayed, UNIT, space, {"hidden": ()})
+    for variable in agent.algorithm.actor.variables:
+        variable.assign(tf.zeros_like(variable))
+    action, _ = agent.policy.act([0, 0])
+    assert (action["a"].tolist(), action["b"].tolist()) == ([0, 1], [1])
+
+    batch = tfl.Collector(Sampled(UNIT, space), "random").collect(4)
+    biases = []
+    for _ in range(3):
+        agent.train(batch)
+        biases.append(agent.algorithm.actor.variables[-1].numpy().tolist())
+    assert not any(biases[0])
+    assert biases[0] != biases[1] == biases[2]
+
+    class Branching(Delayed):
+        def delay(self, loss, context, is_due):
+            tf.cond(is_due, lambda: self.actor_optimizer.minimize(loss, context), lambda: None)
+
+    with pytest.raises(tfl.UserError, match="Give it when="):
+        tfl.Agent(Branching, UNIT, space, {"hidden": ()}).train(batch)
+    with pytest.raises(tfl.UserError, match=r"tfl.Agent\(Delayed"):
+        Delayed(UNIT, space)

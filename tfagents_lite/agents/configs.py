@@ -323,7 +323,8 @@ def complete_config(algorithm: Any, config: Any) -> Any:
     if isinstance(config, own_type):
         config = {f.name: getattr(config, f.name) for f in dataclasses.fields(config) if f.init}
     if config is not None and not isinstance(config, Mapping):
-        raise UserError(f"{algorithm.__name__} takes a {own_type.__name__}, not {config!r:.40}.")
+        wanted = f"{own_type.__name__}(...)"
+        raise UserError(f"{algorithm.__name__} takes a {wanted} or a dict, not {config!r:.40}.")
     fields = {field.name: field for field in dataclasses.fields(kind)}
     settings = dict(config or {})
     for name, value in settings.items():

@@ -22,6 +22,7 @@ class Context:
     ) -> None:
         self.progress = progress
         self.learns = learns  # False on held-out steps, where optimizers only note their losses.
+        self.graph = tf.compat.v1.get_default_graph()
         self._draws = draws
         self._action = action
         self._rows = rows

@@ -1,6 +1,7 @@
 """Gradient steps on some of an algorithm's networks."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Container, Sequence
 from typing import Any, TypeAlias
 
 import tensorflow as tf
@@ -79,14 +80,19 @@ class Optimizer:
         self.variables += created
         self.cohorts.append(positions)
 
-    def minimize(self, loss: tf.Tensor | Sequence[Objective], context: Context) -> None:
+    def minimize(
+        self, loss: tf.Tensor | Sequence[Objective], context: Context, when: tf.Tensor | None = None
+    ) -> None:
         """Takes one step down a loss, to which it adds the regularisers of its networks.
 
         Args:
             loss: A scalar. Or pairs of a scalar and the networks that learn from it, which take
                 one step together. A torso that several pairs reach learns from the first.
             context: What `update` was given.
+            when: A boolean tensor. If it is given and false, nothing moves, nor does `steps`.
         """
+        if tf.compat.v1.get_default_graph() is not context.graph:
+            raise UserError("minimize cannot run inside tf.cond or a loop. Give it when= instead.")
         objectives = [(loss, self._networks)] if tf.is_tensor(loss) else loss
         if not context.learns:
             context.losses += [own for own, _ in objectives]
@@ -106,9 +112,17 @@ class Optimizer:
         if self._rules[0].scales_loss:  # It skips a step that overflows, which is no divergence.
             norm = tf.where(tf.math.is_finite(norm), norm, 0.0)
         context.gradient_norms.append(norm)
+        step = functools.partial(self._step, vectors, gradients, context.scheduled(*self._rates))
+        if when is None:
+            step()
+        else:
+            tf.cond(when, step, lambda: None)
+
+    def _step(self, vectors: list[list[tf.Tensor]], free: Container[int], rate: tf.Tensor) -> None:
+        """`free` holds the id of each variable that is to move."""
         for rule, own in zip(self._rules, vectors):
-            moves = [id(item.variable) in gradients for item in rule.learned]
-            rule.step(own, moves, context.scheduled(*self._rates))
+            moves = [id(item.variable) in free for item in rule.learned]
+            rule.step(own, moves, rate)
             for item, is_free in zip(rule.learned, moves):
                 if is_free and item.in_keras.constraint:
                     item.variable.assign(item.in_keras.constraint(item.variable))

@@ -1,7 +1,7 @@
 """One distribution over a whole action: masked choices and Gaussian numbers."""
 
 import math
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import tensorflow as tf
@@ -63,6 +63,18 @@ class ActionDistribution:
         """Returns the greedy action."""
         return self.sample(Noise(0.0, 0.0, 0.0, 0.0))
 
+    def shifted(self, offsets: tf.Tensor) -> Any:
+        """Returns the greedy action with its numbers moved, but not beyond their bounds.
+
+        Args:
+            offsets: [N, numbers], on the policy's scale, such as `0.1 * noise.normal`.
+        """
+        choices, numbers = actions.from_nest(self._layout, self.mode())
+        if numbers is not None:
+            limits = np.where(self._layout.bounded, 1, np.finfo(np.float32).max).astype(np.float32)
+            numbers = tf.clip_by_value(numbers + offsets, -limits, limits)
+        return actions.to_nest(self._layout, choices, numbers)
+
     def log_prob(self, action: Any) -> tf.Tensor:
         """Returns the log-probability of the choices plus the log-density of the numbers.
 
@@ -123,6 +135,9 @@ class ActionDistribution:
             shown["mean"] = actions.per_number(layout, join(means))
             shown["std"] = actions.per_number(layout, tf.abs(join(above) - join(below)) / 2)
         return shown
+
+    def __tf_tensor__(self, dtype: Any = None, name: Any = None) -> NoReturn:
+        raise UserError("A distribution is no action. Take .sample(noise) or .mode() of it.")
 
     def _in_environment(self, normal: float) -> list[tf.Tensor]:
         boxes = [box for box in self._layout.scales if box]
