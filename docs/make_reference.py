@@ -9,7 +9,12 @@ from pathlib import Path
 from tfagents_lite.agents.configs import CONFIGS
 from tfagents_lite.bin.setting_flags import describe
 from tfagents_lite.training.run_specs import as_text
-from tfagents_lite.training.settings import RunSettings, SelfPlay
+from tfagents_lite.training.settings import (
+    DemonstrationSettings,
+    OfflineSettings,
+    RunSettings,
+    SelfPlay,
+)
 
 PAGE = Path(__file__).with_name("reference.md")
 INTRODUCTION = """\
@@ -25,6 +30,10 @@ as for a flag: `64,64` is the tuple `(64, 64)`, `--hidden=` gives an empty one, 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(c.replace('|', '&#124;') for c in line)} |" for line in lines)
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def allowed(field: dataclasses.Field) -> str:
@@ -76,18 +85,23 @@ def render() -> str:
     parts = [
         INTRODUCTION,
         "## Agent settings",
-        "Fields of `DQNConfig`, `PPOConfig` and `SACConfig`.",
+        f"Fields of {listed([f'`{config.__name__}`' for config in CONFIGS.values()])}.",
     ]
     for owners, text in settings_tables(agents).items():
         parts += [
-            f"### {'All agents' if len(owners) == len(agents) else ' and '.join(owners)}",
+            f"### {'All agents' if len(owners) == len(agents) else listed(owners)}",
             text,
         ]
     parts += ["## Run settings", "Arguments of `train`, in which `steps` has no default."]
     parts += settings_tables({"run": RunSettings}).values()
     parts += ["## Self-play settings", "Fields of `SelfPlay`. As flags, they need `--self_play`."]
     parts += settings_tables({"self-play": SelfPlay}).values()
-    settings = describe(agents | {"run": RunSettings, "self-play": SelfPlay})
+    parts += ["## Settings for logs", "Arguments of `train_offline`. As flags, they need `--data`."]
+    parts += settings_tables({"offline": OfflineSettings}).values()
+    parts += ["An argument of `train`, beside `demonstrations`:"]
+    parts += settings_tables({"shown": DemonstrationSettings}).values()
+    others = (RunSettings, SelfPlay, OfflineSettings, DemonstrationSettings)
+    settings = describe(agents | {kind.__name__: kind for kind in others})
     parts += ["## `tfagents-train`", "All settings above, and:", flags_table("train", settings)]
     for program in ("eval", "export", "plot", "compare"):
         parts += [f"## `tfagents-{program}`", flags_table(program)]

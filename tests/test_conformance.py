@@ -88,7 +88,7 @@ NETWORKS = {
     "module": PlainModule,
 }
 DIMENSIONS = {
-    "agent": ["DQN", "PPO", "SAC", "Reinforce"],
+    "agent": ["DQN", "PPO", "SAC", "Reinforce", "BC", "IQL"],
     "observation": list(OBSERVATIONS),
     "action": list(ACTIONS),
     "masks": [None, "observation", "info", "method"],
@@ -109,7 +109,8 @@ def is_possible(case):
 def rough_seconds(case):
     """Tracing and compiling take the time, and each of these multiplies them."""
     factors = [
-        (case["agent"] == "SAC", 2),
+        (case["agent"] in ("SAC", "IQL"), 2),
+        (case["agent"] == "BC", 0.6),
         (case["memory"], 2.5),
         (case["slots"], 1.7),
         (case["observation"] in ("sequence", "graph"), 1.8),
@@ -149,6 +150,8 @@ def test_acts_legally_and_learns_with_finite_losses(case, caplog):
     options = {"rollout_steps": 16, "epochs": 2}
     if case["agent"] == "Reinforce":
         options = {"rollout_steps": 24}
+    elif case["agent"] == "BC":
+        options = {"burn_in": 1}
     elif case["agent"] != "PPO":
         options = {"warmup_steps": 16, "train_every": 8, "n_step": 2, "burn_in": 1}
         options["prioritized"] = case["masks"] in ("info", None)
@@ -170,7 +173,11 @@ def test_acts_legally_and_learns_with_finite_losses(case, caplog):
     # The normaliser and BatchNorm move without any learning, so only these can show it.
     before = [variable.numpy() for variable in agent.trainable_variables]
 
-    run = tfl.train(agent, make_env, steps=192, num_envs=2, log_every=64, progress=False)
+    if case["agent"] in ("BC", "IQL"):
+        logs = tfl.record("random", make_env, steps=96)
+        run = tfl.train_offline(agent, logs, updates=24, log_every=8, progress=False)
+    else:
+        run = tfl.train(agent, make_env, steps=192, num_envs=2, log_every=64, progress=False)
 
     assert all(np.isfinite(row["train/loss"]) for row in run.history)
     moved = [not np.array_equal(a, b) for a, b in zip(before, agent.trainable_variables)]

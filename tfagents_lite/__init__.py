@@ -41,11 +41,13 @@ if TYPE_CHECKING:
     from tfagents_lite.training.evaluation import evaluate
     from tfagents_lite.training.loading import load
     from tfagents_lite.training.loop import train
+    from tfagents_lite.training.offline import train_offline
     from tfagents_lite.training.plot import plot
     from tfagents_lite.training.recording import record
     from tfagents_lite.training.seeds import train_seeds
     from tfagents_lite.training.settings import SelfPlay
     from tfagents_lite.training.video import record_video
+    from tfagents_lite.training.warm_starting import warm_start
     from tfagents_lite.tuning.search import tune
 
 __all__ = [
@@ -85,8 +87,10 @@ __all__ = [
     "record_video",
     "specs",
     "train",
+    "train_offline",
     "train_seeds",
     "tune",
+    "warm_start",
 ]
 
 _MODULES = ("compat", "parts", "specs")
@@ -124,6 +128,8 @@ _WITH_TENSORFLOW = {
     "policies.export": ("export",),
     "training.loading": ("load",),
     "training.loop": ("train",),
+    "training.offline": ("train_offline",),
+    "training.warm_starting": ("warm_start",),
 }
 
 

@@ -193,9 +193,12 @@ class Agent(tf.Module):
 
     @property
     def has_stopped_learning(self) -> bool:
-        settings = self.assembly.settings
-        rate = self.counters.schedule.linear(settings.learning_rate, settings.final_learning_rate)
-        return not self.factories["optimizer"] and rate == 0
+        return self.assembly.has_stopped_learning(self.counters.schedule)
+
+    @property
+    def replay_learner(self) -> ReplayLearner:
+        assert isinstance(self._learner, ReplayLearner)
+        return self._learner
 
     @property
     def compilations(self) -> int:

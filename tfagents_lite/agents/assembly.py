@@ -14,7 +14,7 @@ from tfagents_lite.agents.acting import AlgorithmDecider
 from tfagents_lite.agents.algorithm import Algorithm, Replay, Rollouts
 from tfagents_lite.agents.builder import Builder
 from tfagents_lite.agents.configs import AgentConfig
-from tfagents_lite.agents.schedule import Counters
+from tfagents_lite.agents.schedule import Counters, Schedule
 from tfagents_lite.agents.transforms import Transform, as_transforms
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks.custom import Factory
@@ -48,6 +48,7 @@ class Assembly:
         self.interface = recipe.interface
         self.seed = recipe.seed
         self.settings = settings = AgentConfig.taken_from(recipe.config)
+        self.actor_delay: int = getattr(recipe.config, "actor_delay", 0)
         self.counters = Counters(schedule_steps=settings.schedule_steps)
         self.rng = np.random.default_rng(recipe.seed)
         with seeded(recipe.seed):
@@ -159,9 +160,14 @@ class Assembly:
         counters, feed = self.counters, self.feed
         if isinstance(feed, Replay):
             is_warming_up = counters.steps < feed.settings.warmup_steps
-            if is_warming_up and not counters.gradient_steps:
+            # An actor that waits for its critic has something to keep, and plays from the start.
+            if is_warming_up and not counters.gradient_steps and not self.actor_delay:
                 return 1.0
         return self.algorithm.exploration(counters.schedule)
+
+    def has_stopped_learning(self, schedule: Schedule) -> bool:
+        rate = schedule.linear(self.settings.learning_rate, self.settings.final_learning_rate)
+        return not self.recipe.factories["optimizer"] and rate == 0
 
     def compile(self, function: Any) -> Compiled:
         """For the functions of learning, which are traced again when the networks change."""

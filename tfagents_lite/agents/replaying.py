@@ -10,6 +10,7 @@ from tfagents_lite.agents import transforms
 from tfagents_lite.agents.algorithm import Replay
 from tfagents_lite.agents.assembly import Assembly
 from tfagents_lite.agents.burst import merge_axes, repeat
+from tfagents_lite.agents.schedule import Schedule
 from tfagents_lite.agents.steps import Steps, extras_of
 from tfagents_lite.agents.updating import (
     NO_UPDATE,
@@ -21,10 +22,11 @@ from tfagents_lite.agents.updating import (
 )
 from tfagents_lite.data import windows
 from tfagents_lite.data.batch import SequenceBatch
+from tfagents_lite.data.dataset import Dataset, LoggedSample
 from tfagents_lite.data.experience import Experience, to_batch
 from tfagents_lite.data.replay import ReplayBuffer, Sample
 from tfagents_lite.data.sizes import SMALL_SET
-from tfagents_lite.data.windows import WindowShape
+from tfagents_lite.data.windows import Windows, WindowShape
 from tfagents_lite.errors import UserError
 from tfagents_lite.losses.returns import n_step_return
 from tfagents_lite.networks import actions
@@ -42,43 +44,63 @@ class ReplayLearner(Learner):
     def __init__(self, assembly: Assembly, feed: Replay) -> None:
         super().__init__(assembly)
         self._feed = feed
-        self._settings = settings = feed.settings
+        self.settings = settings = feed.settings
         self._shape = WindowShape(0, 1, settings.n_step)
         if assembly.traits.memory_size:
             length = assembly.settings.sequence_length
             self._shape = WindowShape(settings.burn_in, length, settings.n_step)
-        self._update = assembly.compile(functools.partial(_run_burst, assembly, feed, self._shape))
+        self.samples_per_update = max(settings.batch_size // self._shape.length, 1)
+        self.update = assembly.compile(functools.partial(_run_burst, assembly, feed, self._shape))
+        self.validation = assembly.compile(functools.partial(_validate, assembly, self._shape))
+        self._demonstrations: Dataset | None = None
+        self._demonstrated = 0  # Of the samples of one update.
 
     @functools.cached_property
     def replay(self) -> ReplayBuffer:
         assembly = self.assembly
-        replay = ReplayBuffer(self._settings.replay_size, seed=assembly.seed + 1)
+        replay = ReplayBuffer(self.settings.replay_size, seed=assembly.seed + 1)
         replay.prepare(assembly.interface, assembly.traits.memory_size, for_good=True)
         return replay
 
     def begin(self) -> None:
         if not len(self.replay):  # Reading it also refuses a replay that cannot fit.
-            self.assembly.counters.unlearned_steps = -self._settings.warmup_steps
+            self.assembly.counters.unlearned_steps = -self.settings.warmup_steps
 
     def collection_length(self, num_envs: int) -> int:
-        return -(-(self._settings.collect_steps or self._settings.train_every) // num_envs)
+        return -(-(self.settings.collect_steps or self.settings.train_every) // num_envs)
 
     def learn(self, batch: SequenceBatch, steps: int, num_envs: int) -> list[TrainResult]:
         self.look_for_codes(batch)
         self.replay.add(transforms.apply(self.assembly.transforms, batch))
         owed = self._updates_earned(steps)
-        samples_per_update = max(self._settings.batch_size // self._shape.length, 1)
         results = []
         while owed and len(self.replay):
-            # One large set would pad the frames of all the updates in its burst.
-            has_large_sets = self.replay.frames.largest_set > SMALL_SET
-            updates = 1 if has_large_sets else min(owed, self._longest_burst)
-            results.append(self._train(self.replay.sample(updates * samples_per_update), updates))
+            largest_set = self.replay.frames.largest_set
+            if self._demonstrations:
+                largest_set = max(largest_set, self._demonstrations.largest_set)
+            updates = min(owed, self.fitting_burst(largest_set))
+            own = self.replay.sample(updates * (self.samples_per_update - self._demonstrated))
+            results.append(self._train(own, updates, self._demonstrations))
             owed -= updates
         return results
 
+    def demonstrate(self, dataset: Dataset | None, share: float) -> None:
+        """From now on, `learn` draws this share of each batch from the dataset."""
+        count = self.samples_per_update
+        if dataset and count < 2:
+            raise UserError(
+                "A batch holds one step or sequence, so demonstrations cannot have a share of it. "
+                "Raise batch_size."
+            )
+        self._demonstrations = dataset
+        self._demonstrated = min(max(round(share * count), 1), count - 1) if dataset else 0
+
+    def fitting_burst(self, largest_set: int) -> int:
+        # One large set would pad the frames of all the updates in its burst.
+        return 1 if largest_set > SMALL_SET else self._longest_burst
+
     def _updates_earned(self, steps: int) -> int:
-        counters, settings = self.assembly.counters, self._settings
+        counters, settings = self.assembly.counters, self.settings
         was_warming_up = counters.unlearned_steps < 0
         counters.unlearned_steps += steps
         if was_warming_up:  # A short first burst would be compiled apart.
@@ -91,7 +113,7 @@ class ReplayLearner(Learner):
     def _longest_burst(self) -> int:
         columns = self.assembly.interface.columns(self.assembly.traits.memory_size).columns()
         frame_bytes = sum(column.zeros(SMALL_SET).nbytes for column in columns)
-        fitting = max(BURST_BYTES // (2 * self._settings.batch_size * frame_bytes), 1)
+        fitting = max(BURST_BYTES // (2 * self.settings.batch_size * frame_bytes), 1)
         return min(previous_power_of_two(fitting), LONGEST_BURST)
 
     def train(self, experience: Any) -> TrainResult:
@@ -115,42 +137,69 @@ class ReplayLearner(Learner):
         assembly.interface.check_accepts(experience.replay.interface)
         return self._train(experience, 1)
 
-    def _train(self, sample: Sample, updates: int) -> TrainResult:
-        assembly, settings = self.assembly, self._settings
+    def _train(self, sample: Sample, updates: int, logs: Dataset | None = None) -> TrainResult:
+        assembly = self.assembly
         assembly.follow_layers()
-        if assembly.traits.memory_size:
-            read = windows.sequences(sample, updates, self._shape, assembly.traits, assembly.rng)
-        else:
-            read = windows.single_steps(sample, updates, settings.n_step)
+        rng, schedule = assembly.rng, assembly.counters.schedule
+        read = self.read(sample, updates, rng, schedule)
+        if logs:
+            logged = logs.sample(updates * self._demonstrated, rng)
+            also = self.read(logged, updates, rng, schedule)
+            read = windows.side_by_side(read, also, assembly.interface)
         frames, arrays, ids = read
-        if frames.central and not assembly.interface.central:
-            frames = frames._replace(central=())
-        if settings.prioritized:
-            arrays["importance"] = self._importance(sample, updates)
-        if size := self._feed.draws * assembly.interface.action.numbers:
-            arrays["normal"] = assembly.rng.standard_normal(
-                (updates, ids[0].size, size), np.float32
-            )
-        outputs = self._update(frames, **self.clock(), **arrays)
+        self.add_normals(read, rng)
+        outputs = self.update(frames, **self.clock(), **arrays)
         result = self.finish(frames, outputs, updates)
-        if settings.prioritized:
-            errors = outputs["errors"].astype(np.float64) + SMALLEST_ERROR
-            priorities = (errors**settings.priority_exponent).repeat(ids.shape[1], axis=0)
-            sample.replay.set_priorities(ids.ravel(), priorities.ravel())
+        if self.settings.prioritized:
+            errors, own = outputs["errors"], len(sample) // updates
+            self.set_priorities(sample.replay, ids[..., :own], errors[:, :own])
+            if logs:
+                self.set_priorities(logs, ids[..., own:], errors[:, own:])
         return result
 
-    def _importance(self, sample: Sample, updates: int) -> np.ndarray:
-        """Schaul et al. 2016, with each minibatch's largest weight as 1."""
-        chances = np.ones(len(sample)) if sample.probabilities is None else sample.probabilities
-        chances = chances.reshape(updates, -1)
-        exponent = self.assembly.counters.schedule.linear(self._settings.importance_exponent, 1.0)
-        return ((chances.min(axis=1, keepdims=True) / chances) ** exponent).astype(np.float32)
+    def read(
+        self,
+        sample: Sample | LoggedSample,
+        updates: int,
+        rng: np.random.Generator,
+        schedule: Schedule | None = None,
+    ) -> Windows:
+        """Without a schedule, there are no importance weights."""
+        assembly, settings = self.assembly, self.settings
+        if assembly.traits.memory_size:
+            read = windows.sequences(sample, updates, self._shape, assembly.traits, rng)
+        else:
+            read = windows.single_steps(sample, updates, settings.n_step)
+        if read.frames.central and not assembly.interface.central:
+            read = read._replace(frames=read.frames._replace(central=()))
+        if settings.prioritized and schedule:
+            exponent = schedule.linear(settings.importance_exponent, 1.0)
+            read.arrays["importance"] = _importance(sample, updates, exponent)
+        return read
+
+    def add_normals(self, read: Windows, rng: np.random.Generator) -> None:
+        if size := self._feed.draws * self.assembly.interface.action.numbers:
+            shape = (len(read.ids), read.ids[0].size, size)
+            read.arrays["normal"] = rng.standard_normal(shape, np.float32)
+
+    def set_priorities(
+        self, source: ReplayBuffer | Dataset, ids: np.ndarray, errors: np.ndarray
+    ) -> None:
+        priorities = (errors.astype(np.float64) + SMALLEST_ERROR) ** self.settings.priority_exponent
+        source.set_priorities(ids.ravel(), priorities.repeat(ids.shape[1], axis=0).ravel())
 
     def held_steps(self) -> Any:
         return self.replay.state()
 
     def restore_held_steps(self, state: Any) -> None:
         self.replay.restore(state)
+
+
+def _importance(sample: Sample | LoggedSample, updates: int, exponent: float) -> np.ndarray:
+    """Schaul et al. 2016, with each minibatch's largest weight as 1."""
+    chances = np.ones(len(sample)) if sample.probabilities is None else sample.probabilities
+    chances = chances.reshape(updates, -1)
+    return ((chances.min(axis=1, keepdims=True) / chances) ** exponent).astype(np.float32)
 
 
 def _run_burst(
@@ -160,8 +209,11 @@ def _run_burst(
     frames: Frame,
     progress: tf.Tensor,
     seed: tf.Tensor,
+    count: tf.Tensor | None = None,
     **arrays: tf.Tensor,
 ) -> dict[str, tf.Tensor]:
+    """`progress` is one number, or one for each update. With a `count`, only so many are taken."""
+
     def gradient_step(i: tf.Tensor) -> dict[str, tf.Tensor]:
         own = {name: values[i] for name, values in arrays.items()}
         draws = draws_of(seed, i)
@@ -170,7 +222,9 @@ def _run_burst(
         if assembly.traits.memory_size:
             update_batch_norm(assembly, steps)
         normals = tf.split(own["normal"], feed.draws, axis=1) if "normal" in own else []
-        update = take_step(assembly, steps, progress, normals)
+        update = take_step(
+            assembly, steps, progress[i] if progress.shape.rank else progress, normals
+        )
         if not feed.settings.prioritized:
             return dict(update.metrics)
         if update.errors is None:
@@ -178,9 +232,28 @@ def _run_burst(
         errors = window_errors(tf.abs(update.errors), steps.real, shape.length)
         return {**update.metrics, "errors": errors}
 
-    results = repeat(gradient_step, arrays["reward"].shape[0])
+    results = repeat(gradient_step, arrays["reward"].shape[0], count)
     totals = {k: v if k == "errors" else tf.reduce_sum(v) for k, v in results.items()}
     return totals | {"weights": assembly.graph.weights.tensor()}
+
+
+def _validate(
+    assembly: Assembly, shape: WindowShape, frames: Frame, seed: tf.Tensor, **arrays: tf.Tensor
+) -> dict[str, tf.Tensor]:
+    """The means of the update's metrics. Optimizers stand still, and all else is put back."""
+
+    def measure(i: tf.Tensor) -> dict[str, tf.Tensor]:
+        own = {name: values[i] for name, values in arrays.items()}
+        own_frames = frames.map(lambda column: column[i])
+        steps = read_steps(assembly, shape, own_frames, own, draws_of(seed, i), training=False)
+        before = [variable.read_value() for variable in assembly.variables]
+        update = take_step(assembly, steps, tf.constant(0.0), learns=False)
+        for variable, value in zip(assembly.variables, before):
+            variable.assign(value)
+        return dict(update.metrics)
+
+    results = repeat(measure, arrays["reward"].shape[0])
+    return {name: tf.reduce_mean(values) for name, values in results.items()}
 
 
 def read_steps(
@@ -189,6 +262,7 @@ def read_steps(
     frames: Frame,
     arrays: dict[str, tf.Tensor],
     draws: Draws,
+    training: bool = True,
 ) -> Steps:
     """Takes one update's share of a `Windows`."""
 
@@ -221,7 +295,7 @@ def read_steps(
         inputs = unrolled.pick(lambda values: values[:count])
         next_inputs = unrolled.pick(lambda values: tf.gather(values, ahead))
     else:
-        inputs = between(0, 1, training=True)
+        inputs = between(0, 1, training=training)
         next_inputs = between(1, None)
     return Steps(
         inputs=inputs,

@@ -1,8 +1,9 @@
 """What both feeds do around an algorithm's update."""
 
 import abc
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from tfagents_lite.errors import DivergedError, UserError
 from tfagents_lite.networks.inputs import Inputs
 from tfagents_lite.networks.seeding import Draws
 from tfagents_lite.networks.torso import Torso
-from tfagents_lite.networks.tracking import Network
+from tfagents_lite.networks.tracking import Network, with_torsos
 from tfagents_lite.networks.whole import WholeCriticHead
 from tfagents_lite.specs.frames import Frame
 from tfagents_lite.specs.leaves import BoxSpec
@@ -99,8 +100,9 @@ class Learner(abc.ABC):
             wrong = [
                 f"{name} is {value}" for name, value in metrics.items() if not math.isfinite(value)
             ]
+            step = assembly.counters.steps or assembly.counters.gradient_steps
             raise DivergedError(
-                f"The update at step {assembly.counters.steps:,} diverged: {', '.join(wrong)}. "
+                f"The update at step {step:,} diverged: {', '.join(wrong)}. "
                 "Lower learning_rate, or scale the inputs."
             )
         return TrainResult(metrics["loss"], metrics, count)
@@ -137,12 +139,19 @@ def draws_of(seed: tf.Tensor, step: tf.Tensor | int) -> Draws:
 
 
 def take_step(
-    assembly: Assembly, steps: Steps, progress: tf.Tensor, normals: Sequence[tf.Tensor] = ()
+    assembly: Assembly,
+    steps: Steps,
+    progress: tf.Tensor,
+    normals: Sequence[tf.Tensor] = (),
+    learns: bool = True,
 ) -> Update:
     """Runs the algorithm's update, and completes its metrics."""
     rows = steps.real.shape[0]
-    context = Context(progress, steps.inputs.draws, assembly.interface.action, rows, normals)
-    update = assembly.algorithm.update(steps, context)
+    context = Context(
+        progress, steps.inputs.draws, assembly.interface.action, rows, normals, learns
+    )
+    with _actor_waiting(assembly) if assembly.actor_delay else contextlib.nullcontext():
+        update = assembly.algorithm.update(steps, context)
     if not isinstance(update, Update):
         raise UserError(f"update must return an Update(metrics), not {update!r:.60}.")
     metrics = {name: tf.cast(value, tf.float32) for name, value in update.metrics.items()}
@@ -153,6 +162,24 @@ def take_step(
         if value.shape.rank != 0:
             raise UserError(f"The metric {name!r} has shape {value.shape}. Use steps.mean(...).")
     return update._replace(metrics={METRIC + name: value for name, value in metrics.items()})
+
+
+@contextlib.contextmanager
+def _actor_waiting(assembly: Assembly) -> Iterator[None]:
+    """Takes back the actor's step for `actor_delay` steps, and then less and less of it.
+
+    Its optimizer still sees the gradients: Adam would leap if they began late. Loose variables,
+    such as a temperature, follow the actor and wait with it.
+    """
+    built = assembly.built
+    loose = [network for network in built.networks if isinstance(network.module, tf.Variable)]
+    variables = [v for n in (*with_torsos(built.actors), *loose) for v in n.trainable_variables]
+    before = [variable.read_value() for variable in variables]
+    taken = tf.cast(built.optimizers[0].steps, tf.float32)
+    speed = tf.clip_by_value(taken / assembly.actor_delay - 1, 0.0, 1.0)
+    yield
+    for variable, start in zip(variables, before):
+        variable.assign(start + tf.cast(speed, start.dtype) * (variable - start))
 
 
 def update_batch_norm(assembly: Assembly, steps: Steps) -> None:

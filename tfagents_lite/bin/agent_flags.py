@@ -24,7 +24,10 @@ def define(flags: absl_flags.FlagValues) -> None:
     meaning = f"{', '.join(CONFIGS)}, or an algorithm of your own as file.py:Class."
     absl_flags.DEFINE_string("agent", "ppo", meaning, **where)
     absl_flags.DEFINE_string(
-        "init_from", None, "Start a new run from the weights of this run or agent.", **where
+        "init_from",
+        None,
+        "Start a new run from the weights of this run or agent, or from the actor of another kind.",
+        **where,
     )
     absl_flags.DEFINE_bool("central_critic", False, "PPO's critic also reads state().", **where)
     code_flags.define_factories(flags)
@@ -87,16 +90,25 @@ def build(
     if flags.central_critic and not with_critic:
         raise UserError("--central_critic applies to --agent=ppo only.")
     agents = {}
+    stored = read_run(flags.init_from) if flags.init_from else None
     for i, (name, (kind, config)) in enumerate(configs.items()):
-        agents[name] = _constructor(kind)(
-            *info.spaces[lineup.index(name)],
-            config,
-            seed=seed + 1_000_003 * i,
-            state_space=info.state_space if flags.central_critic and name in with_critic else None,
+        options = {
+            "seed": seed + 1_000_003 * i,
+            "state_space": info.state_space
+            if flags.central_critic and name in with_critic
+            else None,
             **code_flags.factories(flags, overrides[name]),
-        )
-    if flags.init_from:
-        _initialize(flags.init_from, agents)
+        }
+        start = _stored_agent(stored, flags.init_from, name) if stored else None
+        # A user's algorithm may be one of the toolkit's, subclassed, and take all of its weights.
+        if start and kind in CONFIGS and start["description"]["kind"] in CONFIGS.keys() - {kind}:
+            agents[name] = _warm_started(kind, start, config, options)
+            continue
+        agents[name] = _constructor(kind)(*info.spaces[lineup.index(name)], config, **options)
+        if start:
+            from tfagents_lite.agents import storing  # It needs TensorFlow; `--help` does not.
+
+            storing.restore_weights(agents[name].assembly, start, recognize=False)
     return agents
 
 
@@ -106,11 +118,16 @@ def _constructor(kind: str) -> Callable[..., Any]:
     return getattr(tfl, CONFIGS[kind].__name__.removesuffix("Config"))
 
 
-def _initialize(folder: str, agents: dict[str, Any]) -> None:
-    from tfagents_lite.agents import storing  # It needs TensorFlow, which `--help` does not.
+def _stored_agent(tree: dict[str, Any], folder: str, name: str) -> dict[str, Any]:
+    stored = tree["agents"]
+    if name not in stored and SOLE not in stored:
+        raise UserError(f"{folder} has the policies {list(stored)}, not {name!r}.")
+    return stored.get(name, stored.get(SOLE))
 
-    stored = read_run(folder)["agents"]
-    for name, agent in agents.items():
-        if name not in stored and SOLE not in stored:
-            raise UserError(f"{folder} has the policies {list(stored)}, not {name!r}.")
-        storing.restore_weights(agent.assembly, stored.get(name, stored.get(SOLE)), recognize=False)
+
+def _warm_started(kind: str, start: dict[str, Any], config: Any, options: dict[str, Any]) -> Any:
+    agent_type: Any = _constructor(kind)
+    from tfagents_lite.training import loading  # It needs TensorFlow, which `--help` does not.
+
+    trained = loading.revive({"agents": {SOLE: start}}, options)
+    return tfl.warm_start(agent_type, trained, config, **options)

@@ -10,6 +10,7 @@ from absl import flags as absl_flags
 
 from tfagents_lite.bin import agent_flags, code_flags, setting_flags
 from tfagents_lite.collectors.lineup import SOLE, make_lineup
+from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.environments.base import EnvInfo
 from tfagents_lite.environments.making import EnvRecipe, open_environment, parse_options
 from tfagents_lite.errors import UserError
@@ -56,18 +57,17 @@ def given(flags: absl_flags.FlagValues, leave_out: Container[str] = ()) -> list[
 class RunPlan:
     """What the flags say. It holds them as text, so that another process can build its agents."""
 
-    def __init__(self, flags: absl_flags.FlagValues) -> None:
+    def __init__(self, flags: absl_flags.FlagValues, data: SequenceBatch | None = None) -> None:
         settings = setting_flags.build(RunSettings, setting_flags.given(flags, RunSettings))
         pool_flags = setting_flags.given(flags, SelfPlay)
         if pool_flags and not flags.self_play:
             raise UserError(f"--{min(pool_flags)} needs --self_play.")
         self._arguments = given(flags)
-        self.env = code_flags.recipe(flags)
-        # An environment that changes the working directory must not hide the other flags' files.
-        with contextlib.chdir(os.getcwd()):
-            probe = open_environment(self.env)
-            probe.env.close()
-        self._info = probe.info
+        if not flags.env and (flags.env_kwargs or flags.env_wrappers or flags.eval_env_kwargs):
+            raise UserError("--env_kwargs, --eval_env_kwargs and --env_wrappers need --env.")
+        env: Any = code_flags.recipe(flags) if flags.env else None
+        self.env = env
+        self._info = _info_of_env(self.env) if data is None else _info_of_logs(data)
         self._lineup = _lineup(flags, self._info)
         by_player = dict(zip(self._info.players, self._lineup))
         self.options: dict[str, Any] = dataclasses.asdict(settings) | {
@@ -93,6 +93,21 @@ class RunPlan:
             flags(["", *run_specs.as_flags(values)])
         agents = agent_flags.build(flags, self._info, self._lineup, seed)
         return agents.get(SOLE, agents)
+
+
+def _info_of_env(env: EnvRecipe) -> EnvInfo:
+    # An environment that changes the working directory must not hide the other flags' files.
+    with contextlib.chdir(os.getcwd()):
+        probe = open_environment(env)
+        probe.env.close()
+    return probe.info
+
+
+def _info_of_logs(data: SequenceBatch) -> EnvInfo:
+    interface = data.interface
+    spaces = (interface.observation_spec, interface.action.spec)
+    state = interface.central.spec if interface.central else None
+    return EnvInfo(name="the data", players=[0], spaces=[spaces], state_space=state)
 
 
 def _lineup(flags: absl_flags.FlagValues, info: EnvInfo) -> list[str]:

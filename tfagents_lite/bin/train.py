@@ -2,12 +2,15 @@
 
 tfagents-train --agent=ppo --env=CartPole-v1 --steps=100000 --root_dir=runs/cartpole
 tfagents-train --flagfile=specs/dqn_cartpole.flags --root_dir=runs/dqn --seeds=0,1,2 --parallel=2
+tfagents-train --agent=iql --data=logs.zip --updates=20000 --root_dir=runs/iql
 """
+
+from typing import Any
 
 from absl import flags as absl_flags
 
 import tfagents_lite as tfl
-from tfagents_lite.bin import agent_flags, cli, run_flags
+from tfagents_lite.bin import agent_flags, cli, log_flags, run_flags
 from tfagents_lite.errors import UserError
 from tfagents_lite.storage.paths import local_path
 from tfagents_lite.training.seeds import train_seeds
@@ -23,6 +26,7 @@ absl_flags.DEFINE_integer(
     "parallel", 1, "Seeds that train at once, each in a process.", 1, flag_values=FLAGS
 )
 run_flags.define(FLAGS)
+log_flags.define(FLAGS)
 
 
 def _seeds() -> list[int]:
@@ -35,27 +39,35 @@ def _seeds() -> list[int]:
 
 
 def _train(arguments: list[str]) -> None:
-    cli.require_flags(FLAGS, arguments, "env")
+    cli.require_flags(FLAGS, arguments, "data" if FLAGS.data else "env")
     # Before any environment can change the working directory.
     root = None if FLAGS.root_dir is None else local_path(FLAGS.root_dir, "--root_dir")
     seeds = None if FLAGS.seeds is None else _seeds()
     if not seeds and FLAGS.parallel > 1:
         raise UserError("--parallel needs --seeds. To spread one run, use --num_workers.")
-    plan = run_flags.RunPlan(FLAGS)
+    data = log_flags.read_data(FLAGS)
+    demonstrations = log_flags.demonstration_options(FLAGS)
+    plan = run_flags.RunPlan(FLAGS, data)
+    source: Any = plan.env
+    options = plan.options | demonstrations
+    if data is not None:
+        source = data
+        options = log_flags.offline_options(FLAGS, options, plan.env)
     if root and seeds:
         if plan.options["seed"] is not None:
             raise UserError("Give --seed or --seeds, not both. --seed=none clears a run spec's.")
         train_seeds(
             plan.make_agent,
-            plan.env,
+            source,
             seeds=seeds,
             root_dir=root,
             parallel=FLAGS.parallel,
-            **plan.options,
+            **options,
         )
     else:
         agent = plan.make_agent(seed=plan.options["seed"] or 0)
-        tfl.train(agent, plan.env, root_dir=root, **plan.options)
+        train: Any = tfl.train if data is None else tfl.train_offline
+        train(agent, source, root_dir=root, **options)
 
 
 def main() -> None:

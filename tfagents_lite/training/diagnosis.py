@@ -18,6 +18,7 @@ _MANY_STEPS = 10_000
 _SHORT_RUN = 2_000  # Steps, below which a whole run shows nothing about its episodes.
 _SETTLING_UPDATES = 500  # A new network's values say nothing about the rewards.
 _VALUE_MARGIN = 0.25  # Of the width of the possible range.
+_ADVICE_ON_VALUES = "Lower learning_rate, move the targets more slowly, or scale the observations."
 
 
 @dataclasses.dataclass
@@ -66,8 +67,7 @@ class Diagnosis:
         updates = agent.counters.gradient_steps - self.first_gradient_step
         if is_finished and not updates:
             self._no_update(agent, step)
-        if updates >= _SETTLING_UPDATES:
-            self._check_values(agent, row)
+        self.check_values(agent, row, _ADVICE_ON_VALUES)
         steps_per_env = (step - self.first_step) // num_envs
         if not self.episodes and steps_per_env >= (_SHORT_RUN if is_finished else _LONG_EPISODE):
             self._say(
@@ -88,7 +88,9 @@ class Diagnosis:
             f"The run ended at step {step:,} without an update, so nothing was learned. {advice}",
         )
 
-    def _check_values(self, agent: "Agent", row: Mapping[str, float]) -> None:
+    def check_values(self, agent: "Agent", row: Mapping[str, float], advice: str) -> None:
+        if agent.counters.gradient_steps - self.first_gradient_step < _SETTLING_UPDATES:
+            return
         prefix = f"{self.name}/train/" if self.name else "train/"
         metrics = {name.removeprefix(prefix): value for name, value in row.items()}
         temperature = max(metrics.get("temperature", 0), metrics.get("choice_temperature", 0))
@@ -107,8 +109,7 @@ class Diagnosis:
                 "values",
                 f"Q-values average {metrics['q']:.4g} at step {row['step']:,}, but these rewards "
                 f"and discount={discount} allow only {lowest:.4g} to {highest:.4g}, so they have "
-                "run away. Lower learning_rate, move the targets more slowly, or scale the "
-                "observations.",
+                f"run away. {advice}",
             )
 
     def _check_returns(self, step: int, is_finished: bool) -> None:

@@ -1,4 +1,4 @@
-"""The training loop, for every agent and any number of players and workers."""
+"""The training loop, for every agent, for play and for logs, and any number of players."""
 
 import contextlib
 import dataclasses
@@ -6,11 +6,13 @@ import logging
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Any, NoReturn
 
 import tqdm
 
 from tfagents_lite.agents.agent import Agent
+from tfagents_lite.algorithms.agents import BC
 from tfagents_lite.collectors.lineup import PolicyFor, by_name
 from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.environments.making import EnvRecipe, as_source
@@ -18,10 +20,20 @@ from tfagents_lite.errors import DivergedError, UserError
 from tfagents_lite.storage import files
 from tfagents_lite.storage.paths import PathLike, local_path
 from tfagents_lite.training import run_evaluation
+from tfagents_lite.training.demonstrations import Demonstrations
+from tfagents_lite.training.play import Play
+from tfagents_lite.training.reading import Tree
 from tfagents_lite.training.roster import Roster
 from tfagents_lite.training.run import Run
 from tfagents_lite.training.run_folder import RunFolder
-from tfagents_lite.training.settings import DEFAULT_BEST_METRIC, RunSettings, SelfPlay, run_settings
+from tfagents_lite.training.settings import (
+    DEFAULT_BEST_METRIC,
+    VALIDATION,
+    DemonstrationSettings,
+    RunSettings,
+    SelfPlay,
+    run_settings,
+)
 from tfagents_lite.training.summary import summarize
 
 Callback = Callable[[Run], Any]
@@ -42,6 +54,8 @@ def train(
     self_play: SelfPlay | None = None,
     callbacks: Iterable[Callback] = (),
     eval_env: Any = None,
+    demonstrations: Any = None,
+    demonstration_share: float = DemonstrationSettings.demonstration_share,
     **options: Any,
 ) -> Run:
     """Trains an agent, or a dict of agents and policies, and returns the `Run`.
@@ -60,6 +74,9 @@ def train(
         callbacks: Functions that get the `Run` after every collection, its updates and any
             evaluation.
         eval_env: The environment for `eval_every`. Unset: `env`.
+        demonstrations: A `SequenceBatch`, or a dict of them by policy name, that fills a share of
+            every batch that is drawn from a replay.
+        demonstration_share: That share.
         **options: The other run settings of docs/reference.md, such as `eval_every`, `info_keys`
             and `best_metric`.
     """
@@ -70,23 +87,24 @@ def train(
     given = by_name(agent)
     source = as_source(env)
     eval_source = source if eval_env is None else as_source(eval_env)
-    callbacks = _checked_callbacks(callbacks)
+    callbacks = checked_callbacks(callbacks)
     learners = [item for item in given.values() if isinstance(item, Agent)]
     if not learners:
         raise UserError("train needs at least one agent. A policy alone is frozen.")
     if self_play is not None and not isinstance(self_play, SelfPlay):
         raise UserError(f"self_play takes a SelfPlay(...), not {self_play!r}.")
+    if settings.best_metric.startswith(VALIDATION):
+        raise UserError(f"best_metric={settings.best_metric!r} is for train_offline.")
     if settings.eval_every is None:
         if settings.best_metric != DEFAULT_BEST_METRIC or settings.lower_is_better:
             raise UserError("best_metric and lower_is_better need eval_every.")
         if eval_env is not None:
             _log.warning("eval_env is never used, since eval_every is not set.")
+    if any(isinstance(learner, BC) for learner in learners):
+        _log.warning("BC copies the steps that it is given, here its own. Use train_offline.")
+    shown = Demonstrations(demonstrations, demonstration_share, given)
     with contextlib.ExitStack() as stack:
-        folder = None
-        if root:
-            stack.enter_context(files.holding(root, settings.lock))
-            folder = RunFolder(root)
-        stored = folder.checkpoints.latest(with_replay=True) if folder else None
+        folder, stored = stack.enter_context(opened(root, settings))
         seed = learners[0].seed if settings.seed is None else settings.seed
         # An agent that trains again must not meet the same episodes again.
         stream_seed = (
@@ -116,11 +134,32 @@ def train(
             "overlap": settings.overlap,
             "self_play": self_play and dataclasses.asdict(self_play),
         }
-        run = Run(settings, identity, runners, roster, folder, eval_source)
+        identity |= shown.identity()
+        stack.callback(shown.withdraw)
+        course = Play(settings, runners, roster, eval_source, shown)
+        run = Run(settings, identity, course, folder)
         run.begin(summarize(identity, roster.agents, source, callbacks), stored)
-        caught = stack.enter_context(_signals_stop(run))
+        return finish(run, settings, callbacks, "step")
+
+
+@contextlib.contextmanager
+def opened(
+    root: Path | None, settings: RunSettings
+) -> Iterator[tuple[RunFolder | None, Tree | None]]:
+    """Holds a run's folder, and gives the checkpoint to resume."""
+    if not root:
+        yield None, None
+        return
+    with files.holding(root, settings.lock):
+        folder = RunFolder(root)
+        yield folder, folder.checkpoints.latest(with_replay=True)
+
+
+def finish(run: Run, settings: RunSettings, callbacks: list[Callback], unit: str) -> Run:
+    """Takes a run that has begun to its end."""
+    with _signals_stop(run) as caught:
         try:
-            _loop(run, settings, callbacks, caught)
+            _loop(run, settings, callbacks, caught, unit)
         except Exception as error:
             if not isinstance(error, DivergedError):
                 run.rescue()
@@ -130,14 +169,16 @@ def train(
     return run
 
 
-def _checked_callbacks(callbacks: Iterable[Callback]) -> list[Callback]:
+def checked_callbacks(callbacks: Iterable[Callback]) -> list[Callback]:
     listed = list(callbacks) if isinstance(callbacks, Iterable) else None
     if listed is None or not all(map(callable, listed)):
         raise UserError(f"callbacks takes a list of functions, but is {callbacks!r:.80}.")
     return listed
 
 
-def _loop(run: Run, settings: RunSettings, callbacks: list[Callback], caught: list[int]) -> None:
+def _loop(
+    run: Run, settings: RunSettings, callbacks: list[Callback], caught: list[int], unit: str
+) -> None:
     def is_due(every: int | None) -> bool:
         return every is not None and run.steps // every > before // every
 
@@ -145,7 +186,7 @@ def _loop(run: Run, settings: RunSettings, callbacks: list[Callback], caught: li
         total=settings.steps,
         initial=run.steps,
         desc=run.device.name.partition(" ")[2],
-        unit="step",
+        unit=unit,
         mininterval=1,
         disable=not settings.progress,
     )

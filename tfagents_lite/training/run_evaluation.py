@@ -46,6 +46,11 @@ def evaluate_roster(
             "policy": {names[name]: item for name, item in roster.given.items()},
             "policy_for": {p: names[name] for p, name in zip(trained_in.players, roster.lineup)},
         }
+    return play(players, env, settings, seed)
+
+
+def play(players: dict[str, Any], env: Any, settings: RunSettings, seed: int) -> Evaluation:
+    """`players` holds the arguments of `evaluate` that say who plays."""
     return evaluate(
         env=env,
         episodes=settings.eval_episodes,

@@ -9,6 +9,7 @@ from typing import Any
 import tqdm
 
 import tfagents_lite
+from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.environments.making import as_source, is_ready_made
 from tfagents_lite.errors import DivergedError, UserError, check_count
 from tfagents_lite.storage.paths import PathLike, local_path
@@ -21,7 +22,6 @@ def train_seeds(
     env: Any,
     *,
     seeds: Iterable[int],
-    steps: int,
     root_dir: PathLike,
     parallel: int = 1,
     **options: Any,
@@ -34,14 +34,15 @@ def train_seeds(
     Args:
         make_agent: Takes `seed=` and returns a new agent, or a dict of them, as
             `functools.partial(tfl.PPO, observation_space, action_space)` does.
-        env: An id, or a function or class that makes an environment.
+        env: An id, or a function or class that makes an environment. Or a `SequenceBatch`, for runs
+            of `train_offline`.
         seeds: Whole numbers, such as `range(5)`.
-        steps: The environment steps of each run.
         root_dir: The runs go to `root_dir/0`, `root_dir/1` and so on, named by their seeds.
         parallel: How many runs train at once, each in a process of its own. With 1 they take
             turns in this process.
-        **options: The other arguments of `train`. Each run gets its own copy of the callbacks,
-            with the variables that they hold.
+        **options: `steps` and the other arguments of `train`, or `updates` and the others of
+            `train_offline`. Each run gets its own copy of the callbacks, with the variables that
+            they hold.
     """
     root = local_path(root_dir, "root_dir")
     if isinstance(seeds, str) or not isinstance(seeds, Iterable):
@@ -55,7 +56,10 @@ def train_seeds(
         raise UserError(f"{root} holds a single run. Give the seeds a root_dir of their own.")
     check_maker(make_agent, "seed=")
     shows_bar = check_count("parallel", parallel) > 1 and options.get("progress", True)
-    options = options_for_jobs(env, parallel, steps=steps, **options)
+    length = "updates" if isinstance(env, SequenceBatch) else "steps"
+    if length not in options:
+        raise UserError(f"train_seeds needs {length}=, the length of each run.")
+    options = options_for_jobs(env, parallel, **options)
     failures: dict[int, Exception] = {}
 
     def finish(seed: int, outcome: Exception | None) -> None:
@@ -90,8 +94,8 @@ def check_maker(make_agent: Callable[..., Any], *parameters: str) -> None:
 
 def options_for_jobs(env: Any, parallel: int, **options: Any) -> dict[str, Any]:
     """Returns arguments of `train` that several runs can use, in any process."""
-    options["env"] = env
-    for name in ("env", "eval_env"):
+    options["data" if isinstance(env, SequenceBatch) else "env"] = env
+    for name in ["eval_env"] if "data" in options else ["env", "eval_env"]:
         options[name] = as_source(options.get(name))
         if is_ready_made(options[name]):
             raise UserError(
@@ -108,4 +112,5 @@ def _train_seed(
     make_agent: Callable[..., Any], seed: int, folder: Path, options: dict[str, Any], _: Ask
 ) -> None:
     options = options | {"callbacks": own_copy(options["callbacks"], "the callbacks")}
-    tfagents_lite.train(make_agent(seed=seed), seed=seed, root_dir=folder, **options)
+    train: Any = tfagents_lite.train_offline if "data" in options else tfagents_lite.train
+    train(make_agent(seed=seed), seed=seed, root_dir=folder, **options)

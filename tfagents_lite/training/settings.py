@@ -9,6 +9,7 @@ from tfagents_lite.collectors.results import SUCCESS_KEY, check_info_keys
 from tfagents_lite.errors import UserError
 
 DEFAULT_BEST_METRIC = "eval/return"
+VALIDATION = "validation/"
 _OWN_NAMES = ("return", "length", "win_rate")
 
 
@@ -30,7 +31,9 @@ class RunSettings(Settings):
     info_keys: tuple[str, ...] = setting(
         (), "Entries of info whose last value in each episode becomes episode/KEY and eval/KEY."
     )
-    best_metric: str = setting(DEFAULT_BEST_METRIC, "The eval/ metric that picks the best agent.")
+    best_metric: str = setting(
+        DEFAULT_BEST_METRIC, "The eval/ or validation/ metric that picks the best agent."
+    )
     lower_is_better: bool = setting(False, "best_metric is a cost.")
     checkpoint_every: int = setting(20_000, "Steps between checkpoints.", 1)
     keep_checkpoints: int = setting(3, "Latest checkpoints that are kept.", 2)
@@ -45,7 +48,7 @@ class RunSettings(Settings):
                 f"info_keys holds {min(taken)!r}, a metric of the run's own. Rename it."
             )
         evaluated = [f"eval/{name}" for name in (*_OWN_NAMES, SUCCESS_KEY, *self.info_keys)]
-        if self.best_metric not in evaluated:
+        if self.best_metric not in evaluated and not self.best_metric.startswith(VALIDATION):
             raise UserError(
                 f"best_metric is {self.best_metric!r}, not one of {', '.join(evaluated)}. "
                 "info_keys adds others."
@@ -57,6 +60,28 @@ def run_settings(**options: Any) -> RunSettings:
     if unknown := options.keys() - known:
         raise UserError(f"train has no option {min(unknown)!r}. Its options are {known}.")
     return RunSettings(**options)
+
+
+# The run settings that `train_offline` has no use for. It counts the others' steps in updates.
+ONLY_FOR_PLAY = (
+    *("steps", "num_envs", "num_workers", "ray_address"),
+    *("overlap", "worker_timeout", "max_restarts"),
+)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class OfflineSettings(Settings):
+    updates: int = setting(10_000, "Gradient steps of the whole run.", 1)
+    validation_share: float = setting(
+        0.0, "Share of the episodes that is held out, for validation/ metrics.", 0, 0.9
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DemonstrationSettings(Settings):
+    demonstration_share: float = setting(
+        0.25, "Share of every replayed batch that the demonstrations fill.", 0.001, 0.999
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

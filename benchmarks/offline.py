@@ -1,0 +1,253 @@
+"""Learning from logs: BC and IQL on logs that the run specs make, and beside d3rlpy.
+
+Each expert, set of logs and result is stored, so the command can be stopped and started again.
+Times are CPU times on one core.
+"""
+
+import dataclasses
+import json
+import time
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from benchmarks import common, offline_peer, zoo
+from benchmarks.common import Result
+from benchmarks.scores import EVAL_SEED, number
+
+FOLDER = common.RESULTS / "offline"
+CHECKPOINTS = 20
+AGENTS = ("BC", "IQL")
+KINDS = ("expert", "mixed")
+TIMED_SECONDS = 6
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    spec: str
+    env: str
+    spec_steps: int
+    logged_steps: int
+    updates: int
+    episodes: int
+    seeds: tuple[int, ...] = (0, 1, 2)
+
+
+TASKS = {
+    "pendulum": Task("sac_pendulum", "Pendulum-v1", 20_000, 30_000, 10_000, 100),
+    "lunarlander": Task("ppo_lunarlander", "LunarLander-v3", 1_000_000, 150_000, 10_000, 100),
+    "halfcheetah": Task("ppo_halfcheetah", "HalfCheetah-v5", 1_000_000, 300_000, 30_000, 20, (0,)),
+}
+# What both toolkits are given. d3rlpy cannot standardise advantages.
+EQUAL = {"hidden": [64, 64], "batch_size": 256, "learning_rate": 1e-3}
+EQUAL_IQL = EQUAL | {
+    "discount": 0.99,
+    "tau": 0.02,
+    "expectile": 0.7,
+    "inverse_temperature": 3.0,
+    "max_weight": 100.0,
+    "normalize_advantages": False,
+}
+BESIDE_PEER = {"BC": ("expert", EQUAL), "IQL": ("mixed", EQUAL_IQL)}
+TIMED_WIDTHS = (64, 256)
+
+
+def expert_folder(name: str, seed: int) -> Path:
+    return FOLDER / "experts" / f"{TASKS[name].spec}-{seed}"
+
+
+def logs_path(name: str, seed: int, kind: str) -> Path:
+    return FOLDER / "logs" / f"{name}-{seed}-{kind}.zip"
+
+
+def score(policy: Any, task: Task, seed: int = EVAL_SEED) -> float:
+    import tfagents_lite as tfl
+
+    return tfl.evaluate(policy, task.env, episodes=task.episodes, seed=seed).mean_return
+
+
+def mean_return(logs: Any) -> float:
+    """Of the logged episodes, without each recording's last, which was cut off."""
+    import numpy as np
+
+    is_whole = logs.terminated | (logs.lengths == logs.lengths.max())
+    return float(np.add.reduceat(logs.rewards, logs.row_splits[:-1])[is_whole].mean())
+
+
+def make_logs(name: str, seed: int) -> Result:
+    """The expert's logs, and equal steps of random, middling and expert play. All explore.
+
+    The middling policy is the expert's checkpoint that is nearest to half of its gain.
+    """
+    import tfagents_lite as tfl
+    from tfagents_lite.storage import archive
+
+    task, folder = TASKS[name], expert_folder(name, seed)
+    expert, middling = tfl.load(folder), tfl.load(folder)
+    result = {"expert": score(expert, task), "random": score("random", task)}
+    half = fmean(result.values())
+    earlier = []
+    for path in sorted(folder.glob("checkpoints/step-*.zip")):
+        weights = archive.read(path, lambda *_: None)["agents"][""]["weights"]
+        middling.set_weights(weights)
+        played = tfl.evaluate(middling, task.env, episodes=task.episodes // 5, greedy=False)
+        earlier.append((abs(played.mean_return - half), weights))
+        if played.mean_return >= half:
+            break
+    middling.set_weights(min(earlier, key=lambda pair: pair[0])[1])
+    for kind, policies in (("expert", [expert]), ("mixed", ["random", middling, expert])):
+        steps = task.logged_steps // len(policies)
+        parts = [
+            tfl.record(policy, task.env, steps=steps, greedy=False, seed=10 * seed + i + 1)
+            for i, policy in enumerate(policies)
+        ]
+        logs = tfl.SequenceBatch.concatenate(parts)
+        logs.save(logs_path(name, seed, kind))
+        result[f"{kind} logs"] = mean_return(logs)
+        result[f"{kind} parts"] = list(map(mean_return, parts))  # type: ignore[assignment]
+    return result
+
+
+def new_agent(agent: str, logs: Any, config: Result, seed: int) -> Any:
+    import tfagents_lite as tfl
+
+    spaces = logs.interface.observation_spec, logs.interface.action.spec
+    return getattr(tfl, agent)(*spaces, config, seed=seed)
+
+
+def learn(name: str, seed: int, kind: str, agent: str, config: Result) -> Result:
+    import tfagents_lite as tfl
+
+    logs = tfl.SequenceBatch.load(logs_path(name, seed, kind))
+    learner = new_agent(agent, logs, config, seed)
+    start = time.process_time()
+    tfl.train_offline(learner, logs, updates=TASKS[name].updates, progress=False)
+    return {"seconds": time.process_time() - start, "score": score(learner, TASKS[name])}
+
+
+def our_rate(agent: str, config: Result) -> Result:
+    import tfagents_lite as tfl
+
+    logs = tfl.SequenceBatch.load(logs_path("pendulum", 0, "mixed"))
+    clock = offline_peer.CpuClock(TIMED_SECONDS)
+
+    def watch(run: Any) -> None:
+        if clock.tick(run.steps):
+            run.stop()
+
+    learner = new_agent(agent, logs, config, 0)
+    tfl.train_offline(learner, logs, updates=10**9, callbacks=[watch], progress=False)
+    return {"rate": clock.rate}
+
+
+def export_for_peer(seed: int, kind: str) -> Result:
+    """Pendulum's episodes all have one length, so they make plain arrays."""
+    import numpy as np
+
+    import tfagents_lite as tfl
+
+    path = logs_path("pendulum", seed, kind)
+    padded = tfl.SequenceBatch.load(path).to_padded()
+    arrays = {name: getattr(padded, name).numpy() for name in ("observation", "action", "reward")}
+    np.savez(path.with_suffix(".npz"), **arrays)
+    task = TASKS["pendulum"]
+    return {"path": str(path.with_suffix(".npz"))} | zoo.episode_seeds(
+        task.spec, task.episodes, EVAL_SEED
+    )
+
+
+class Jobs:
+    """Runs each function in a process of its own, unless its result is stored."""
+
+    def __init__(self, core: int, only_stored: bool) -> None:
+        self._core = core
+        self._only_stored = only_stored
+
+    def __call__(self, key: str, function: Any, *args: Any, python: str | None = None) -> Result:
+        result = common.load(f"offline/{key}")
+        if result.get("arguments") == json.loads(json.dumps(args)):
+            return result
+        if self._only_stored:
+            raise common.ChildError(f"There is no stored result for {key}.")
+        result = common.call(function, *args, python=python, core=self._core)
+        common.log(f"{key}: {result!s:.200}")
+        common.save(f"offline/{key}", result | {"arguments": args})
+        return result
+
+    def logs(self, name: str, seed: int) -> Result:
+        task = TASKS[name]
+        if not logs_path(name, seed, "mixed").exists() and not self._only_stored:
+            flags = [f"--flagfile=specs/{task.spec}.flags", f"--seed={seed}"]
+            flags += [f"--root_dir={expert_folder(name, seed)}"]
+            flags += [f"--checkpoint_every={task.spec_steps // CHECKPOINTS}"]
+            common.run([*common.TRAIN, *flags, f"--keep_checkpoints={2 * CHECKPOINTS}"], self._core)
+        return self(f"logs/{name}-{seed}", make_logs, name, seed)
+
+
+def with_seeds(values: list[float]) -> str:
+    each = f" ({' / '.join(map(number, values))})" if values[1:] else ""
+    return number(fmean(values)) + each
+
+
+def score_rows(jobs: Jobs, name: str) -> list[list[str]]:
+    seeds = TASKS[name].seeds
+    made = [jobs.logs(name, seed) for seed in seeds]
+    expert, random = (fmean(own[key] for own in made) for key in ("expert", "random"))
+    rows = []
+    for kind in KINDS:
+        row = [name, kind, number(random), number(expert)]
+        row.append(number(fmean(own[f"{kind} logs"] for own in made)))
+        for agent in AGENTS:
+            results = [
+                jobs(f"{name}-{seed}-{kind}-{agent}", learn, name, seed, kind, agent, {})
+                for seed in seeds
+            ]
+            scores = [result["score"] for result in results]
+            row += [with_seeds(scores), f"{(fmean(scores) - random) / (expert - random):.0%}"]
+            row.append(f"{fmean(result['seconds'] for result in results):.0f} s")
+        rows.append(row)
+    return rows
+
+
+def peer_row(jobs: Jobs, agent: str, python: str) -> list[str]:
+    task, (kind, config) = TASKS["pendulum"], BESIDE_PEER[agent]
+    ours, theirs = [], []
+    for seed in task.seeds:
+        jobs.logs("pendulum", seed)
+        key = f"peer/{seed}-{agent}"
+        given = jobs(f"{key}-logs", export_for_peer, seed, kind)
+        ours.append(jobs(f"{key}-ours", learn, "pendulum", seed, kind, agent, config)["score"])
+        arguments = (agent, config, given["path"], seed, task.updates, given["seeds"])
+        theirs.append(jobs(key, offline_peer.learn, *arguments, python=python)["score"])
+    row = [agent, kind, with_seeds(ours), with_seeds(theirs)]
+    for width in TIMED_WIDTHS:
+        wide, key = config | {"hidden": [width, width]}, f"peer/rate-{agent}-{width}"
+        own = jobs(f"{key}-ours", our_rate, agent, wide)["rate"]
+        arguments = (agent, wide, given["path"], TIMED_SECONDS)
+        other = jobs(key, offline_peer.rate, *arguments, python=python)["rate"]
+        row.append(f"{own:,.0f} against {other:,.0f}: {own / other:.1f} times")
+    return row
+
+
+def main() -> None:
+    parser = common.make_parser(__doc__)
+    common.add_subset(parser, "--rows", [*TASKS, "peer"])
+    common.add_core(parser)
+    parser.add_argument(
+        "--peer_python", default=".venv-d3rlpy/bin/python", help="interpreter that has d3rlpy"
+    )
+    parser.add_argument("--table", action="store_true", help="only print the stored results")
+    args = parser.parse_args()
+
+    jobs = Jobs(args.core, args.table)
+    rows = [row for name in args.rows if name in TASKS for row in score_rows(jobs, name)]
+    columns = [title for agent in AGENTS for title in (agent, "Of the expert's gain", "Time")]
+    common.print_table(["Task", "Logs", "Random", "Expert", "The logs' mean", *columns], rows)
+    if "peer" in args.rows:
+        rates = [f"Updates a second, width {width}" for width in TIMED_WIDTHS]
+        rows = [peer_row(jobs, agent, args.peer_python) for agent in AGENTS]
+        common.print_table(["Agent", "Logs", "Ours", "d3rlpy", *rates], rows)
+
+
+if __name__ == "__main__":
+    common.run_main(main)

@@ -1,0 +1,56 @@
+"""Logs that fill a share of every batch that a run's agents draw from their replays."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tfagents_lite.agents.agent import Agent
+from tfagents_lite.agents.logs import Logs
+from tfagents_lite.data.dataset import fingerprint
+from tfagents_lite.errors import UserError
+from tfagents_lite.training.reading import Tree
+from tfagents_lite.training.settings import DemonstrationSettings
+
+
+class Demonstrations:
+    def __init__(self, batches: Any, share: float, given: Mapping[str, Any]) -> None:
+        self._agents = {name: item for name, item in given.items() if isinstance(item, Agent)}
+        self._share = DemonstrationSettings(demonstration_share=share).demonstration_share
+        if batches is None:
+            if share != DemonstrationSettings.demonstration_share:
+                raise UserError("demonstration_share needs demonstrations.")
+            batches = {}
+        if not isinstance(batches, Mapping):
+            batches = dict.fromkeys(self._agents, batches)
+        if unknown := batches.keys() - self._agents.keys():
+            raise UserError(
+                f"There are demonstrations for {min(unknown)!r}, but the agents are "
+                f"{list(self._agents)}."
+            )
+        self._logs = {
+            name: Logs(self._agents[name].assembly, batch, "demonstrations")
+            for name, batch in batches.items()
+        }
+
+    def identity(self) -> dict[str, Any]:
+        if not self._logs:
+            return {}
+        names = sorted(self._logs)
+        prints = [f"{name} {fingerprint(self._logs[name].given)}".lstrip() for name in names]
+        return {"demonstrations": "; ".join(prints), "demonstration_share": self._share}
+
+    def hand_out(self, resumed: Tree | None = None) -> dict[str, np.ndarray]:
+        """Returns the rewards that each agent gets to see."""
+        for name, logs in self._logs.items():
+            logs.open(resumed["demonstrations"][name] if resumed else None)
+            self._agents[name].replay_learner.demonstrate(logs.dataset, self._share)
+        return {name: logs.given.rewards for name, logs in self._logs.items()}
+
+    def withdraw(self) -> None:
+        for name in self._logs:
+            self._agents[name].replay_learner.demonstrate(None, 0)
+
+    def state(self) -> Tree:
+        states = {name: logs.state() for name, logs in self._logs.items()}
+        return {"demonstrations": states} if states else {}
