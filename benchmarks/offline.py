@@ -1,11 +1,12 @@
 """Learning from logs: BC and IQL on logs that the run specs make, and beside d3rlpy.
 
 Each expert, set of logs and result is stored, so the command can be stopped and started again.
-Times are CPU times on one core.
+Times are CPU times with one thread.
 """
 
 import dataclasses
 import json
+import os
 import time
 from pathlib import Path
 from statistics import fmean
@@ -17,9 +18,10 @@ from benchmarks.scores import EVAL_SEED, number
 
 FOLDER = common.RESULTS / "offline"
 CHECKPOINTS = 20
-AGENTS = ("BC", "IQL")
-KINDS = ("expert", "mixed")
-TIMED_SECONDS = 6
+AGENTS_FOR_LOGS = {"expert": ("BC",), "mixed": ("BC", "IQL")}
+TIMED_SECONDS = 4
+RANDOM_STEPS = 50_000
+RANDOM_UPDATES = 2_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,14 +31,17 @@ class Task:
     spec_steps: int
     logged_steps: int
     updates: int
+    width: int  # Of both hidden layers. All other settings are the defaults.
     episodes: int
     seeds: tuple[int, ...] = (0, 1, 2)
 
 
 TASKS = {
-    "pendulum": Task("sac_pendulum", "Pendulum-v1", 20_000, 30_000, 10_000, 100),
-    "lunarlander": Task("ppo_lunarlander", "LunarLander-v3", 1_000_000, 150_000, 10_000, 100),
-    "halfcheetah": Task("ppo_halfcheetah", "HalfCheetah-v5", 1_000_000, 300_000, 30_000, 20, (0,)),
+    "pendulum": Task("sac_pendulum", "Pendulum-v1", 20_000, 30_000, 10_000, 64, 100),
+    "lunarlander": Task("ppo_lunarlander", "LunarLander-v3", 1_000_000, 150_000, 10_000, 64, 100),
+    "halfcheetah": Task(
+        "ppo_halfcheetah", "HalfCheetah-v5", 1_000_000, 300_000, 20_000, 128, 20, (0,)
+    ),
 }
 # What both toolkits are given. d3rlpy cannot standardise advantages.
 EQUAL = {"hidden": [64, 64], "batch_size": 256, "learning_rate": 1e-3}
@@ -157,10 +162,9 @@ def export_for_peer(seed: int, kind: str) -> Result:
 
 
 class Jobs:
-    """Runs each function in a process of its own, unless its result is stored."""
+    """Calls each function, here or in the peer's interpreter, unless its result is stored."""
 
-    def __init__(self, core: int, only_stored: bool) -> None:
-        self._core = core
+    def __init__(self, only_stored: bool) -> None:
         self._only_stored = only_stored
 
     def __call__(self, key: str, function: Any, *args: Any, python: str | None = None) -> Result:
@@ -169,7 +173,7 @@ class Jobs:
             return result
         if self._only_stored:
             raise common.ChildError(f"There is no stored result for {key}.")
-        result = common.call(function, *args, python=python, core=self._core)
+        result = common.call(function, *args, python=python) if python else function(*args)
         common.log(f"{key}: {result!s:.200}")
         common.save(f"offline/{key}", result | {"arguments": args})
         return result
@@ -180,7 +184,7 @@ class Jobs:
             flags = [f"--flagfile=specs/{task.spec}.flags", f"--seed={seed}"]
             flags += [f"--root_dir={expert_folder(name, seed)}"]
             flags += [f"--checkpoint_every={task.spec_steps // CHECKPOINTS}"]
-            common.run([*common.TRAIN, *flags, f"--keep_checkpoints={2 * CHECKPOINTS}"], self._core)
+            common.run([*common.TRAIN, *flags, f"--keep_checkpoints={2 * CHECKPOINTS}"])
         return self(f"logs/{name}-{seed}", make_logs, name, seed)
 
 
@@ -194,19 +198,31 @@ def score_rows(jobs: Jobs, name: str) -> list[list[str]]:
     made = [jobs.logs(name, seed) for seed in seeds]
     expert, random = (fmean(own[key] for own in made) for key in ("expert", "random"))
     rows = []
-    for kind in KINDS:
-        row = [name, kind, number(random), number(expert)]
-        row.append(number(fmean(own[f"{kind} logs"] for own in made)))
-        for agent in AGENTS:
+    config = {"hidden": [TASKS[name].width] * 2}
+    for kind, agents in AGENTS_FOR_LOGS.items():
+        logged = fmean(own[f"{kind} logs"] for own in made)
+        for agent in agents:
             results = [
-                jobs(f"{name}-{seed}-{kind}-{agent}", learn, name, seed, kind, agent, {})
+                jobs(f"{name}-{seed}-{kind}-{agent}", learn, name, seed, kind, agent, config)
                 for seed in seeds
             ]
             scores = [result["score"] for result in results]
-            row += [with_seeds(scores), f"{(fmean(scores) - random) / (expert - random):.0%}"]
-            row.append(f"{fmean(result['seconds'] for result in results):.0f} s")
-        rows.append(row)
+            share = (fmean(scores) - random) / (expert - random)
+            seconds = fmean(result["seconds"] for result in results)
+            row = [name, kind, *map(number, (random, expert, logged)), agent, with_seeds(scores)]
+            rows.append([*row, f"{share:.0%}", f"{seconds:.0f} s"])
     return rows
+
+
+def from_random_play(seed: int) -> Result:
+    """IQL with its defaults, on CartPole."""
+    import tfagents_lite as tfl
+
+    logs = tfl.record("random", "CartPole-v1", steps=RANDOM_STEPS, seed=seed)
+    learner = new_agent("IQL", logs, {}, seed)
+    tfl.train_offline(learner, logs, updates=RANDOM_UPDATES, progress=False)
+    played = tfl.evaluate(learner, "CartPole-v1", episodes=100, seed=EVAL_SEED)
+    return {"logs": mean_return(logs), "score": played.mean_return}
 
 
 def peer_row(jobs: Jobs, agent: str, python: str) -> list[str]:
@@ -231,21 +247,25 @@ def peer_row(jobs: Jobs, agent: str, python: str) -> list[str]:
 
 def main() -> None:
     parser = common.make_parser(__doc__)
-    common.add_subset(parser, "--rows", [*TASKS, "peer"])
-    common.add_core(parser)
+    common.add_subset(parser, "--rows", [*TASKS, "cartpole", "peer"])
     parser.add_argument(
         "--peer_python", default=".venv-d3rlpy/bin/python", help="interpreter that has d3rlpy"
     )
     parser.add_argument("--table", action="store_true", help="only print the stored results")
     args = parser.parse_args()
 
-    jobs = Jobs(args.core, args.table)
+    os.environ.update(TF_NUM_INTRAOP_THREADS="1", OMP_NUM_THREADS="1")
+    jobs = Jobs(args.table)
     rows = [row for name in args.rows if name in TASKS for row in score_rows(jobs, name)]
-    columns = [title for agent in AGENTS for title in (agent, "Of the expert's gain", "Time")]
-    common.print_table(["Task", "Logs", "Random", "Expert", "The logs' mean", *columns], rows)
+    header = ["Task", "Logs", "Random", "Expert", "The logs' mean", "Agent", "Score"]
+    common.print_table([*header, "Of the expert's gain", "CPU time"], rows)
+    if "cartpole" in args.rows:
+        results = [jobs(f"cartpole-{seed}", from_random_play, seed) for seed in range(3)]
+        row = [with_seeds([result[key] for result in results]) for key in ("logs", "score")]
+        common.print_table(["Random play on CartPole", "IQL"], [row])
     if "peer" in args.rows:
         rates = [f"Updates a second, width {width}" for width in TIMED_WIDTHS]
-        rows = [peer_row(jobs, agent, args.peer_python) for agent in AGENTS]
+        rows = [peer_row(jobs, agent, args.peer_python) for agent in BESIDE_PEER]
         common.print_table(["Agent", "Logs", "Ours", "d3rlpy", *rates], rows)
 
 
