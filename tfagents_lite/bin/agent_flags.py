@@ -102,7 +102,9 @@ def build(
         start = _stored_agent(stored, flags.init_from, name) if stored else None
         # A user's algorithm may be one of the toolkit's, subclassed, and take all of its weights.
         if start and kind in CONFIGS and start["description"]["kind"] in CONFIGS.keys() - {kind}:
-            agents[name] = _warm_started(kind, start, config, options)
+            given = setting_flags.given(flags, type(config)) | overrides[name]
+            asked = {key: value for key, value in vars(config).items() if key in given}
+            agents[name] = _warm_started(kind, start, asked, options)
             continue
         agents[name] = _constructor(kind)(*info.spaces[lineup.index(name)], config, **options)
         if start:
