@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PEERS := --peer_python=.venv-peers/bin/python
 
-.PHONY: train test test-oldest lint conformance speed scores benchmarks
+.PHONY: train test test-oldest lint conformance speed scores offline benchmarks
 
 train: $(VENV)/.core
 	$(BIN)/tfagents-train --agent=ppo --env=CartPole-v1 --steps=100000 --root_dir=runs/cartpole
@@ -33,7 +33,10 @@ scores: $(VENV)/.dev .venv-peers/.ready
 	$(BIN)/python -m benchmarks.scores --peer $(PEERS)
 	$(BIN)/python -m benchmarks.scores
 
-benchmarks: speed scores
+offline: $(VENV)/.dev .venv-d3rlpy/.ready
+	$(BIN)/python -m benchmarks.offline
+
+benchmarks: speed scores offline
 	$(BIN)/python -m benchmarks.workers $(PEERS)
 	$(BIN)/python -m benchmarks.kills
 	$(BIN)/python -m benchmarks.costs
@@ -66,4 +69,10 @@ $(VENV)/.dev: setup.py | $(BIN)/python
 	$(PYTHON) -m venv .venv-rejax
 	.venv-rejax/bin/python -m pip install --quiet rejax==0.1.3
 	.venv-rejax/bin/python -m pip install --quiet gymnax==0.0.9
+	touch $@
+
+.venv-d3rlpy/.ready:
+	$(PYTHON) -m venv .venv-d3rlpy
+	.venv-d3rlpy/bin/python -m pip install --quiet torch==2.13.0
+	.venv-d3rlpy/bin/python -m pip install --quiet d3rlpy
 	touch $@

@@ -54,6 +54,13 @@ EQUAL_IQL = EQUAL | {
     "normalize_advantages": False,
 }
 BESIDE_PEER = {"BC": ("expert", EQUAL), "IQL": ("mixed", EQUAL_IQL)}
+# The agent that goes on from a clone, its settings and its steps.
+LIVE: dict[str, tuple[str, Result, int]] = {
+    "lunarlander": ("PPO", {"discount": 0.999, "gae_lambda": 0.98}, 20_480),
+    "pendulum": ("SAC", {"batch_size": 128, "discount": 0.98, "collect_steps": 20}, 8_000),
+}
+LIVE_SEED = 1
+LIVE_EPISODES = 10
 TIMED_WIDTHS = (64, 256)
 
 
@@ -128,6 +135,33 @@ def learn(name: str, seed: int, kind: str, agent: str, config: Result) -> Result
     start = time.process_time()
     tfl.train_offline(learner, logs, updates=TASKS[name].updates, progress=False)
     return {"seconds": time.process_time() - start, "score": score(learner, TASKS[name])}
+
+
+def go_live(name: str, seed: int, changes: Result) -> Result:
+    """Clones the expert, and plays on from there. The scores are of the same few episodes."""
+    import tfagents_lite as tfl
+
+    task, (kind, config, steps) = TASKS[name], LIVE[name]
+    logs = tfl.SequenceBatch.load(logs_path(name, seed, "expert"))
+    cloned = new_agent("BC", logs, {"hidden": [task.width] * 2}, seed)
+    options = {"eval_episodes": LIVE_EPISODES, "progress": False}
+    run = tfl.train_offline(cloned, logs, updates=task.updates, eval_env=task.env, **options)
+    result = {"cloned": run.history[-1]["eval/return"]}
+    for label, own in changes.items():
+        agent = tfl.warm_start(getattr(tfl, kind), cloned, config | own, seed=seed)
+        run = tfl.train(agent, task.env, steps=steps, eval_every=steps // 10, **options)
+        result[label] = [row["eval/return"] for row in run.history if "eval/return" in row]
+    return result
+
+
+def live_row(jobs: "Jobs", name: str) -> list[str]:
+    jobs.logs(name, LIVE_SEED)
+    changes = {"waiting": {}, "at once": {"actor_delay": 0}}
+    result = jobs(f"live-{name}", go_live, name, LIVE_SEED, changes)
+    kind, _, steps = LIVE[name]
+    curves = [[result[label][0], min(result[label]), result[label][-1]] for label in changes]
+    shown = [" / ".join(map(number, curve)) for curve in curves]
+    return [name, kind, f"{steps:,}", number(result["cloned"]), *shown]
 
 
 def our_rate(agent: str, config: Result) -> Result:
@@ -247,7 +281,7 @@ def peer_row(jobs: Jobs, agent: str, python: str) -> list[str]:
 
 def main() -> None:
     parser = common.make_parser(__doc__)
-    common.add_subset(parser, "--rows", [*TASKS, "cartpole", "peer"])
+    common.add_subset(parser, "--rows", [*TASKS, "cartpole", "live", "peer"])
     parser.add_argument(
         "--peer_python", default=".venv-d3rlpy/bin/python", help="interpreter that has d3rlpy"
     )
@@ -263,6 +297,9 @@ def main() -> None:
         results = [jobs(f"cartpole-{seed}", from_random_play, seed) for seed in range(3)]
         row = [with_seeds([result[key] for result in results]) for key in ("logs", "score")]
         common.print_table(["Random play on CartPole", "IQL"], [row])
+    if "live" in args.rows:
+        header = ["Task", "Agent", "Steps", "The clone", "First / lowest / last", "Without a delay"]
+        common.print_table(header, [live_row(jobs, name) for name in LIVE])
     if "peer" in args.rows:
         rates = [f"Updates a second, width {width}" for width in TIMED_WIDTHS]
         rows = [peer_row(jobs, agent, args.peer_python) for agent in BESIDE_PEER]
