@@ -6,10 +6,10 @@ from tfagents_lite import quiet
 quiet.tensorflow()
 
 from tfagents_lite.agents.algorithm import Decision, Feed, Replay, Rollouts, Update
+from tfagents_lite.agents.assessing import Rollout
 from tfagents_lite.agents.builder import Builder
 from tfagents_lite.agents.context import Context
 from tfagents_lite.agents.optimizer import Optimizer
-from tfagents_lite.agents.rollouts import Rollout
 from tfagents_lite.agents.schedule import Schedule
 from tfagents_lite.agents.steps import Steps
 from tfagents_lite.agents.transforms import RewardScaler

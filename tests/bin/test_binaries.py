@@ -81,6 +81,7 @@ def test_help_needs_no_tensorflow(name):
         ("--env=CartPole-v1 --seeds=0-4 --root_dir=x", "--seeds takes numbers"),
         ("--env=CartPole-v1 --parallel=2", "--parallel needs --seeds"),
         ("--steps=5", "--env is needed"),
+        ("--env=CartPole-v1 --steps=100.000", "may mean 100000 or 100"),
     ],
 )
 def test_a_mistake_gives_one_line(flags, message, call):

@@ -15,6 +15,7 @@ import keras
 import numpy as np
 import psutil
 import pytest
+import tf_keras
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.summary import Writer
 
@@ -236,7 +237,9 @@ def test_runs_that_differ_only_in_their_code_are_separate_experiments(tmp_path):
     run(2, activation="tanh")
     run(3, optimizer=keras.optimizers.Adam)
     run(4, callbacks=[curriculum])
-    assert [len(experiment.runs) for experiment in find_experiments(tmp_path)] == [2, 1, 1, 1]
+    run(5, optimizer=lambda: tf_keras.optimizers.SGD(0.1))
+    run(6, optimizer=lambda: tf_keras.optimizers.SGD(0.2))
+    assert [len(experiment.runs) for experiment in find_experiments(tmp_path)] == [2] + [1] * 5
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,8 @@ from tfagents_lite.networks.inputs import Inputs
 from tfagents_lite.specs.actions import Noise
 
 if TYPE_CHECKING:
+    from tfagents_lite.agents.assessing import Rollout
     from tfagents_lite.agents.builder import Builder
-    from tfagents_lite.agents.rollouts import Rollout
 
 Shown = Mapping[str, Any]
 

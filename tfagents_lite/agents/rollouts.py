@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,88 +11,26 @@ import tensorflow as tf
 from tfagents_lite.agents import transforms
 from tfagents_lite.agents.algorithm import Rollouts
 from tfagents_lite.agents.assembly import Assembly
-from tfagents_lite.agents.burst import merge_axes, repeat
-from tfagents_lite.agents.steps import Steps, extras_of
+from tfagents_lite.agents.assessing import Arrays, Assessment, Rollout, assess
+from tfagents_lite.agents.epochs import move_batch_norm, move_moments, run_epochs, run_minibatch
 from tfagents_lite.agents.updating import (
     NO_UPDATE,
     Learner,
     TrainResult,
     networks_with_statistics,
-    take_step,
-    update_batch_norm,
 )
 from tfagents_lite.data.batch import EXTRA, RUNNING, SequenceBatch
 from tfagents_lite.data.experience import Experience, to_batch
 from tfagents_lite.data.packing import Packed, pack
 from tfagents_lite.data.sizes import SizedFrames
 from tfagents_lite.errors import DivergedError, UserError
-from tfagents_lite.networks import actions
 from tfagents_lite.networks.encoders import join
 from tfagents_lite.networks.inputs import Inputs
 from tfagents_lite.networks.seeding import Draws
 from tfagents_lite.policies.compiled import Compiled
-from tfagents_lite.specs.frames import Frame, next_power_of_two, previous_power_of_two
+from tfagents_lite.specs.frames import Frame
 
-CHUNK_FRAMES = 512  # The layers' outputs then stay in the CPU's cache.
-CALL_BYTES = 2**18  # Several chunks of small frames go in one call.
-FEWEST_CHUNKS = 8
 MEMORY_CHUNK = 32
-
-Assessment = Callable[[Inputs, Any], Mapping[str, tf.Tensor]]
-Arrays = dict[str, np.ndarray]
-Tensors = dict[str, tf.Tensor]
-
-
-class Rollout:
-    """A rollout in NumPy, for `Algorithm.prepare`. Its arrays are [steps], sequences end to end.
-
-    `reward` holds the rewards after any transforms. `last` is true on each sequence's last step,
-    and `terminated` where that ended the episode for good. `batch` is the `SequenceBatch`.
-    """
-
-    def __init__(self, batch: SequenceBatch, compile: Callable[[Assessment], Compiled], seed: Any):
-        self.batch = batch
-        self.reward = batch.rewards
-        last_steps = batch.row_splits[1:] - 1
-        self.last = np.zeros(batch.steps, bool)
-        self.last[last_steps] = True
-        self.terminated = np.zeros(batch.steps, bool)
-        self.terminated[last_steps[batch.terminated]] = True
-        self._compile = compile
-        self._seed = seed
-
-    def evaluate(self, function: Assessment) -> tuple[Arrays, Arrays]:
-        """Returns a function's results for each step's frame, and for the frame after it.
-
-        Args:
-            function: A method of the algorithm that takes `Inputs` and an action, and returns a
-                dict of tensors, [N, ...]. After a sequence's last step the action is zeros.
-        """
-        batch, program = self.batch, self._compile(function)
-        here, count = batch.frame_of_step, batch.steps + len(batch)
-        vectors = np.zeros((count, batch.actions.shape[1]), np.float32)
-        vectors[here] = batch.actions
-        frames = SizedFrames(batch)
-        chunks, size = _call_shape(frames, batch.steps)
-        parts: list[Arrays] = []
-        for first in range(0, count, chunks * size):
-            rows = np.arange(first, first + chunks * size).reshape(chunks, size) % count
-            action = vectors.take(rows, axis=0)
-            used = np.array(min(-(-(count - first) // size), chunks), np.int32)
-            seed = self._seed + np.array([0, first // size + 1], np.int32)
-            parts.append(program(frames.take(rows), action=action, count=used, seed=seed))
-        results = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        now = {name: values[here] for name, values in results.items()}
-        return now, {name: values[here + 1] for name, values in results.items()}
-
-
-def _call_shape(frames: SizedFrames, steps: int) -> tuple[int, int]:
-    """The most chunks in one call, and their size. Few shapes occur, since each is compiled."""
-    most_frames = min(next_power_of_two(2 * steps), frames.most_at_once)
-    if most_frames <= CHUNK_FRAMES:
-        return 1, most_frames
-    fitting = previous_power_of_two(max(CALL_BYTES // (CHUNK_FRAMES * frames.frame_bytes), 1))
-    return min(fitting, max(FEWEST_CHUNKS, most_frames // CHUNK_FRAMES // 8)), CHUNK_FRAMES
 
 
 class RolloutLearner(Learner):
@@ -100,10 +38,10 @@ class RolloutLearner(Learner):
         super().__init__(assembly)
         self._feed = feed
         self._held: list[SequenceBatch] = []
-        self._update = assembly.compile(functools.partial(_run_epochs, assembly))
-        self._update_once = assembly.compile(functools.partial(_run_minibatch, assembly))
-        self._move_batch_norm = assembly.compile(functools.partial(_move_batch_norm, assembly))
-        self._move_moments = assembly.compile(functools.partial(_move_moments, assembly))
+        self._update = assembly.compile(functools.partial(run_epochs, assembly))
+        self._update_once = assembly.compile(functools.partial(run_minibatch, assembly))
+        self._move_batch_norm = assembly.compile(functools.partial(move_batch_norm, assembly))
+        self._move_moments = assembly.compile(functools.partial(move_moments, assembly))
         self._step_memory = assembly.compile(functools.partial(_step_memory, assembly))
         self._assessments: dict[Any, Compiled] = {}
 
@@ -173,7 +111,7 @@ class RolloutLearner(Learner):
     def _run_apart(
         self, frames: SizedFrames, packed: Packed, progress: np.ndarray, seed: np.ndarray
     ) -> Arrays:
-        """`_run_epochs` with a call for each minibatch, which is padded to its own largest set."""
+        """`run_epochs` with a call for each minibatch, which is padded to its own largest set."""
         order, count = self._minibatches(packed)
         (numbers,) = packed.frames.observation
 
@@ -201,8 +139,8 @@ class RolloutLearner(Learner):
     def _assessment(self, function: Assessment) -> Compiled:
         key = getattr(function, "__code__", function)  # A lambda is a new object in every call.
         if key not in self._assessments:
-            assess = functools.partial(_assess, self.assembly, function)
-            self._assessments[key] = self.assembly.compile(assess)
+            own = functools.partial(assess, self.assembly, function)
+            self._assessments[key] = self.assembly.compile(own)
         return self._assessments[key]
 
     def _minibatches(self, packed: Packed) -> tuple[np.ndarray, int]:
@@ -263,93 +201,6 @@ def _finite(assembly: Assembly, prepared: Mapping[str, np.ndarray]) -> Mapping[s
     return prepared
 
 
-def _assess(
-    assembly: Assembly,
-    function: Assessment,
-    frames: Frame,
-    action: tf.Tensor,
-    count: tf.Tensor,
-    seed: tf.Tensor,
-) -> dict[str, tf.Tensor]:
-    """Data is [chunks, frames, ...], of which the first `count` chunks matter."""
-
-    def assess_chunk(i: tf.Tensor) -> dict[str, tf.Tensor]:
-        own = frames.map(lambda column: column[i])
-        inputs = Inputs(own, assembly.reader, Draws(seed + tf.stack([0, i])))
-        results = function(inputs, actions.from_vectors(assembly.interface.action, action[i]))
-        return {EXTRA + name: tf.cast(values, tf.float32) for name, values in results.items()}
-
-    chunks = action.shape[0]
-    results = extras_of(repeat(assess_chunk, chunks, count if chunks > 1 else None))
-    return {name: merge_axes(values) for name, values in results.items()}
-
-
 def _step_memory(assembly: Assembly, frames: Frame, action: tf.Tensor) -> dict[str, tf.Tensor]:
     inputs = Inputs(frames, assembly.reader, Draws())
     return {"memory": join(assembly.decider.next_memory(inputs, action))}
-
-
-def _read_steps(
-    assembly: Assembly, frames: Frame, arrays: Tensors, draws: Draws, unrolls: bool = False
-) -> Steps:
-    """Data has two leading axes. To be unrolled, they are [time, rows]."""
-    flat = tf.nest.map_structure(merge_axes, arrays)
-    restart = arrays.get("restart") if unrolls else None
-    return Steps(
-        inputs=Inputs(frames.map(merge_axes), assembly.reader, draws, restart=restart),
-        action=actions.from_vectors(assembly.interface.action, flat["action"]),
-        reward=flat["reward"],
-        discount=assembly.settings.discount * (1 - flat["terminated"]),
-        real=flat["real"],
-        extras=extras_of(flat),
-    )
-
-
-def _run_minibatch(
-    assembly: Assembly, frames: Frame, progress: tf.Tensor, seed: tf.Tensor, **arrays: tf.Tensor
-) -> Tensors:
-    """Data is [time, rows, ...]."""
-    steps = _read_steps(assembly, frames, arrays, Draws(seed), unrolls=True)
-    update = take_step(assembly, steps, progress)
-    stop = {} if update.stop is None else {"stop": tf.cast(update.stop, tf.float32)}
-    return {**update.metrics, "taken": tf.constant(1.0), **stop}
-
-
-def _move_batch_norm(
-    assembly: Assembly, frames: Frame, seed: tf.Tensor, **arrays: tf.Tensor
-) -> Tensors:
-    update_batch_norm(assembly, _read_steps(assembly, frames, arrays, Draws(seed)))
-    return {"done": tf.constant(1.0)}
-
-
-def _move_moments(assembly: Assembly, frames: Frame, real: tf.Tensor, **_: tf.Tensor) -> Tensors:
-    assembly.reader.update(frames.map(merge_axes), merge_axes(real))
-    return {"done": tf.constant(1.0)}
-
-
-def _run_epochs(
-    assembly: Assembly,
-    frames: Frame,
-    order: tf.Tensor,
-    count: tf.Tensor,
-    progress: tf.Tensor,
-    seed: tf.Tensor,
-    **arrays: tf.Tensor,
-) -> Tensors:
-    """Data is [rows, time, ...]. `order` holds each minibatch's rows, and -1 for none."""
-
-    def gradient_step(i: tf.Tensor) -> Tensors:
-        def take(values: tf.Tensor) -> tf.Tensor:
-            return tf.experimental.numpy.swapaxes(tf.gather(values, tf.maximum(order[i], 0)), 0, 1)
-
-        chosen = {name: take(values) for name, values in arrays.items()}
-        chosen["real"] *= tf.cast(order[i] >= 0, tf.float32)
-        own_seed = seed + tf.stack([i, 0])
-        return _run_minibatch(assembly, frames.map(take), progress, own_seed, **chosen)
-
-    results = repeat(gradient_step, order.shape[0], count)
-    # Statistics move only now: while they hold still, a ratio of probabilities starts at exactly 1.
-    _move_batch_norm(assembly, frames, -seed, **arrays)
-    _move_moments(assembly, frames, **arrays)
-    totals = {name: tf.reduce_sum(values) for name, values in results.items()}
-    return totals | {"weights": assembly.graph.weights.tensor()}

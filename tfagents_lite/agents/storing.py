@@ -90,6 +90,8 @@ def _settings(item: Any) -> Any:
     if not isinstance(item, dict):
         is_optimizer = hasattr(item, "apply_gradients")
         item = item.get_config() if is_optimizer else vars(item)
+    # tf_keras gives a learning rate as a NumPy number.
+    item = {k: v.item() if isinstance(v, np.number) else v for k, v in item.items()}
     return {
         key: getattr(value, "__name__", None) or _settings(value)
         for key, value in item.items()

@@ -1,0 +1,98 @@
+"""What an algorithm may compute from a whole rollout, before its epochs begin."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfagents_lite.agents.assembly import Assembly
+from tfagents_lite.agents.burst import merge_axes, repeat
+from tfagents_lite.agents.steps import extras_of
+from tfagents_lite.data.batch import EXTRA, SequenceBatch
+from tfagents_lite.data.sizes import SizedFrames
+from tfagents_lite.networks import actions
+from tfagents_lite.networks.inputs import Inputs
+from tfagents_lite.networks.seeding import Draws
+from tfagents_lite.policies.compiled import Compiled
+from tfagents_lite.specs.frames import Frame, next_power_of_two, previous_power_of_two
+
+CHUNK_FRAMES = 512  # The layers' outputs then stay in the CPU's cache.
+CALL_BYTES = 2**18  # Several chunks of small frames go in one call.
+FEWEST_CHUNKS = 8
+
+Assessment = Callable[[Inputs, Any], Mapping[str, tf.Tensor]]
+Arrays = dict[str, np.ndarray]
+
+
+class Rollout:
+    """A rollout in NumPy, for `Algorithm.prepare`. Its arrays are [steps], sequences end to end.
+
+    `reward` holds the rewards after any transforms. `last` is true on each sequence's last step,
+    and `terminated` where that ended the episode for good. `batch` is the `SequenceBatch`.
+    """
+
+    def __init__(self, batch: SequenceBatch, compile: Callable[[Assessment], Compiled], seed: Any):
+        self.batch = batch
+        self.reward = batch.rewards
+        last_steps = batch.row_splits[1:] - 1
+        self.last = np.zeros(batch.steps, bool)
+        self.last[last_steps] = True
+        self.terminated = np.zeros(batch.steps, bool)
+        self.terminated[last_steps[batch.terminated]] = True
+        self._compile = compile
+        self._seed = seed
+
+    def evaluate(self, function: Assessment) -> tuple[Arrays, Arrays]:
+        """Returns a function's results for each step's frame, and for the frame after it.
+
+        Args:
+            function: A method of the algorithm that takes `Inputs` and an action, and returns a
+                dict of tensors, [N, ...]. After a sequence's last step the action is zeros.
+        """
+        batch, program = self.batch, self._compile(function)
+        here, count = batch.frame_of_step, batch.steps + len(batch)
+        vectors = np.zeros((count, batch.actions.shape[1]), np.float32)
+        vectors[here] = batch.actions
+        frames = SizedFrames(batch)
+        chunks, size = _call_shape(frames, batch.steps)
+        parts: list[Arrays] = []
+        for first in range(0, count, chunks * size):
+            rows = np.arange(first, first + chunks * size).reshape(chunks, size) % count
+            action = vectors.take(rows, axis=0)
+            used = np.array(min(-(-(count - first) // size), chunks), np.int32)
+            seed = self._seed + np.array([0, first // size + 1], np.int32)
+            parts.append(program(frames.take(rows), action=action, count=used, seed=seed))
+        results = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        now = {name: values[here] for name, values in results.items()}
+        return now, {name: values[here + 1] for name, values in results.items()}
+
+
+def _call_shape(frames: SizedFrames, steps: int) -> tuple[int, int]:
+    """The most chunks in one call, and their size. Few shapes occur, since each is compiled."""
+    most_frames = min(next_power_of_two(2 * steps), frames.most_at_once)
+    if most_frames <= CHUNK_FRAMES:
+        return 1, most_frames
+    fitting = previous_power_of_two(max(CALL_BYTES // (CHUNK_FRAMES * frames.frame_bytes), 1))
+    return min(fitting, max(FEWEST_CHUNKS, most_frames // CHUNK_FRAMES // 8)), CHUNK_FRAMES
+
+
+def assess(
+    assembly: Assembly,
+    function: Assessment,
+    frames: Frame,
+    action: tf.Tensor,
+    count: tf.Tensor,
+    seed: tf.Tensor,
+) -> dict[str, tf.Tensor]:
+    """Data is [chunks, frames, ...], of which the first `count` chunks matter."""
+
+    def assess_chunk(i: tf.Tensor) -> dict[str, tf.Tensor]:
+        own = frames.map(lambda column: column[i])
+        inputs = Inputs(own, assembly.reader, Draws(seed + tf.stack([0, i])))
+        results = function(inputs, actions.from_vectors(assembly.interface.action, action[i]))
+        return {EXTRA + name: tf.cast(values, tf.float32) for name, values in results.items()}
+
+    chunks = action.shape[0]
+    results = extras_of(repeat(assess_chunk, chunks, count if chunks > 1 else None))
+    return {name: merge_axes(values) for name, values in results.items()}
