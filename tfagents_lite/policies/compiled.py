@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tfagents_lite import compile_cache
 from tfagents_lite.networks.watching import unwatched
+from tfagents_lite.policies.sharing import can_share, release, shared_call
 from tfagents_lite.specs.frames import Frame
 
 LARGEST_PACKED = 2**16  # Bytes. Beyond this, the copy costs more than another argument does.
@@ -129,9 +130,12 @@ class _Program:
         traced = tf.function(run, jit_compile=jit, autograph=False)
         vector_spec = tf.TensorSpec([sum(sizes) + 1], tf.int32)
         with unwatched():
-            self._concrete = traced.get_concrete_function(vector_spec, *(specs[i] for i in loose))
-        self.suits_xla = jit and suits_xla(self._concrete)
-        self._call = flat_call(self._concrete)
+            concrete = traced.get_concrete_function(vector_spec, *(specs[i] for i in loose))
+        self.suits_xla = jit and suits_xla(concrete)
+        is_shared = self.suits_xla and can_share()
+        self._call = shared_call(concrete) if is_shared else flat_call(concrete)
+        self._concrete = None if is_shared else concrete  # A flat call needs it alive.
+        release(concrete)
         self._outputs = outputs
         self._vector = _aligned_bytes(4 * vector_spec.shape[0]).view(np.int32)
         self._lock = threading.Lock()
