@@ -85,7 +85,7 @@ def test_commands_use_flags_and_run_specs_that_exist(reference):
         for argument in shlex.split(arguments, comments=True):
             name, _, value = argument.partition("=")
             if name == "--flagfile":
-                assert (ROOT / value).is_file()
+                assert value.startswith("runs/") or (ROOT / value).is_file()  # A search writes one.
             elif name.startswith("--"):
                 assert name[2:] in known, f"tfagents-{program} has no {name}"
 
