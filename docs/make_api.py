@@ -11,6 +11,7 @@ from tfagents_lite.agents.configs import Settings
 from tfagents_lite.agents.updating import TrainResult
 from tfagents_lite.data.padding import Padded
 from tfagents_lite.data.replay import Sample
+from tfagents_lite.judging.estimate import Estimate
 from tfagents_lite.policies.policy import NetworkPolicy
 from tfagents_lite.training.evaluation import Evaluation
 from tfagents_lite.training.run import Run
@@ -40,9 +41,10 @@ PUBLIC_MEMBERS = {
     **dict.fromkeys(["Network", "RandomPolicy", "RewardScaler", "UserError", "EnvError"], ""),
 }
 # Users get these from the toolkit, and never construct them.
-RETURNED = [NetworkPolicy, Run, Evaluation, TrainResult, Sample, Padded]
+RETURNED = [NetworkPolicy, Run, Evaluation, Estimate, TrainResult, Sample, Padded]
 NOT_CONSTRUCTED = {
     *(kind.__name__ for kind in RETURNED),
+    "Arms",
     *("ActionDistribution", "Builder", "Context", "Features", "Inputs", "Network", "Noise"),
     *("Optimizer", "QValues", "Rollout", "Schedule", "Steps", "Target"),
 }

@@ -88,7 +88,7 @@ NETWORKS = {
     "module": PlainModule,
 }
 DIMENSIONS = {
-    "agent": ["DQN", "PPO", "SAC", "Reinforce", "BC", "IQL"],
+    "agent": ["DQN", "PPO", "SAC", "Reinforce", "BC", "IQL", "LinearBandit"],
     "observation": list(OBSERVATIONS),
     "action": list(ACTIONS),
     "masks": [None, "observation", "info", "method"],
@@ -103,7 +103,9 @@ def is_possible(case):
         return False
     if case["slots"] and case["masks"] == "observation":  # Tested with the Tuple agents.
         return False
-    return case["agent"] != "DQN" or case["action"] in ("discrete", "choices")
+    if case["agent"] == "LinearBandit" and (case["memory"] or case["slots"]):
+        return False
+    return case["agent"] not in ("DQN", "LinearBandit") or case["action"] in ("discrete", "choices")
 
 
 def rough_seconds(case):
@@ -152,6 +154,9 @@ def test_acts_legally_and_learns_with_finite_losses(case, caplog):
         options = {"rollout_steps": 24}
     elif case["agent"] == "BC":
         options = {"burn_in": 1}
+    elif case["agent"] == "LinearBandit":
+        options = {"train_every": 64, "gradient_steps": 8, "replay_size": 128}
+        options["strategy"] = "thompson" if case["masks"] in ("info", None) else "ucb"
     elif case["agent"] != "PPO":
         options = {"warmup_steps": 16, "train_every": 8, "n_step": 2, "burn_in": 1}
         options["prioritized"] = case["masks"] in ("info", None)
@@ -166,6 +171,8 @@ def test_acts_legally_and_learns_with_finite_losses(case, caplog):
         multiagent_networks=case["slots"],
         **options,
     )
+    if case["agent"] == "LinearBandit" and case["network"] == "default":
+        config["hidden"] = ()  # The observation's own numbers.
     env = make_env()
     kind = getattr(tfl, case["agent"], None) or functools.partial(tfl.Agent, REINFORCE)
     network = NETWORKS[case["network"]]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 LAYERS = [
     *("storage", "specs", "compat", "data", "networks", "losses", "policies", "agents"),
-    *("algorithms", "environments", "collectors", "training", "tuning", "bin"),
+    *("algorithms", "environments", "collectors", "training", "judging", "tuning", "bin"),
 ]
 
 

@@ -19,8 +19,9 @@ def install_cell(path):
     return next(cell.source for cell in nbformat.read(path, 4).cells if cell.id == "install")
 
 
-def test_there_are_nine_in_order():
-    assert [path.name[:2] for path in NOTEBOOKS] == [f"{number}_" for number in range(1, 10)]
+def test_they_are_numbered_without_gaps():
+    numbers = sorted(int(path.name.partition("_")[0]) for path in NOTEBOOKS)
+    assert numbers == list(range(1, 12))
 
 
 @each_notebook

@@ -23,18 +23,20 @@ if TYPE_CHECKING:
         BCConfig,
         DQNConfig,
         IQLConfig,
+        LinearBanditConfig,
         OffPolicyConfig,
         PPOConfig,
         SACConfig,
     )
     from tfagents_lite.agents.transforms import Transform
-    from tfagents_lite.algorithms.agents import BC, DQN, IQL, PPO, SAC
+    from tfagents_lite.algorithms.agents import BC, DQN, IQL, PPO, SAC, LinearBandit
     from tfagents_lite.collectors.collector import Collector
     from tfagents_lite.data.batch import SequenceBatch
     from tfagents_lite.data.experience import Experience
     from tfagents_lite.data.replay import ReplayBuffer
     from tfagents_lite.environments.tensorflow_envs import TensorFlowEnv
     from tfagents_lite.errors import DivergedError, EnvError, UserError
+    from tfagents_lite.judging.evaluation import evaluate_offline
     from tfagents_lite.policies.export import export
     from tfagents_lite.policies.policy import RandomPolicy
     from tfagents_lite.training.comparison import compare
@@ -66,6 +68,8 @@ __all__ = [
     "EnvError",
     "Experience",
     "IQLConfig",
+    "LinearBandit",
+    "LinearBanditConfig",
     "OffPolicyConfig",
     "PPOConfig",
     "RandomPolicy",
@@ -79,6 +83,7 @@ __all__ = [
     "compare",
     "compat",
     "evaluate",
+    "evaluate_offline",
     "export",
     "load",
     "parts",
@@ -100,6 +105,7 @@ _WITHOUT_TENSORFLOW = {
         "BCConfig",
         "DQNConfig",
         "IQLConfig",
+        "LinearBanditConfig",
         "OffPolicyConfig",
         "PPOConfig",
         "SACConfig",
@@ -124,7 +130,8 @@ _WITHOUT_TENSORFLOW = {
 _WITH_TENSORFLOW = {
     "agents.agent": ("Agent",),
     "agents.algorithm": ("Algorithm",),
-    "algorithms.agents": ("BC", "DQN", "IQL", "PPO", "SAC"),
+    "algorithms.agents": ("BC", "DQN", "IQL", "LinearBandit", "PPO", "SAC"),
+    "judging.evaluation": ("evaluate_offline",),
     "policies.export": ("export",),
     "training.loading": ("load",),
     "training.loop": ("train",),

@@ -15,6 +15,7 @@ from tfagents_lite.agents.steps import Steps
 from tfagents_lite.agents.transforms import RewardScaler
 from tfagents_lite.losses.objectives import approximate_kl, clipped_surrogate, huber, quantile_huber
 from tfagents_lite.losses.returns import discounted_returns, generalized_advantages, td_target
+from tfagents_lite.networks.arms import Arms
 from tfagents_lite.networks.distributions import ActionDistribution
 from tfagents_lite.networks.inputs import Inputs
 from tfagents_lite.networks.q_values import QValues, smallest
@@ -24,6 +25,7 @@ from tfagents_lite.specs.actions import Noise
 
 __all__ = [
     "ActionDistribution",
+    "Arms",
     "Builder",
     "Context",
     "Decision",

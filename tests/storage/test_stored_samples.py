@@ -17,6 +17,7 @@ from gymnasium import spaces
 import tfagents_lite as tfl
 from tests.agents.test_own_algorithms import Average, Doubling
 from tests.tasks import UNIT, Counter, Party, Sampled, ThreeMoves, spaces_of
+from tfagents_lite.environments.examples.compiled_control import CartPole
 from tfagents_lite.storage.archive import FORMAT
 
 HERE = Path(__file__).parent
@@ -57,11 +58,14 @@ def unfreeze(run):
     run.agents[""].networks["q"].layers[0].trainable = run.steps >= 12
 
 
-def added_in_format_2(replay):
+def added_in_format_2(replay, logs):
     own = tfl.Agent(Average, *spaces_of(Counter), {"warmup_steps": 4}, transforms=[Doubling()])
     sets = spaces.Sequence(UNIT)
     return {
         "own_algorithm": (own, Counter, {}),
+        "demonstrations": (tfl.DQN(*spaces_of(Counter), replay), Counter, {"demonstrations": logs}),
+        "compiled": (tfl.DQN(*spaces_of(CartPole), replay), CartPole, {"num_envs": 2}),
+        "bandit": (tfl.LinearBandit(*spaces_of(Counter), {"collect_steps": 6}), Counter, {}),
         "sets": (tfl.DQN(sets, TWO, replay | {"warmup_steps": 99}), lambda: Sampled(sets, TWO), {}),
         "unfrozen": (
             tfl.DQN(UNIT, TWO, replay | {"train_every": 2}, q_network=half_frozen),
@@ -91,9 +95,15 @@ def runs(root, version):
         ),
         "stacks": (tfl.DQN(Blinking.observation_space, TWO, waiting), Blinking, {}),
     }
+    found = {}
     if version >= 2:
-        cases |= added_in_format_2(replay)
-    return {
+        logs = tfl.SequenceBatch.load(root / "logs.zip")
+        cases |= added_in_format_2(replay, logs)
+        iql = tfl.IQL(*spaces_of(Counter), small | {"prioritized": True})
+        found["offline"] = tfl.train_offline(
+            iql, logs, updates=4, root_dir=root / "offline", progress=False
+        )
+    return found | {
         name: tfl.train(agent, env, steps=18, root_dir=root / name, progress=False, **options)
         for name, (agent, env, options) in cases.items()
     }
@@ -111,7 +121,7 @@ def contents(run):
         found[f"{name} optimizer"] = total(agent.state()["optimizer"])
         if agent.transforms:
             found[f"{name} transform"] = agent.transforms[0].steps
-        if hasattr(agent, "replay"):
+        if len(getattr(agent, "replay", ())):
             found[f"{name} replay"] = total(agent.replay.sample(20).to_batch().frames.columns())
     return found
 
@@ -137,6 +147,7 @@ def test_a_stored_sample_opens_whole(version, tmp_path):
 if __name__ == "__main__":
     folder = HERE / f"format_{FORMAT}"
     folder.mkdir()
+    tfl.record("random", Counter, episodes=3).save(folder / "logs.zip")
     results = {name: contents(run) for name, run in runs(folder, FORMAT).items()}
     saved = tfl.PPO(EVERY_KIND, UNIT, tfl.PPOConfig(hidden=(), share_network=True))
     saved.save(folder / "saved")

@@ -15,6 +15,7 @@ from tfagents_lite.agents.configs import FACTORIES, asks_to_normalize, complete_
 from tfagents_lite.agents.replaying import ReplayLearner
 from tfagents_lite.agents.rollouts import RolloutLearner
 from tfagents_lite.agents.schedule import Counters
+from tfagents_lite.agents.tallying import TallyLearner
 from tfagents_lite.agents.transforms import Transform
 from tfagents_lite.agents.updating import Learner, TrainResult
 from tfagents_lite.data.batch import SequenceBatch
@@ -87,12 +88,7 @@ class Agent(tf.Module):
         self.assembly = assembly = Assembly(recipe, transforms)
         self.policy = NetworkPolicy(assembly)
         self._weights_lock = assembly.graph.weights.lock  # Another thread's snapshot may hold them.
-        feed = assembly.feed
-        self._learner: Learner = (
-            ReplayLearner(assembly, feed)
-            if isinstance(feed, Replay)
-            else RolloutLearner(assembly, feed)
-        )
+        self._learner = _learner_for(assembly)
         statistics = [variable for variable in assembly.variables if not variable.trainable]
         self._for_outer_modules = (*assembly.trainable_variables(), *statistics)
         # A flat list, since `tf.train.Checkpoint` would miss Keras 3 layers in lists and dicts.
@@ -240,6 +236,16 @@ class Agent(tf.Module):
 
     def restore_held_steps(self, state: Any) -> None:
         self._learner.restore_held_steps(state)
+
+
+def _learner_for(assembly: Assembly) -> Learner:
+    feed = assembly.feed
+    tallies = type(assembly.algorithm).tally is not Algorithm.tally
+    if isinstance(feed, Replay):
+        return TallyLearner(assembly, feed) if tallies else ReplayLearner(assembly, feed)
+    if tallies:
+        raise UserError(f"{assembly.name}.tally needs a Replay as the feed.")
+    return RolloutLearner(assembly, feed)
 
 
 class _Counts(tf.train.experimental.PythonState):

@@ -154,6 +154,17 @@ class Algorithm(tf.Module):
         """
         return {}
 
+    def tally(self, steps: Steps, restart: tf.Tensor) -> Mapping[str, tf.Tensor]:
+        """Optional, with a `Replay`: adds steps to exact sums, each once, and returns metrics.
+
+        After updates have changed the networks, it is given the replay's steps again.
+
+        Args:
+            steps: In the order in which they came, without `next_inputs`.
+            restart: A boolean tensor. If it is true, the sums so far are to be dropped first.
+        """
+        raise NotImplementedError
+
     def exploration(self, schedule: Schedule) -> float:
         """Optional: returns the chance of a random legal action in place of the chosen one.
 

@@ -14,6 +14,7 @@ from tfagents_lite.agents.optimizer import Optimizer, Trained
 from tfagents_lite.agents.step_rules import Adam, KerasRule
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks import actions, heads, whole
+from tfagents_lite.networks.arms import Arms, ArmsHead, PlainSlot
 from tfagents_lite.networks.blueprint import Blueprint, make_slots
 from tfagents_lite.networks.custom import Factory, UserModule
 from tfagents_lite.networks.distributions import ActionDistribution
@@ -173,12 +174,7 @@ class Builder:
             quantiles: Give this many quantiles of the return.
             max_joint_actions: Most combinations of leaves that get a value each.
         """
-        layout = self._layout
-        for name, leaf, is_box in zip(layout.labels, layout.leaves, layout.scales):
-            if is_box:
-                raise UserError(
-                    f"{self._name} needs discrete actions, but {name} is {leaf}. Use SAC or PPO."
-                )
+        self._check_discrete()
         if quantiles and self._factories["q_network"]:
             raise UserError("A q_network gives one value a choice. With quantiles, use network=.")
         if own := self._whole("q", whole.QSlot):
@@ -203,6 +199,26 @@ class Builder:
         torso = torso or self.torso("critic")
         return self._add(lambda made: heads.CriticHead(made, max_joint_actions), torso)
 
+    def arms(self, *, interactions: bool = True) -> Network[Arms]:
+        """Returns features for each option of discrete actions: `arms(inputs)` is an `Arms`.
+
+        Without `hidden` layers or a user's `network`, they are the observation's own numbers.
+
+        Args:
+            interactions: Multiply each such number of an element with each of the others.
+        """
+        self._check_discrete()
+        settings = self._settings
+        if settings.memory or self._factories["cell"] or settings.multiagent_networks:
+            raise UserError(f"{self._name} has no memory and no multiagent_networks.")
+        is_learned = bool(self.hidden or self._factories["network"])
+        if is_learned:
+            torso = self.torso("encoder")
+        else:
+            self.built.used_factories.add("network")
+            torso = self._add_torso("encoder", lambda at: Torso(self._blueprint, at, PlainSlot))
+        return self._add(lambda made: ArmsHead(made, is_learned, interactions), torso)
+
     def model(
         self, factory: Factory, torso: Network[Features] | None = None, *examples: Any
     ) -> Network[Any]:
@@ -217,15 +233,18 @@ class Builder:
         """
         return self._add(lambda made: _OnTorso(factory, made, examples), torso or self.torso())
 
-    def variable(self, value: Any, name: str, *, trainable: bool = True) -> tf.Variable:
-        """Returns a float32 variable that is stored with the agent.
+    def variable(
+        self, value: Any, name: str, *, trainable: bool = True, dtype: type = np.float32
+    ) -> tf.Variable:
+        """Returns a variable that is stored with the agent.
 
         Args:
             value: Its first value.
             name: For messages.
             trainable: Whether an optimizer that is given it moves it.
+            dtype: `np.float64` suits long sums. Acting reads every variable as float32.
         """
-        start = np.asarray(value, np.float32)
+        start = np.asarray(value, dtype)
         return self._add(lambda: tf.Variable(start, name=name, trainable=trainable), None).module
 
     def target(self, *networks: Network[Any]) -> Target:
@@ -263,6 +282,14 @@ class Builder:
         networks = [self._network_of(item) for item in trained]
         self.built.optimizers.append(Optimizer(networks, rule, rates, settings.max_gradient_norm))
         return self.built.optimizers[-1]
+
+    def _check_discrete(self) -> None:
+        layout = self._layout
+        for name, leaf, is_box in zip(layout.labels, layout.leaves, layout.scales):
+            if is_box:
+                raise UserError(
+                    f"{self._name} needs discrete actions, but {name} is {leaf}. Use SAC or PPO."
+                )
 
     def _network_of(self, item: Trained) -> Network[Any]:
         for network in self.built.networks:

@@ -272,12 +272,38 @@ class IQLConfig(_NormalizesUnasked, OffPolicyConfig):
     squash_mean: bool | None = setting(None, _SQUASH_MEAN_UNLESS_WHOLE)
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LinearBanditConfig(AgentConfig):
+    """The settings of `LinearBandit`. Gradients and the replay serve learned features only."""
+
+    learning_rate: float = _inherit("learning_rate", 1e-3)
+    discount: float = _inherit("discount", 0.0)
+    hidden: tuple[int, ...] = _inherit("hidden", ())
+    replay_size: int = _with_default(ReplaySettings, "replay_size", 50_000)
+    warmup_steps: int = _with_default(ReplaySettings, "warmup_steps", 0)
+    train_every: int = _with_default(ReplaySettings, "train_every", 256)
+    gradient_steps: int = _with_default(ReplaySettings, "gradient_steps", 64)
+    collect_steps: int | None = _with_default(ReplaySettings, "collect_steps", 16)
+    strategy: Literal["ucb", "thompson"] = setting("ucb", "How uncertain arms are explored.")
+    exploration_scale: float = setting(1.0, "Multiplies the uncertainty of each arm's reward.")
+    epsilon: float = setting(0.0, "Chance of a random legal arm, so that logs try them all.", 0, 1)
+    ridge: float = setting(1.0, "Weight of the prior of the linear model, in rounds.", 1e-9)
+    half_life: float | None = setting(None, "If set, rounds this old count half.", 1)
+    interactions: bool = setting(True, "Multiply each arm's features with those of the context.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.discount:
+            raise UserError("A bandit ignores later rewards, so discount must be 0. Use DQN.")
+
+
 CONFIGS: dict[str, type[AgentConfig]] = {
     "dqn": DQNConfig,
     "ppo": PPOConfig,
     "sac": SACConfig,
     "bc": BCConfig,
     "iql": IQLConfig,
+    "linearbandit": LinearBanditConfig,
 }
 
 

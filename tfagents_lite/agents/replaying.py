@@ -72,6 +72,10 @@ class ReplayLearner(Learner):
     def learn(self, batch: SequenceBatch, steps: int, num_envs: int) -> list[TrainResult]:
         self.look_for_codes(batch)
         self.replay.add(transforms.apply(self.assembly.transforms, batch))
+        return self.earn_updates(steps)
+
+    def earn_updates(self, steps: int) -> list[TrainResult]:
+        """Runs the updates that so many new steps pay for."""
         owed = self._updates_earned(steps)
         results = []
         while owed and len(self.replay):
@@ -94,6 +98,12 @@ class ReplayLearner(Learner):
             )
         self._demonstrations = dataset
         self._demonstrated = min(max(round(share * count), 1), count - 1) if dataset else 0
+
+    def before_study(self, dataset: Dataset) -> None:
+        """Is called before a run's first update on logs."""
+
+    def after_study(self, dataset: Dataset) -> None:
+        """Is called after each burst of updates on logs."""
 
     def fitting_burst(self, largest_set: int) -> int:
         # One large set would pad the frames of all the updates in its burst.

@@ -50,8 +50,11 @@ class Student:
         clock = learner.clock() | {"progress": progress.astype(np.float32)}
         with self._assembly.graph.weights.lock:
             self._assembly.follow_layers()
+            if not schedule.steps:
+                learner.before_study(self._dataset)
             outputs = learner.update(frames, count=np.array(count, np.int32), **clock, **arrays)
             result = learner.finish(frames, outputs, count)
+            learner.after_study(self._dataset)
         if learner.settings.prioritized:
             self.owed_errors.append(outputs["errors"][:count])
             if first + count == burst:

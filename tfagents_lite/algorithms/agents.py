@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from tfagents_lite.agents.agent import Agent
 from tfagents_lite.agents.algorithm import Algorithm
-from tfagents_lite.algorithms import bc, dqn, iql, ppo, sac
+from tfagents_lite.algorithms import bc, dqn, iql, linear_bandit, ppo, sac
 
 AGENTS: dict[str, type["_Named"]] = {}
 
@@ -64,6 +64,12 @@ class IQL(_Named):
     """Implicit Q-learning: improves on logs, for any nest of actions, with `train_offline`."""
 
     algorithm_type = iql.IQL
+
+
+class LinearBandit(_Named):
+    """LinUCB or linear Thompson sampling, for discrete actions; neural-linear with a `network`."""
+
+    algorithm_type = linear_bandit.LinearBandit
 
 
 _self, _, *_others = inspect.signature(Agent.__init__).parameters.values()

@@ -82,6 +82,10 @@ class Dataset:
         positions = rng.choice(len(self), min(count, len(self)), replace=False)
         return LoggedSample(self, self._ids(np.resize(positions, count)))
 
+    def in_order(self, last: int | None = None) -> np.ndarray:
+        """The ids of all steps, or of the `last` so many."""
+        return self._ids(np.arange(max(len(self) - (last or len(self)), 0), len(self)))
+
     def _ids(self, positions: np.ndarray) -> np.ndarray:
         if self._drawn is None:
             return positions

@@ -33,6 +33,13 @@ class Style(NamedTuple):
     def dense(self, width: int, gain: float, activation: Any = None) -> Dense:
         return Dense(width, activation, gain if self.orthogonal else None)
 
+    def layers(self) -> list[Dense]:
+        try:
+            activation = tf_keras.activations.get(self.activation)
+        except ValueError:
+            raise UserError(f"{self.activation!r} is not a Keras activation.") from None
+        return [self.dense(width, math.sqrt(2), activation) for width in self.hidden]
+
 
 class Head(Part):
     """Gives `depth` scores to every option of choices of `sizes`, and `extra` plain outputs.
@@ -43,11 +50,7 @@ class Head(Part):
     def __init__(
         self, style: Style, sizes: list[int], pointers: list[int], extra: int, depth: int = 1
     ) -> None:
-        try:
-            activation = tf_keras.activations.get(style.activation)
-        except ValueError:
-            raise UserError(f"{style.activation!r} is not a Keras activation.") from None
-        self.hidden = [style.dense(width, math.sqrt(2), activation) for width in style.hidden]
+        self.hidden = style.layers()
         self.sizes = sizes
         self.depth = depth
         self.plain = depth * sum(size for i, size in enumerate(sizes) if i not in pointers)

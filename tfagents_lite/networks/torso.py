@@ -69,6 +69,7 @@ class SlotTorso(Part):
     """One slot's encoder and memory."""
 
     reading = DEFAULT_READING
+    encoder_type: Callable[..., Any] = Encoder
     core: Core | None = None
 
     def __init__(self, blueprint: Blueprint, slot: Slot) -> None:
@@ -77,7 +78,7 @@ class SlotTorso(Part):
         if self.custom:
             self.reading = self.custom.user.reading(is_whole=False)
         else:
-            self.default = Encoder(slot.observation, blueprint.pointers_of(slot))
+            self.default = self.encoder_type(slot.observation, blueprint.pointers_of(slot))
         example = blueprint.example(0)
         _, elements = self.encode(slot, example, Mode(False, example.draws))
         observation = slot.select(example.observation)

@@ -8,8 +8,9 @@ import numpy as np
 
 from tfagents_lite.collectors.lineup import SOLE, cast, make_lineup
 from tfagents_lite.collectors.pool import RunnerPool
-from tfagents_lite.data.batch import RUNNING, TRUNCATED, SequenceBatch
+from tfagents_lite.data.batch import PROPENSITY, RUNNING, TRUNCATED, SequenceBatch
 from tfagents_lite.errors import UserError, check_count
+from tfagents_lite.policies.on_logs import PolicyOnLogs
 from tfagents_lite.training.evaluation import LONGEST_EPISODE
 
 MOST_TICKS = 256  # In one collection.
@@ -25,6 +26,7 @@ def record(
     greedy: bool = True,
     seed: int = 0,
     num_envs: int = 1,
+    propensities: bool = False,
 ) -> SequenceBatch:
     """Plays without learning, and returns a batch with one sequence for each episode.
 
@@ -37,6 +39,7 @@ def record(
         greedy: Whether a network takes its best action, or explores as in training.
         seed: Seeds the environment, and whatever the policy draws.
         num_envs: Environments that are stepped together. A vector environment has its own size.
+        propensities: Keep the chance of each discrete action, for `evaluate_offline`.
     """
     if (steps is None) == (episodes is None):
         raise UserError("record takes either steps= or episodes=.")
@@ -49,7 +52,16 @@ def record(
         own.refresh()
         runners.add_policy(SOLE, own, records=True, greedy=greedy)
         batch = _play_episodes(runners, count) if steps is None else _play_steps(runners, count)
-    return _as_logs(batch)
+    batch = _as_logs(batch)
+    if not propensities:
+        return batch
+    chances = PolicyOnLogs(own, batch, greedy, seed).chances()
+    if chances is None:
+        raise UserError(
+            "This policy does not say how likely its actions are: it is a function, has continuous "
+            "actions or draws by itself. Add the chances with batch.with_extras(propensity=...)."
+        )
+    return batch.with_extras(**{PROPENSITY: chances})
 
 
 def _collect(runners: RunnerPool, ticks: int) -> SequenceBatch:

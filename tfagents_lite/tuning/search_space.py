@@ -33,6 +33,11 @@ DEFAULT_SPACES: dict[str, dict[str, Dimension]] = {
         "n_step": [1, 3, 5],
         "epsilon_end": (0.01, 0.2, "log"),
     },
+    "LinearBanditConfig": {
+        "strategy": ["ucb", "thompson"],
+        "exploration_scale": (0.1, 4.0, "log"),
+        "ridge": (0.01, 100.0, "log"),
+    },
     "SACConfig": {
         "learning_rate": (1e-4, 3e-3, "log"),
         "discount": _DISCOUNTS,

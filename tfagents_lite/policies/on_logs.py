@@ -1,0 +1,136 @@
+"""What a policy would have done at the steps of some logs."""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+
+from tfagents_lite.data.batch import SequenceBatch
+from tfagents_lite.policies.noise import draw_noise, without_exploring
+from tfagents_lite.policies.policy import NetworkPolicy, Policy, RandomPolicy
+from tfagents_lite.specs.frames import Frame, widen
+from tfagents_lite.specs.layout import Layout
+from tfagents_lite.specs.restoring import restore_observations
+
+MOST_ROWS = 4096
+NUMBERS_AT_A_TIME = 2**22
+NUMBERS_FOR_AN_OPTION = 128  # That a network may make on the way to one option's score.
+
+
+class PolicyOnLogs:
+    """Frames are named by their positions in the batch. A memory follows the logged history."""
+
+    def __init__(self, policy: Policy, batch: SequenceBatch, greedy: bool, seed: int) -> None:
+        self._policy = policy
+        self._batch = batch
+        self._greedy = greedy
+        self._rng = np.random.default_rng([seed, 2])
+        self._layout = layout = policy.interface.action
+        numbers = policy.interface.observation.width + NUMBERS_FOR_AN_OPTION * layout.choices
+        self._rows = min(max(NUMBERS_AT_A_TIME // numbers, 1), MOST_ROWS)
+        count = batch.steps + len(batch)
+        self._memory = np.zeros((count, policy.traits.memory_size), np.float32)
+        if policy.traits.memory_size:
+            self._unroll()
+
+    def actions(self, positions: np.ndarray) -> np.ndarray:
+        """Draws one action at each frame, as the environment would get it. Returns the vectors."""
+        layout = self._layout
+        parts = [self._decide(own)[:, : layout.size] for own in self._parts(positions)]
+        vectors = np.concatenate(parts)
+        # A frame that ends an episode may have no element to point at.
+        vectors[:, : layout.components] = np.maximum(vectors[:, : layout.components], 0)
+        return layout.encode_rows(layout.pack(layout.decode_leaves(vectors)))
+
+    def chances(self) -> np.ndarray | None:
+        """The chance of each logged action, or None if the policy doesn't say."""
+        batch, policy = self._batch, self._policy
+        if self._layout.numbers or not isinstance(policy, NetworkPolicy | RandomPolicy):
+            return None
+        here, parts = batch.frame_of_step, []
+        for steps in self._parts(np.arange(batch.steps)):
+            parts.append(self._chances(here[steps], batch.actions[steps]))
+            if parts[-1] is None:
+                return None
+        return np.concatenate(parts)
+
+    def _chances(self, positions: np.ndarray, logged: np.ndarray) -> np.ndarray | None:
+        policy, layout, frames = self._policy, self._layout, self._frames(positions)
+        chosen = logged.astype(np.int64) + layout.offsets[:-1]
+
+        def joint(amounts: np.ndarray) -> np.ndarray:
+            totals = np.add.reduceat(amounts.astype(np.float64), layout.offsets[:-1], axis=1)
+            return (np.take_along_axis(amounts, chosen, axis=1) / totals).prod(axis=1)
+
+        legal = frames.illegal == 0
+        if not isinstance(policy, NetworkPolicy):
+            return joint(legal)
+        if policy.traits.draws:
+            return None
+        if self._greedy:
+            return (self.actions(positions) == logged).all(axis=1).astype(np.float64)
+        flat = self._shown(frames)
+        if "probabilities" in flat:
+            own = joint(flat["probabilities"])
+            exists = flat["probabilities"] > 0
+        elif "q_values" in flat:
+            own = (self._decide(positions, greedy=True)[:, : layout.size] == logged).all(axis=1)
+            exists = np.isfinite(flat["q_values"])
+        else:
+            return None
+        at_random = joint(exists if policy.traits.points else legal)
+        exploration = policy.parameters().exploration
+        return (1 - exploration) * own + exploration * at_random
+
+    def q_values(self, positions: np.ndarray) -> np.ndarray:
+        """[frames, choices]."""
+        parts = [self._shown(self._frames(own))["q_values"] for own in self._parts(positions)]
+        return np.concatenate(parts)
+
+    def _shown(self, frames: Frame) -> dict[str, np.ndarray]:
+        """What `inspect` has for each option, with all choices end to end."""
+        policy, layout = self._policy, self._layout
+        assert isinstance(policy, NetworkPolicy)
+        with policy.graph.holding(policy.parameters().weights):
+            shown = policy.graph.inspector(frames, is_frozen=bool(policy.frozen))
+        return {
+            name: np.hstack([layout.pick(shown[name], i) for i in range(len(layout.leaves))])
+            for name in shown.keys() & {"probabilities", "q_values"}
+        }
+
+    def _parts(self, values: np.ndarray) -> Iterator[np.ndarray]:
+        return (values[first : first + self._rows] for first in range(0, len(values), self._rows))
+
+    def _frames(self, positions: np.ndarray) -> Frame:
+        frames = self._batch.frames.map(functools.partial(np.take, indices=positions, axis=0))
+        illegal = widen(frames.illegal, (self._layout.choices,))
+        return Frame(frames.observation, illegal, self._memory[positions])
+
+    def _decide(self, positions: np.ndarray, greedy: bool = False) -> np.ndarray:
+        policy, frames = self._policy, self._frames(positions)
+        greedy = greedy or self._greedy
+        noise = draw_noise(self._rng, self._layout, (len(positions),))
+        if isinstance(policy, NetworkPolicy):
+            noise = without_exploring(noise) if greedy else noise
+            return policy.graph.decide_rows(frames, noise, policy.parameters(greedy))
+        seen = []
+        if not isinstance(policy, RandomPolicy):
+            interface = self._batch.interface
+            observed = Layout(interface.observation_spec, "observation")
+            seen = observed.unstack(restore_observations(interface, frames))
+        return policy.actor(len(positions)).decide(frames, noise, seen)
+
+    def _unroll(self) -> None:
+        batch, layout, memory = self._batch, self._layout, self._memory
+        lengths = batch.lengths
+        for time in range(lengths.max()):
+            for sequences in self._parts(np.flatnonzero(lengths > time)):
+                steps = batch.row_splits[sequences] + time
+                after = steps + sequences + 1
+                memory[after] = self._decide(after - 1)[:, layout.size :]
+                if self._policy.traits.feeds_reward:  # The logged action was taken, not its own.
+                    choices, numbers = np.split(batch.actions[steps], [layout.components], axis=1)
+                    one_hot = np.zeros((len(steps), layout.choices))
+                    np.put_along_axis(one_hot, choices.astype(int) + layout.offsets[:-1], 1, axis=1)
+                    previous = np.column_stack([one_hot, numbers, batch.rewards[steps]])
+                    memory[after, -previous.shape[1] :] = previous
