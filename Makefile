@@ -41,6 +41,10 @@ benchmarks: speed scores offline
 	$(BIN)/python -m benchmarks.kills
 	$(BIN)/python -m benchmarks.costs
 	$(BIN)/python -m benchmarks.search
+	$(BIN)/python -m benchmarks.gallery
+	$(BIN)/python -m benchmarks.growth
+	$(BIN)/python -m benchmarks.judging
+	$(BIN)/python -m benchmarks.loading
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

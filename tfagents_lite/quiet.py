@@ -7,13 +7,37 @@ import io
 import logging
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from types import ModuleType
+
+_lock = threading.Lock()
+_silence = contextlib.ExitStack()
+_blocks = 0  # Inside `silenced`, in all threads.
 
 
 @contextlib.contextmanager
 def silenced() -> Iterator[None]:
-    """Discards what Python prints or logs, and what native code writes to standard error."""
+    """Discards what Python prints or logs, and what native code writes to standard error.
+
+    Threads' blocks may end in any order, so the first mutes the process and the last restores it.
+    """
+    global _blocks
+    with _lock:
+        if not _blocks:
+            _silence.enter_context(_muted())
+        _blocks += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _blocks -= 1
+            if not _blocks:
+                _silence.close()
+
+
+@contextlib.contextmanager
+def _muted() -> Iterator[None]:
     sys.stderr.flush()
     original, level = os.dup(2), logging.root.manager.disable
     logging.disable(logging.WARNING)

@@ -137,7 +137,8 @@ def test_a_network_learns_features_and_the_sums_follow_them():
     def network():
         return tf_keras.Sequential([tf_keras.layers.Dense(8, "tanh") for _ in range(2)])
 
-    config = {"learning_rate": 0.02, "train_every": 64, "replay_size": 128}
+    # Without `epsilon`, the bad arms leave so short a replay and their values drift.
+    config = {"learning_rate": 0.02, "train_every": 64, "replay_size": 128, "epsilon": 0.5}
     agent = tfl.LinearBandit(*spaces_of(exclusive_or), config, network=network)
     agent.train(tfl.record("random", exclusive_or, steps=64, propensities=True))
     tfl.train(agent, exclusive_or, steps=448, progress=False)

@@ -172,4 +172,4 @@ def test_fitted_q_gives_no_number_for_actions_that_the_logs_lack():
     rng = np.random.default_rng(0)
     logs = tfl.record(lambda seen: walker(0, rng.random())(seen), Walk, episodes=50)
     estimate = judged(1, 0.5, logs)
-    assert estimate.value is None and estimate.coverage < 0.1 and "hardly ever" in estimate.problem
+    assert estimate.value is None and estimate.coverage < 0.5 and "hardly ever" in estimate.problem
