@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PEERS := --peer_python=.venv-peers/bin/python
 
-.PHONY: train test test-oldest lint conformance speed scores offline benchmarks
+.PHONY: train test test-all test-oldest lint conformance speed scores offline benchmarks
 
 train: $(VENV)/.core
 	$(BIN)/tfagents-train --agent=ppo --env=CartPole-v1 --steps=100000 --root_dir=runs/cartpole
@@ -12,6 +12,10 @@ train: $(VENV)/.core
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -n 2 --dist worksteal
+
+# With the slow tests, every notebook and every pair of features.
+test-all: $(VENV)/.dev
+	$(BIN)/python -m pytest -n 2 --dist worksteal --slow
 
 # A short set, on the oldest libraries that setup.py allows.
 test-oldest: .venv-oldest/.ready
@@ -22,7 +26,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# Every combination, where `test` covers every pair. It takes hours.
+# Every combination, where `test-all` covers every pair. It takes hours.
 conformance: $(VENV)/.dev
 	$(BIN)/python -m pytest -n auto --full-cross tests/test_conformance.py
 

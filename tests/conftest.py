@@ -25,7 +25,17 @@ quiet.tensorflow().config.threading.set_intra_op_parallelism_threads(1)
 
 
 def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="Run the tests marked slow too.")
     parser.addoption("--full-cross", action="store_true", help="Run every conformance case.")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--slow"):
+        return
+    for item in items:
+        mark = item.get_closest_marker("slow")
+        if mark and not any(item.name.endswith(f"[{id}]") for id in mark.kwargs.get("but", ())):
+            item.add_marker(pytest.mark.skip(reason="slow: run it with --slow"))
 
 
 @pytest.fixture(autouse=True)

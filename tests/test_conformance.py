@@ -1,6 +1,7 @@
 """Every agent with every kind of space, mask, network, memory and number of players.
 
-By default the cases cover every pair of choices; `--full-cross` runs all combinations.
+By default the cases cover every choice, and with `--slow` every pair of choices. `--full-cross`
+runs all combinations.
 """
 
 import functools
@@ -120,13 +121,13 @@ def rough_seconds(case):
     return 2 + 2.5 * math.prod(factor for applies, factor in factors if applies)
 
 
-def covering_pairs(cases):
-    """Greedy, with a mild preference for quick cases."""
+def covering(cases, size):
+    """Cases that hold every group of `size` values. Greedy, with a mild taste for quick ones."""
 
-    def pairs(case):
-        return set(itertools.combinations(case.items(), 2))
+    def groups(case):
+        return set(itertools.combinations(case.items(), size))
 
-    candidates = [(case, pairs(case), rough_seconds(case) ** 0.25) for case in cases]
+    candidates = [(case, groups(case), rough_seconds(case) ** 0.25) for case in cases]
     random.Random(0).shuffle(candidates)
     missing = set().union(*(own for _, own, _ in candidates))
     while missing:
@@ -139,7 +140,7 @@ def pytest_generate_tests(metafunc):
     crossed = (dict(zip(DIMENSIONS, values)) for values in itertools.product(*DIMENSIONS.values()))
     cases = list(filter(is_possible, crossed))
     if not metafunc.config.getoption("--full-cross"):
-        cases = list(covering_pairs(cases))
+        cases = list(covering(cases, 2 if metafunc.config.getoption("--slow") else 1))
     metafunc.parametrize("case", cases, ids=lambda case: "-".join(map(str, case.values())))
 
 

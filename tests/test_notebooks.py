@@ -32,6 +32,7 @@ def test_is_valid_and_stored_without_outputs(path):
 
 
 @each_notebook
+@pytest.mark.slow(but=["1_first_agent"])
 def test_runs_and_shows_a_picture(path, tmp_path, monkeypatch):
     monkeypatch.setenv("TUTORIAL_SCALE", os.environ.get("TUTORIAL_SCALE", "0.1"))
     monkeypatch.setenv("TMPDIR", str(tmp_path))

@@ -113,6 +113,7 @@ def test_quantiles_learn_the_spread_with_all_other_options_on():
 
 
 @pytest.mark.parametrize(("kind", "steps"), [("PPO", 12000), ("SAC", 8000)])
+@pytest.mark.slow(but=["PPO"])
 def test_a_discrete_and_a_continuous_choice_together(kind, steps):
     assert score(kind, "tfagents_lite/Hybrid-v0", steps, hidden=(32, 32)) > 0.7
 
@@ -130,6 +131,7 @@ def test_masks_reveal_the_best_legal_action(kind):
 
 
 @every_agent
+@pytest.mark.slow(but=["DQN"])
 def test_memory_recalls_a_cue(kind):
     env = functools.partial(gym.make, "tfagents_lite/Cue-v0", delay=3)
     options = {"memory_size": 16, "sequence_length": 4, "discount": 0.9}
@@ -166,6 +168,7 @@ def test_images_in_either_layout(shape):
 
 
 @every_agent
+@pytest.mark.slow(but=["PPO"])
 def test_an_action_points_at_the_largest_element_of_a_set(kind):
     @quiz(spaces.Sequence(UNIT, stack=True), spaces.Discrete(12))
     def env(rng):
@@ -175,6 +178,7 @@ def test_an_action_points_at_the_largest_element_of_a_set(kind):
     assert score(kind, env, 2000, point_at=("action:observation",)) > -0.05  # Chance: -0.6.
 
 
+@pytest.mark.slow
 def test_messages_pass_along_a_graphs_edges():
     @quiz(spaces.Graph(TWO, None), spaces.Discrete(6))
     def env(rng):
@@ -212,6 +216,7 @@ def test_normalisation_finds_a_small_signal_on_a_large_offset():
         ("attention", spaces.Sequence(spaces.Box(0, 255, (2,), np.uint8), stack=True)),
     ],
 )
+@pytest.mark.slow
 def test_the_example_networks_learn(name, space):
     @quiz(space, TWO)
     def env(rng):

@@ -59,6 +59,7 @@ def test_reinforce_is_short_and_learns_cartpole():
     assert tfl.evaluate(agent.policy, "CartPole-v1", episodes=10, seed=7).mean_return > 400
 
 
+@pytest.mark.slow
 def test_reinforce_gets_memory_workers_resume_flags_and_export(tmp_path):
     def run(program, *flags, check=True):
         command = [sys.executable, "-m", f"tfagents_lite.bin.{program}", *flags]

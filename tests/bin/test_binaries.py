@@ -150,6 +150,7 @@ def test_seeds_equal_single_runs_and_can_be_compared(call, tmp_path):
     assert json.loads(call(*evaluation, "--json"))["infos"]["profit"] == [30] * 10
 
 
+@pytest.mark.slow
 def test_a_parallel_search_writes_a_spec_that_trains_its_winner(call, tmp_path):
     flags = ["--agent=dqn", "--env=CartPole-v1", "--steps=40", "--nodueling", "--eval_episodes=1"]
     flags += ['--env_wrappers=TimeLimit {"max_episode_steps": 50}', f"--root_dir={tmp_path}"]
@@ -186,6 +187,9 @@ def test_a_new_run_starts_from_saved_weights_and_can_be_filmed(call, tmp_path):
 
 
 @pytest.mark.parametrize("spec", SPECS, ids=lambda path: path.stem)
+@pytest.mark.slow(
+    but=["dqn_cartpole", "dqn_pong", "ppo_cartpole_vector", "sac_hybrid", "selfplay_tictactoe"]
+)
 def test_every_run_spec_starts_and_its_run_can_be_evaluated(spec, call, tmp_path):
     lines = spec.read_text().splitlines()
     short = ["--steps=1", "--rollout_steps=4" if "--agent=ppo" in lines else "--replay_size=99"]
@@ -205,6 +209,7 @@ def test_every_run_spec_starts_and_its_run_can_be_evaluated(spec, call, tmp_path
     ],
     ids=["sac", "self_play"],
 )
+@pytest.mark.slow
 def test_a_killed_run_ends_with_the_same_weights(flags, tmp_path):
     def train(root):
         run = ["--steps=3000", "--checkpoint_every=100", "--noprogress", f"--root_dir={root}"]

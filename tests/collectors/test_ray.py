@@ -64,16 +64,19 @@ def test_a_bad_address_is_a_prompt_error_with_the_cause(run):
     assert result.returncode == 0, result.stdout
 
 
+@pytest.mark.slow
 def test_workers_spread_over_a_joined_cluster_and_move_off_a_dead_node(run):
     result = run("joined_cluster")
     assert result.returncode == 0, result.stdout
 
 
+@pytest.mark.slow
 def test_recurrent_ppo_learns_although_a_node_is_killed(run):
     result = run("learning_through_node_loss")
     assert result.returncode == 0, result.stdout
 
 
+@pytest.mark.slow
 def test_private_ray_gives_the_same_weights_as_no_workers(run):
     result = run("same_weights")
     assert result.returncode == 0, result.stdout

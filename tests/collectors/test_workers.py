@@ -63,6 +63,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow(but=["ppo_with_memory"])
 def test_the_result_does_not_depend_on_the_number_of_workers(case):
     make_agent, env, options = CASES[case]
     alone, spread = make_agent(), make_agent()
@@ -147,6 +148,7 @@ with tfl.Collector(make, "random", num_envs=2, num_workers=2) as collector:
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow(but=["9"])
 def test_no_worker_outlives_its_parent(number):
     with subprocess.Popen([sys.executable, "-c", SCRIPT], stdout=subprocess.PIPE) as parent:
         try:

@@ -199,6 +199,7 @@ def test_a_backbone_is_unfrozen_later_and_stays_so_when_loaded(flavour, tmp_path
 @pytest.mark.parametrize(
     ("flavour", "policy"), [(tf_keras, "mixed_float16"), (keras, "mixed_bfloat16")]
 )
+@pytest.mark.slow
 def test_a_global_mixed_precision_policy_trains(flavour, policy):
     flavour.mixed_precision.set_global_policy(policy)
     try:

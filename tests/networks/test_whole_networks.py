@@ -155,6 +155,7 @@ def remembering(flavour, outputs):
         ("SAC", {"actor_network": remembering(keras, 2), "critic_network": remembering(keras, 1)}),
     ],
 )
+@pytest.mark.slow(but=["PPO-code1"])
 def test_a_network_with_its_own_memory_recalls_a_cue(kind, code):
     env = functools.partial(gym.make, "tfagents_lite/Cue-v0", delay=2)
     options = {"rollout_steps": 32, "epochs": 4} if kind == "PPO" else QUICK | {"burn_in": 0}

@@ -84,6 +84,7 @@ def played(kind):
 
 @pytest.mark.parametrize("form", ["saved_model", "litert"])
 @pytest.mark.parametrize("kind", ["DQN", "PPO", "SAC"])
+@pytest.mark.slow(but=["DQN-litert", "PPO-saved_model"])
 def test_an_export_acts_like_the_agent_without_the_toolkit(kind, form, tmp_path):
     agent, episodes, expected = played(kind)
     for ours, theirs in zip(expected, play_export(agent, episodes, form, tmp_path), strict=True):

@@ -144,6 +144,9 @@ def assert_close(found, expected):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow(
+    but=["dqn_network", "ppo_memory", "ppo_ids", "sac_network", "players", "self_play"]
+)
 def test_a_released_run_acts_and_goes_on_as_it_did(case, tmp_path):
     root = shutil.copytree(RECORDED / case, tmp_path / case)
     expected = json.loads((RECORDED / f"{case}.json").read_text())

@@ -137,4 +137,5 @@ def test_the_binary_draws_without_tensorflow(tmp_path):
     )
     assert result.returncode == 0, result.stderr[-1000:]
     assert output.read_bytes().startswith(PNG)
-    assert "matplotlib" in result.stderr and "tensorflow" not in result.stderr
+    imported = result.stderr.split()
+    assert "matplotlib" in imported and "tensorflow" not in imported

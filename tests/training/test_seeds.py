@@ -46,6 +46,7 @@ train_seeds(
 """
 
 
+@pytest.mark.slow
 def test_seeds_side_by_side_survive_a_kill_and_equal_a_seed_alone(tmp_path):
     killed = subprocess.Popen([sys.executable, "-c", SCRIPT, tmp_path / "seeds"])
     try:
