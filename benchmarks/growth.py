@@ -25,7 +25,7 @@ PAIR = spaces.Box(-1, 1, (2,))
 TWO = spaces.Discrete(2)
 EPISODE_STEPS = 50
 RARE = 500  # One in this many sets is the large one.
-TIMED_SECONDS = 1.0
+TIMED_SECONDS = 5.0
 AGENTS = 30
 
 Finding = tuple[str, str, str]  # What was measured, at the two sizes; and the ratio.

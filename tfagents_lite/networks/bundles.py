@@ -65,7 +65,7 @@ class Bundles:
                 continue
             members = [leaves[position] for position in group]
             parts = [_as_vectors(column, leaf.shape) for leaf, (column,) in members]
-            concatenate = tf.concat if tf.is_tensor(parts[0]) else np.concatenate
+            concatenate = np.concatenate if isinstance(parts[0], np.ndarray) else tf.concat
             joined.append(concatenate(parts, axis=-1))
         return joined
 
@@ -87,9 +87,9 @@ class Bundles:
 
 def _as_vectors(values: Array, shape: tuple[int, ...]) -> Array:
     axes = len(values.shape) - len(shape)
-    if tf.is_tensor(values):
-        return reshape_rows(values, axes, [math.prod(shape)])
-    return values.reshape(*values.shape[:axes], math.prod(shape))
+    if isinstance(values, np.ndarray):  # `tf.is_tensor` is far slower on an array.
+        return values.reshape(*values.shape[:axes], math.prod(shape))
+    return reshape_rows(values, axes, [math.prod(shape)])
 
 
 def _encoded_shape(leaf: Any, one_hots: bool) -> list[int]:
