@@ -37,7 +37,8 @@ class Task:
 
 
 TASKS = {
-    "pendulum": Task("sac_pendulum", "Pendulum-v1", 20_000, 30_000, 10_000, 64, 100),
+    # Seed 0 showed that IQL needs `normalize_rewards`, so it is not scored.
+    "pendulum": Task("sac_pendulum", "Pendulum-v1", 20_000, 30_000, 10_000, 64, 100, (1, 2, 3)),
     "lunarlander": Task("ppo_lunarlander", "LunarLander-v3", 1_000_000, 150_000, 10_000, 64, 100),
     "halfcheetah": Task(
         "ppo_halfcheetah", "HalfCheetah-v5", 1_000_000, 300_000, 20_000, 128, 20, (0,)
@@ -167,7 +168,7 @@ def live_row(jobs: "Jobs", name: str) -> list[str]:
 def our_rate(agent: str, config: Result) -> Result:
     import tfagents_lite as tfl
 
-    logs = tfl.SequenceBatch.load(logs_path("pendulum", 0, "mixed"))
+    logs = tfl.SequenceBatch.load(logs_path("pendulum", TASKS["pendulum"].seeds[-1], "mixed"))
     clock = offline_peer.CpuClock(TIMED_SECONDS)
 
     def watch(run: Any) -> None:

@@ -57,7 +57,9 @@ def _training(agent: str, config: Result, path: str, seed: int, updates: int) ->
             learning_rate=config["learning_rate"], encoder_factory=encoder, **shared
         )
     else:
+        unit = np.sqrt(np.square(logs["reward"]).mean() / (1 - config["discount"]))  # As ours.
         settings = d3rlpy.algos.IQLConfig(
+            reward_scaler=d3rlpy.preprocessing.MultiplyRewardScaler(float(1 / unit)),
             actor_learning_rate=config["learning_rate"],
             critic_learning_rate=config["learning_rate"],
             actor_encoder_factory=encoder,

@@ -48,6 +48,7 @@ def test_bcs_loss_is_the_negative_log_likelihood_of_choices_and_numbers(log_std,
 def test_iqls_three_losses_and_what_each_moves(normalize, low_weight):
     config = LINEAR | {"discount": 0.5, "tau": 0.5, "expectile": 0.7, "max_weight": 3}
     config |= {"inverse_temperature": math.log(4), "normalize_advantages": normalize}
+    config |= {"normalize_rewards": False}
     agent = tfl.IQL(LINE, spaces.Discrete(2), config, optimizer=SGD)
     # The actor; two critics and their targets, as each action's Q and a shared term; and V.
     with_biases(agent, [0, 0], [1, 5, 0], [3, 3, 0], [2, 0, 0], [4, -1, 0], [1])
@@ -63,6 +64,16 @@ def test_iqls_three_losses_and_what_each_moves(normalize, low_weight):
     assert critic == pytest.approx([1.25, 3.5, -1.25])
     assert target == pytest.approx([1.625, 1.75, -0.625])
     assert value == pytest.approx([1 + 0.7 * 1 - 0.3 * 2])
+
+
+def test_iql_learns_values_in_the_unit_of_a_return_and_shows_them_in_that_of_the_rewards():
+    agent = tfl.IQL(LINE, spaces.Discrete(2), LINEAR | {"discount": 0.75}, optimizer=SGD)
+    with_biases(agent, [0, 0], *[[0, 0, 0]] * 4, [0])
+    metrics = agent.train(steps([0, 1], [100, 700], [True, True])).metrics
+    # The rewards' root mean square is 500 and the horizon 4, so the unit is 1,000.
+    assert metrics["critic_loss"] == pytest.approx((0.1**2 + 0.7**2) / 2)
+    # A step adds 0.05 and 0.35 to each critic's Q of the actions, and both to their shared term.
+    assert agent.policy.inspect([[0.0]])["q_values"][0] == pytest.approx([450, 750])
 
 
 def test_iql_leaves_a_whole_critic_to_the_actions_and_a_whole_actor_without_tanh():
