@@ -244,7 +244,7 @@ class Builder:
             trainable: Whether an optimizer that is given it moves it.
             dtype: `np.float64` suits long sums. Acting reads every variable as float32.
         """
-        start = np.asarray(value, dtype)
+        start: np.ndarray = np.asarray(value, dtype)
         return self._add(lambda: tf.Variable(start, name=name, trainable=trainable), None).module
 
     def target(self, *networks: Network[Any]) -> Target:

@@ -123,7 +123,8 @@ class RolloutLearner(Learner):
 
         totals: Arrays = {}
         for i, rows in enumerate(order[:count]):
-            outputs = call(self._update_once, rows, progress=progress, seed=seed + np.int32([i, 0]))
+            own_seed = seed + np.array([i, 0], np.int32)
+            outputs = call(self._update_once, rows, progress=progress, seed=own_seed)
             totals = {name: totals.get(name, 0) + value for name, value in outputs.items()}
             if outputs.get("stop"):
                 break

@@ -147,7 +147,8 @@ class LinearBandit(Algorithm):
         # The count of rewards, their sum and the sum of their squares.
         self.totals = build.variable(np.zeros(3), "totals", trainable=False, dtype=np.float64)
         self.optimizer = None
-        if self.arms.variables or self.arms.torso.variables or config.normalize_observations:
+        has_weights = any(net and net.variables for net in (self.arms, self.arms.torso))
+        if has_weights or config.normalize_observations:
             self.optimizer = build.optimizer(self.arms, *(ridge.layer for ridge in self.ridges))
 
     def feed(self) -> parts.Feed:

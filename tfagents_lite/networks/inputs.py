@@ -54,7 +54,7 @@ class Reader:
 
     def _places(self) -> list[np.ndarray]:
         """Where the moments of each Box lie, in the order in which `_visit` comes to them."""
-        places = []
+        places: list[np.ndarray] = []
         end = 0
         for bundles in filter(None, (self._observation, self._central)):
             by_leaf: list[list[np.ndarray]] = []

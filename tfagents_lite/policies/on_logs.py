@@ -49,9 +49,10 @@ class PolicyOnLogs:
             return None
         here, parts = batch.frame_of_step, []
         for steps in self._parts(np.arange(batch.steps)):
-            parts.append(self._chances(here[steps], batch.actions[steps]))
-            if parts[-1] is None:
+            chances = self._chances(here[steps], batch.actions[steps])
+            if chances is None:
                 return None
+            parts.append(chances)
         return np.concatenate(parts)
 
     def _chances(self, positions: np.ndarray, logged: np.ndarray) -> np.ndarray | None:
