@@ -137,5 +137,6 @@ def test_the_binary_draws_without_tensorflow(tmp_path):
     )
     assert result.returncode == 0, result.stderr[-1000:]
     assert output.read_bytes().startswith(PNG)
-    imported = result.stderr.split()
+    # By their submodules, since `importtime` omits what `importlib.import_module` is asked for.
+    imported = {name.partition(".")[0] for name in result.stderr.split()}
     assert "matplotlib" in imported and "tensorflow" not in imported
