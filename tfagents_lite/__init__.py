@@ -27,13 +27,16 @@ if TYPE_CHECKING:
         OffPolicyConfig,
         PPOConfig,
         SACConfig,
+        TD3Config,
     )
+    from tfagents_lite.agents.novelty import NoveltyBonus
     from tfagents_lite.agents.transforms import Transform
-    from tfagents_lite.algorithms.agents import BC, DQN, IQL, PPO, SAC, LinearBandit
+    from tfagents_lite.algorithms.agents import BC, DQN, IQL, PPO, SAC, TD3, LinearBandit
     from tfagents_lite.collectors.collector import Collector
     from tfagents_lite.data.batch import SequenceBatch
     from tfagents_lite.data.experience import Experience
     from tfagents_lite.data.replay import ReplayBuffer
+    from tfagents_lite.environments.team import Team
     from tfagents_lite.environments.tensorflow_envs import TensorFlowEnv
     from tfagents_lite.errors import DivergedError, EnvError, UserError
     from tfagents_lite.judging.evaluation import evaluate_offline
@@ -58,6 +61,7 @@ __all__ = [
     "IQL",
     "PPO",
     "SAC",
+    "TD3",
     "Agent",
     "AgentConfig",
     "Algorithm",
@@ -70,6 +74,7 @@ __all__ = [
     "IQLConfig",
     "LinearBandit",
     "LinearBanditConfig",
+    "NoveltyBonus",
     "OffPolicyConfig",
     "PPOConfig",
     "RandomPolicy",
@@ -77,6 +82,8 @@ __all__ = [
     "SACConfig",
     "SelfPlay",
     "SequenceBatch",
+    "TD3Config",
+    "Team",
     "TensorFlowEnv",
     "Transform",
     "UserError",
@@ -109,12 +116,15 @@ _WITHOUT_TENSORFLOW = {
         "OffPolicyConfig",
         "PPOConfig",
         "SACConfig",
+        "TD3Config",
     ),
+    "agents.novelty": ("NoveltyBonus",),
     "agents.transforms": ("Transform",),
     "collectors.collector": ("Collector",),
     "data.batch": ("SequenceBatch",),
     "data.experience": ("Experience",),
     "data.replay": ("ReplayBuffer",),
+    "environments.team": ("Team",),
     "environments.tensorflow_envs": ("TensorFlowEnv",),
     "errors": ("DivergedError", "EnvError", "UserError"),
     "policies.policy": ("RandomPolicy",),
@@ -130,7 +140,7 @@ _WITHOUT_TENSORFLOW = {
 _WITH_TENSORFLOW = {
     "agents.agent": ("Agent",),
     "agents.algorithm": ("Algorithm",),
-    "algorithms.agents": ("BC", "DQN", "IQL", "LinearBandit", "PPO", "SAC"),
+    "algorithms.agents": ("BC", "DQN", "IQL", "LinearBandit", "PPO", "SAC", "TD3"),
     "judging.evaluation": ("evaluate_offline",),
     "policies.export": ("export",),
     "training.loading": ("load",),

@@ -18,7 +18,7 @@ from tfagents_lite.losses.returns import discounted_returns, generalized_advanta
 from tfagents_lite.networks.arms import Arms
 from tfagents_lite.networks.distributions import ActionDistribution
 from tfagents_lite.networks.inputs import Inputs
-from tfagents_lite.networks.q_values import QValues, smallest
+from tfagents_lite.networks.q_values import QValues, average, smallest
 from tfagents_lite.networks.torso import Features
 from tfagents_lite.networks.tracking import Network, Target
 from tfagents_lite.specs.actions import Noise
@@ -45,6 +45,7 @@ __all__ = [
     "Target",
     "Update",
     "approximate_kl",
+    "average",
     "clipped_surrogate",
     "discounted_returns",
     "generalized_advantages",

@@ -8,6 +8,7 @@ import tensorflow as tf
 from tfagents_lite.agents.algorithm import Algorithm, Decision
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks import actions
+from tfagents_lite.networks.blueprint import Slot
 from tfagents_lite.networks.choices import Choices
 from tfagents_lite.networks.encoders import join
 from tfagents_lite.networks.inputs import Inputs, Reader
@@ -26,6 +27,7 @@ class AlgorithmDecider(Decider):
     torsos: list[Network[Any]]
     traits: Traits
     explores_at_random: bool
+    mixed_slots: list[Slot]
     has_drawn: bool = False  # Whether a network has asked for a seed.
 
     def __post_init__(self) -> None:
@@ -43,7 +45,8 @@ class AlgorithmDecider(Decider):
         action = actions.to_vectors(self._layout, decision.action)
         illegal = self._illegal(inputs)
         if self.explores_at_random:
-            action = tf.where(parts.coin < exploration, self._at_random(parts, illegal), action)
+            coins = self._coins_by_slot(parts) if self.mixed_slots else parts.coin
+            action = tf.where(coins < exploration, self._at_random(parts, illegal), action)
         memory = self.next_memory(inputs, action)
         if self.traits.points and illegal is not None:
             stuck = tf.reduce_min(self._choices.total(1 - illegal), axis=1, keepdims=True) < 1
@@ -66,6 +69,15 @@ class AlgorithmDecider(Decider):
     def _illegal(self, inputs: Inputs) -> tf.Tensor | None:
         pointing = next((torso for torso in self.torsos if torso.module.points), None)
         return pointing(inputs).illegal if pointing else inputs.illegal
+
+    def _coins_by_slot(self, noise: Noise) -> tf.Tensor:
+        """[N, components]. How high a slot's Gumbel noise peaks is independent of where it does."""
+        coins = []
+        for slot in self.mixed_slots:
+            peak = tf.reduce_max(noise.gumbel[:, slot.choices], axis=1, keepdims=True)
+            uniform = tf.exp(-slot.action.choices * tf.exp(-peak))
+            coins += [uniform] * slot.action.components
+        return join(coins)
 
     def _at_random(self, noise: Noise, illegal: tf.Tensor | None) -> tf.Tensor:
         parts = [noise.uniform] if self._layout.numbers else []

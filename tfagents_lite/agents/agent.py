@@ -1,6 +1,7 @@
 """An agent: an algorithm with all that it needs to act, learn and be stored."""
 
 import dataclasses
+import functools
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -20,6 +21,7 @@ from tfagents_lite.agents.transforms import Transform
 from tfagents_lite.agents.updating import Learner, TrainResult
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.experience import Experience
+from tfagents_lite.data.goals import judge_goals
 from tfagents_lite.data.replay import ReplayBuffer, Sample
 from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.networks.custom import Factory, check_factory
@@ -46,7 +48,7 @@ class Agent(tf.Module):
         optimizer: A function that returns a new Keras optimizer, in place of Adam.
         transforms: Functions or `Transform`s that change each batch before it is learned from.
         seed: Seeds the weights and the updates, and by default a run's environments.
-        state_space: The space of a PettingZoo environment's `state()`, for a critic to read.
+        state_space: The space of the environment's `state()`, for PPO's critic or a mixer to read.
     """
 
     # `tf.Module` would wrap lists and dicts, and its bookkeeping would slow every update.
@@ -147,13 +149,16 @@ class Agent(tf.Module):
         with self._weights_lock:
             return self._learner.train(experience)
 
-    def transform(self, batch: SequenceBatch) -> SequenceBatch:
-        """Applies the agent's transforms, for a loop that fills a replay of its own.
+    def transform(self, batch: SequenceBatch, env: Any = None) -> SequenceBatch:
+        """Applies `hindsight` and the agent's transforms, for a loop that fills its own replay.
 
         Args:
             batch: Newly collected steps.
+            env: For `hindsight`, an environment with `compute_reward`.
         """
-        return transforms.apply(self.assembly.transforms, batch)
+        judge = None if env is None else functools.partial(judge_goals, env)
+        with self.assembly.judging_goals(judge):
+            return transforms.apply(self.assembly.transforms, batch)
 
     def get_weights(self) -> list[np.ndarray]:
         """Returns the values of `variables`."""

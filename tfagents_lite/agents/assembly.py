@@ -1,9 +1,10 @@
 """An algorithm, built for some spaces: all of an agent but the steps that it holds."""
 
+import contextlib
 import functools
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +15,10 @@ from tfagents_lite.agents.acting import AlgorithmDecider
 from tfagents_lite.agents.algorithm import Algorithm, Replay, Rollouts
 from tfagents_lite.agents.builder import Builder
 from tfagents_lite.agents.configs import AgentConfig
+from tfagents_lite.agents.hindsight import Hindsight
 from tfagents_lite.agents.schedule import Counters, Schedule
 from tfagents_lite.agents.transforms import Transform, as_transforms
+from tfagents_lite.data.goals import Judge
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks.custom import Factory
 from tfagents_lite.networks.inputs import Reader, Rules
@@ -68,12 +71,16 @@ class Assembly:
         self._check_all_is_used()
         self.users_transforms = as_transforms(transforms)
         self.feeds_transforms = as_transforms(self.feed.transforms)
-        self.transforms: list[Transform] = [*self.users_transforms, *self.feeds_transforms]
         self.layers = [layer for network in self.built.networks for layer in network.layers]
         self.first_trainable = self._trainable = [layer.trainable for layer in self.layers]
         self._has_users_models = bool(self.built.users_models)
         self.programs: list[Compiled] = []
         self._make_graph()
+        self.hindsight = None
+        self.transforms: list[Transform] = [*self.users_transforms, *self.feeds_transforms]
+        if isinstance(self.feed, Replay) and (copies := self.feed.settings.hindsight):
+            self.hindsight = Hindsight(copies, self.interface, self.traits, self.seed)
+            self.transforms.insert(0, self.hindsight)  # The others then change its copies too.
         compile_cache.fill(tf.__version__, tf.config.threading.get_intra_op_parallelism_threads())
         quiet.start_xla()
 
@@ -102,7 +109,7 @@ class Assembly:
                 beside = f" beside {' and '.join(used)}" if used else ""
                 raise UserError(f"{self.name} has no use for {name}={beside}.")
         if self.interface.central and not built.reads_central:
-            raise UserError(f"state_space is for PPO's critic; {self.name} has no use for it.")
+            raise UserError(f"{self.name} has no use for state_space. PPO and a mixer read it.")
         has_core = "cell" in built.used_factories and (settings.memory or factories["cell"])
         if settings.feed_previous and not has_core:
             raise UserError('feed_previous needs a memory. Set memory="lstm" or "gru".')
@@ -124,7 +131,12 @@ class Assembly:
         traits = Traits(built.memory_size + previous, self.settings.feed_previous, points)
         explores = type(self.algorithm).exploration is not Algorithm.exploration
         self.decider = decider = AlgorithmDecider(
-            self.algorithm, self.reader, built.torsos, traits, explores or self.replays
+            self.algorithm,
+            self.reader,
+            built.torsos,
+            traits,
+            explores or self.replays,
+            built.mixed_slots,
         )
         traced = trace(decider, 1)
         draws = decider.has_drawn or draws_statefully(traced)
@@ -155,6 +167,19 @@ class Assembly:
 
     def count(self, steps: int) -> None:
         self.counters.steps += steps
+
+    @contextlib.contextmanager
+    def judging_goals(self, judge: Judge | None) -> Iterator[None]:
+        """Lends hindsight an environment's judgement, if there are both."""
+        hindsight = self.hindsight
+        if not hindsight or not judge:
+            yield
+            return
+        before, hindsight.judge = hindsight.judge, judge
+        try:
+            yield
+        finally:
+            hindsight.judge = before
 
     def exploration(self) -> float:
         counters, feed = self.counters, self.feed

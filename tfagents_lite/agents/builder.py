@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import tensorflow as tf
@@ -15,11 +15,12 @@ from tfagents_lite.agents.step_rules import Adam, KerasRule
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks import actions, heads, whole
 from tfagents_lite.networks.arms import Arms, ArmsHead, PlainSlot
-from tfagents_lite.networks.blueprint import Blueprint, make_slots
+from tfagents_lite.networks.blueprint import Blueprint, Slot, make_slots
 from tfagents_lite.networks.custom import Factory, UserModule
 from tfagents_lite.networks.distributions import ActionDistribution
 from tfagents_lite.networks.inputs import Inputs, Reader
 from tfagents_lite.networks.memory import make_core
+from tfagents_lite.networks.mixer import MixedHead
 from tfagents_lite.networks.q_values import QValues
 from tfagents_lite.networks.seeding import Draws
 from tfagents_lite.networks.torso import Features, Torso
@@ -41,6 +42,7 @@ class Built:
     used_factories: set[str] = dataclasses.field(default_factory=set)
     memory_size: int = 0  # Without the previous action and reward.
     reads_central: bool = False
+    mixed_slots: list[Slot] = dataclasses.field(default_factory=list)  # If there is a mixer.
 
 
 class Builder:
@@ -165,6 +167,7 @@ class Builder:
         dueling: bool = False,
         quantiles: int | None = None,
         max_joint_actions: int = 256,
+        mixer: Literal["qmix"] | None = None,
     ) -> Network[QValues]:
         """Returns a Q-network for discrete actions: `q(inputs)` is a `QValues`.
 
@@ -173,18 +176,34 @@ class Builder:
             dueling: Split Q into a state's value and advantages.
             quantiles: Give this many quantiles of the return.
             max_joint_actions: Most combinations of leaves that get a value each.
+            mixer: Mixes the slots' values, reading `state()` if there is one. Unset: their sum.
         """
         self._check_discrete()
         if quantiles and self._factories["q_network"]:
             raise UserError("A q_network gives one value a choice. With quantiles, use network=.")
-        if own := self._whole("q", whole.QSlot):
-            return self._add(whole.WholeQHead, own)
-        torso = torso or self.torso("q")
-        depth = quantiles or 1
-        return self._add(lambda made: heads.QHead(made, max_joint_actions, dueling, depth), torso)
+        own = self._whole("q", whole.QSlot)
+
+        def make_head(made: Torso) -> Any:
+            if own:
+                return whole.WholeQHead(made)
+            return heads.QHead(made, max_joint_actions, dueling, quantiles or 1)
+
+        torso = own or torso or self.torso("q")
+        if not mixer:
+            return self._add(make_head, torso)
+        if not self._settings.multiagent_networks:
+            raise UserError('A mixer needs slots. Set multiagent_networks="shared" or "separate".')
+        self.built.reads_central = True
+        self.built.mixed_slots = self._blueprint.slots
+        return self._add(lambda made: MixedHead(made, make_head(made)), torso)
 
     def critic(
-        self, torso: Network[Features] | None = None, *, max_joint_actions: int = 256
+        self,
+        torso: Network[Features] | None = None,
+        *,
+        max_joint_actions: int = 256,
+        quantiles: int | None = None,
+        batch_norm: bool = False,
     ) -> Network[QValues]:
         """Returns a critic of any actions: `critic(inputs, action)` is a `QValues`.
 
@@ -193,11 +212,21 @@ class Builder:
         Args:
             torso: One to share. Unset: it gets its own.
             max_joint_actions: Most combinations of discrete leaves that get a value each.
+            quantiles: Give this many quantiles of the return.
+            batch_norm: Normalise each hidden layer, by the moments of `steps.with_next`.
         """
+        if quantiles and self._factories["critic_network"]:
+            raise UserError("A critic_network gives one value. With quantiles, use network=.")
         if own := self._whole("critic", whole.CriticSlot, sees_all=True):
+            if batch_norm and not own.has_statistics:
+                raise UserError(
+                    "Nothing is put into a whole critic_network, so with batch_norm it needs "
+                    "BatchNormalization layers of its own. Or pass an encoder as network=."
+                )
             return self._add(lambda made: whole.WholeCriticHead(made, max_joint_actions), own)
         torso = torso or self.torso("critic")
-        return self._add(lambda made: heads.CriticHead(made, max_joint_actions), torso)
+        options = (max_joint_actions, quantiles or 1, batch_norm)
+        return self._add(lambda made: heads.CriticHead(made, *options), torso)
 
     def arms(self, *, interactions: bool = True) -> Network[Arms]:
         """Returns features for each option of discrete actions: `arms(inputs)` is an `Arms`.
@@ -262,7 +291,11 @@ class Builder:
         return self.built.targets[-1]
 
     def optimizer(
-        self, *trained: Trained, learning_rate: float | None = None, epsilon: float = 1e-8
+        self,
+        *trained: Trained,
+        learning_rate: float | None = None,
+        epsilon: float = 1e-8,
+        leaving: Optimizer | None = None,
     ) -> Optimizer:
         """Returns an optimizer: Adam, or the user's own. An algorithm may have any number.
 
@@ -270,6 +303,7 @@ class Builder:
             *trained: Networks, with their torsos, and variables.
             learning_rate: Unset: the config's, with its schedule.
             epsilon: Adam's.
+            leaving: Another optimizer, which alone moves the torsos that both reach.
         """
         settings, factory = self._settings, self._factories["optimizer"]
         self.built.used_factories.add("optimizer")
@@ -279,7 +313,8 @@ class Builder:
         rates = (settings.learning_rate, settings.final_learning_rate)
         if learning_rate is not None:
             rates = (learning_rate, None)
-        networks = [self._network_of(item) for item in trained]
+        networks = with_torsos(map(self._network_of, trained))
+        networks = [own for own in networks if not leaving or own not in leaving.networks]
         self.built.optimizers.append(Optimizer(networks, rule, rates, settings.max_gradient_norm))
         return self.built.optimizers[-1]
 

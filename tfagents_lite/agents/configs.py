@@ -128,6 +128,7 @@ class _Unasked(int):
 _UNASKED = _Unasked(1)
 _inherit = functools.partial(_with_default, AgentConfig)
 _SQUASH_MEAN = "The means of bounded numbers go through tanh."
+_SQUASH_MEAN_UNLESS_WHOLE = f"{_SQUASH_MEAN} Unset: all but an actor_network's."
 _ACTOR_DELAY = "Gradient steps that the actor waits for its critic, and then takes to speed up."
 
 
@@ -190,6 +191,9 @@ class ReplaySettings(Settings):
         0.4, "First exponent of the importance weights; reaches 1 at schedule_steps.", 0, 1
     )
     burn_in: int = setting(4, "Steps that warm up the memory before a replayed sequence.")
+    hindsight: int = setting(
+        0, "Copies of each step with a goal that was reached later. replay_size counts them.", 0, 64
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -220,6 +224,9 @@ class DQNConfig(OffPolicyConfig):
     epsilon_steps: int | None = setting(
         None, "Environment steps that epsilon takes. Unset: a fifth of schedule_steps.", 1
     )
+    mixer: Literal["qmix"] | None = setting(
+        None, "Mixes the Q-values of multiagent_networks monotonically. Unset: they are summed."
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -236,9 +243,39 @@ class SACConfig(OffPolicyConfig):
     )
     share_network: bool = setting(False, "The critics train one encoder and memory for all.")
     actor_delay: int = setting(0, _ACTOR_DELAY)
+    critics: int = setting(2, "How many critics there are.", 1, 32)
+    policy_delay: int = setting(1, "Gradient steps of the critics for each one of the actor.", 1)
+    quantiles: int | None = _with_default(DQNConfig, "quantiles", None)
+    dropped_quantiles: int = setting(2, "The highest quantiles that targets drop, for each critic.")
+    batch_norm: bool = setting(False, "CrossQ: normalised critics, which need no targets or tau.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.quantiles and self.dropped_quantiles >= self.quantiles:
+            raise UserError(
+                f"dropped_quantiles={self.dropped_quantiles} leaves none of the {self.quantiles} "
+                "quantiles. Lower it."
+            )
 
 
-_SQUASH_MEAN_UNLESS_WHOLE = f"{_SQUASH_MEAN} Unset: all but an actor_network's."
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TD3Config(OffPolicyConfig):
+    """The settings of `TD3`. With one critic, no policy delay and no target noise, it is DDPG."""
+
+    learning_rate: float = _inherit("learning_rate", 1e-3)
+    batch_size: int = _inherit("batch_size", 256)
+    hidden: tuple[int, ...] = _inherit("hidden", (256, 256))
+    critics: int = _with_default(SACConfig, "critics", 2)
+    policy_delay: int = _with_default(SACConfig, "policy_delay", 2)
+    action_noise: float = setting(0.1, "Deviation of exploring, where the bounds are -1 and 1.")
+    target_noise: float = setting(0.2, "Deviation of the noise on the target's action.")
+    target_noise_clip: float = setting(0.5, "The largest size of that noise.")
+    epsilon: float | None = setting(
+        None, "Chance of a random legal action. Unset: 0.1 if there are choices, or else 0.", 0, 1
+    )
+    squash_mean: bool | None = setting(None, _SQUASH_MEAN_UNLESS_WHOLE)
+    share_network: bool = _with_default(SACConfig, "share_network", False)
+    actor_delay: int = setting(0, _ACTOR_DELAY)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -302,6 +339,7 @@ CONFIGS: dict[str, type[AgentConfig]] = {
     "dqn": DQNConfig,
     "ppo": PPOConfig,
     "sac": SACConfig,
+    "td3": TD3Config,
     "bc": BCConfig,
     "iql": IQLConfig,
     "linearbandit": LinearBanditConfig,

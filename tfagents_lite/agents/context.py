@@ -1,5 +1,6 @@
 """What a gradient step knows beside its data."""
 
+import copy
 from collections.abc import Sequence
 
 import tensorflow as tf
@@ -31,6 +32,12 @@ class Context:
         self.losses: list[tf.Tensor] = []
         self.penalties: list[tf.Tensor] = []
         self.gradient_norms: list[tf.Tensor] = []
+
+    def for_branch(self) -> "Context":
+        inner = copy.copy(self)
+        inner.graph = tf.compat.v1.get_default_graph()
+        inner.losses, inner.penalties, inner.gradient_norms = [], [], []
+        return inner
 
     def scheduled(self, start: float, end: float | None) -> tf.Tensor:
         """Returns a value that moves linearly over `schedule_steps`.

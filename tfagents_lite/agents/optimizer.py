@@ -14,6 +14,7 @@ from tfagents_lite.networks.tracking import Network, recording, with_torsos
 
 Trained: TypeAlias = Network[Any] | tf.Variable
 Objective = tuple[tf.Tensor, Sequence[Trained]]
+Loss: TypeAlias = tf.Tensor | Sequence[Objective]
 
 
 class Optimizer:
@@ -26,11 +27,11 @@ class Optimizer:
         rates: tuple[float, float | None],
         max_norm: float | None,
     ) -> None:
-        self._networks = with_torsos(networks)
+        self.networks = networks
         self._make_rule = make_rule
         self._rates = rates
         self._max_norm = max_norm
-        self._candidates = [(n, variable) for n in self._networks for variable in n.variables]
+        self._candidates = [(n, variable) for n in self.networks for variable in n.variables]
         self.variables: list[tf.Variable] = []
         # Layers that are unfrozen later join as a new cohort, whose moments start afresh.
         self.cohorts: list[list[int]] = []
@@ -44,7 +45,7 @@ class Optimizer:
 
     @property
     def trainable_variables(self) -> list[tf.Variable]:
-        return [variable for network in self._networks for variable in network.trainable_variables]
+        return [variable for network in self.networks for variable in network.trainable_variables]
 
     def follow_layers(self) -> None:
         """Takes on the variables that have been unfrozen."""
@@ -68,7 +69,7 @@ class Optimizer:
         self.steps = self._rules[0].steps
 
     def _add_cohort(self, positions: list[int]) -> None:
-        scales = {k: v for n in self._networks for k, v in n.learning_rate_scales().items()}
+        scales = {k: v for n in self.networks for k, v in n.learning_rate_scales().items()}
         learned = [
             Learned(
                 variable, network.as_keras_holds_it(variable), scales.get(identity(variable), 1)
@@ -81,19 +82,24 @@ class Optimizer:
         self.cohorts.append(positions)
 
     def minimize(
-        self, loss: tf.Tensor | Sequence[Objective], context: Context, when: tf.Tensor | None = None
+        self, loss: Loss | Callable[[], Loss], context: Context, when: tf.Tensor | None = None
     ) -> None:
         """Takes one step down a loss, to which it adds the regularisers of its networks.
 
         Args:
             loss: A scalar. Or pairs of a scalar and the networks that learn from it, which take
-                one step together. A torso that several pairs reach learns from the first.
+                one step together. A torso that several pairs reach learns from the first. Or a
+                function that returns either, which costs nothing on the steps that `when` skips.
             context: What `update` was given.
             when: A boolean tensor. If it is given and false, nothing moves, nor does `steps`.
         """
         if tf.compat.v1.get_default_graph() is not context.graph:
             raise UserError("minimize cannot run inside tf.cond or a loop. Give it when= instead.")
-        objectives = [(loss, self._networks)] if tf.is_tensor(loss) else loss
+        if callable(loss):
+            if when is not None and context.learns:
+                return self._minimize_in_branch(loss, context, when)
+            loss = loss()
+        objectives = [(loss, self.networks)] if tf.is_tensor(loss) else loss
         if not context.learns:
             context.losses += [own for own, _ in objectives]
             return
@@ -118,6 +124,20 @@ class Optimizer:
         else:
             tf.cond(when, step, lambda: None)
 
+    def _minimize_in_branch(
+        self, loss: Callable[[], Loss], context: Context, when: tf.Tensor
+    ) -> None:
+        def step() -> tf.Tensor:
+            inner = context.for_branch()
+            self.minimize(loss, inner)
+            noted = (inner.losses, inner.penalties, inner.gradient_norms)
+            return tf.stack([sum(own, tf.zeros(())) for own in noted])
+
+        total, penalty, norm = tf.unstack(tf.cond(when, step, lambda: tf.zeros(3)))
+        context.losses.append(total)
+        context.penalties.append(penalty)
+        context.gradient_norms.append(norm)
+
     def _step(self, vectors: list[list[tf.Tensor]], free: Container[int], rate: tf.Tensor) -> None:
         """`free` holds the id of each variable that is to move."""
         for rule, own in zip(self._rules, vectors):
@@ -126,7 +146,7 @@ class Optimizer:
             for item, is_free in zip(rule.learned, moves):
                 if is_free and item.in_keras.constraint:
                     item.variable.assign(item.in_keras.constraint(item.variable))
-        for network in self._networks:
+        for network in self.networks:
             network.note_change()
 
     def _gradients(
@@ -138,7 +158,8 @@ class Optimizer:
         for loss, trained in objectives:
             if loss.shape.rank != 0:
                 raise UserError(f"A loss is one number, not {loss.shape}. Use steps.mean(...).")
-            networks = [n for n in with_torsos(map(self._own, trained)) if n not in reached]
+            named = with_torsos(map(self._own, trained))
+            networks = [n for n in named if n in self.networks and n not in reached]
             reached.update(networks)
             penalties = [penalty for network in networks for penalty in network.penalties()]
             context.losses.append(loss)
@@ -152,7 +173,7 @@ class Optimizer:
         return gradients
 
     def _own(self, trained: Trained) -> Network[Any]:
-        for network in self._networks:
+        for network in self.networks:
             if trained is network or trained is network.module:
                 return network
         raise UserError("minimize names a network or variable that this optimizer was not given.")

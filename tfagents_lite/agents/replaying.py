@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfagents_lite.advice import warn_once
 from tfagents_lite.agents import transforms
 from tfagents_lite.agents.algorithm import Replay
 from tfagents_lite.agents.assembly import Assembly
@@ -144,6 +145,8 @@ class ReplayLearner(Learner):
             )
         experience.replay.read_experience(assembly.interface)
         experience.check_present()
+        if assembly.hindsight and assembly.hindsight.is_unused:
+            warn_once("hindsight has seen no steps. Add agent.transform(batch, env) to the replay.")
         assembly.interface.check_accepts(experience.replay.interface)
         return self._train(experience, 1)
 

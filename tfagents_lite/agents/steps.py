@@ -43,6 +43,18 @@ class Steps:
             raise UserError("A rollout's next frames are read in prepare(), by rollout.evaluate.")
         return self._next_inputs
 
+    def with_next(self, next_action: Any) -> tuple[Inputs, Any]:
+        """Returns the frames and actions and then the next ones, as one batch of 2N for a critic.
+
+        Batch normalisation then takes its moments from both. `QValues.halves` parts them again.
+
+        Args:
+            next_action: The actions to value in `next_inputs`.
+        """
+        inputs = self.inputs.joined(self.next_inputs, tf.tile(self.real, [2]))
+        later = tf.nest.map_structure(tf.stop_gradient, next_action)
+        return inputs, tf.nest.map_structure(lambda *own: tf.concat(own, 0), self.action, later)
+
     def mean(self, values: tf.Tensor) -> tf.Tensor:
         """Returns the mean over the real steps.
 

@@ -152,6 +152,7 @@ def state(assembly: Assembly) -> dict[str, Any]:
         "random": assembly.rng.bit_generator.state,
         "transforms": [transform.state() for transform in assembly.users_transforms],
         "feeds_transforms": [transform.state() for transform in assembly.feeds_transforms],
+        "hindsight": assembly.hindsight and assembly.hindsight.state(),
     }
 
 
@@ -177,6 +178,8 @@ def restore(assembly: Assembly, stored: dict[str, Any]) -> None:
     for transform, own in zip(assembly.users_transforms, stored.get("transforms", [])):
         transform.restore(own)
     _restore_feeds_transforms(assembly, stored)
+    if assembly.hindsight:
+        assembly.hindsight.restore(stored["hindsight"])
 
 
 def restore_weights(assembly: Assembly, stored: dict[str, Any], recognize: bool) -> None:

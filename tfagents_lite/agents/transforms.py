@@ -1,7 +1,7 @@
 """What happens to steps between collecting and learning."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,10 @@ class Transform:
             batch: Steps that it has not seen before. An episode may come in several batches.
         """
         raise NotImplementedError
+
+    def take_metrics(self) -> Mapping[str, Sequence[float]]:
+        """Returns, once, figures of the last batch by name. A run reports their means."""
+        return {}
 
     def state(self) -> dict[str, Any]:
         """Returns what checkpoints must hold: numbers, text and arrays, in lists and dicts."""

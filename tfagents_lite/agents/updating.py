@@ -16,6 +16,7 @@ from tfagents_lite.agents.context import Context
 from tfagents_lite.agents.steps import Steps
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.errors import DivergedError, UserError
+from tfagents_lite.networks.heads import CriticHead
 from tfagents_lite.networks.inputs import Inputs
 from tfagents_lite.networks.seeding import Draws
 from tfagents_lite.networks.torso import Torso
@@ -210,5 +211,7 @@ def _keeps_statistics(network: Network[Any]) -> bool:
     torso = network.torso or network
     if not isinstance(torso.module, Torso) or torso.module.is_target:
         return False
+    if isinstance(network.module, CriticHead):  # An algorithm moves those itself.
+        return False
     owner = torso if isinstance(network.module, WholeCriticHead) else network
-    return any(v.dtype.is_floating and not v.trainable for v in owner.variables)
+    return owner.has_statistics

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from tfagents_lite.agents.agent import Agent
 from tfagents_lite.agents.algorithm import Algorithm
-from tfagents_lite.algorithms import bc, dqn, iql, linear_bandit, ppo, sac
+from tfagents_lite.algorithms import bc, dqn, iql, linear_bandit, ppo, sac, td3
 
 AGENTS: dict[str, type["_Named"]] = {}
 
@@ -52,6 +52,12 @@ class SAC(_Named):
     """Soft actor-critic, for any nest of actions."""
 
     algorithm_type = sac.SAC
+
+
+class TD3(_Named):
+    """Twin delayed DDPG, for any nest of actions."""
+
+    algorithm_type = td3.TD3
 
 
 class BC(_Named):

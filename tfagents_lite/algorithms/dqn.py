@@ -1,4 +1,4 @@
-"""Deep Q-learning (Mnih et al. 2015), with double Q, dueling, n steps and quantiles."""
+"""Deep Q-learning (Mnih et al. 2015), with double Q, dueling, n steps, quantiles and QMIX."""
 
 import tensorflow as tf
 
@@ -16,6 +16,7 @@ class DQN(Algorithm):
             dueling=config.dueling,
             quantiles=config.quantiles,
             max_joint_actions=config.max_joint_actions,
+            mixer=config.mixer,
         )
         self.target_q = build.target(self.q)
         self.optimizer = build.optimizer(self.q)

@@ -1,18 +1,16 @@
 """Soft actor-critic (Haarnoja et al. 2018), for continuous, discrete and mixed actions.
 
 Numbers are sampled and differentiated through. Choices are summed over exactly (Christodoulou
-2019). Each kind has a temperature of its own.
+2019). Each kind has a temperature of its own. `quantiles` makes it TQC (Kuznetsov et al. 2020), and
+`batch_norm` CrossQ (Bhatt et al. 2024).
 """
 
 import math
-from collections.abc import Iterable
 from typing import Any
 
 import tensorflow as tf
 
 from tfagents_lite import Algorithm, SACConfig, parts
-
-Critics = Iterable[parts.Network[parts.QValues]]
 
 
 class SAC(Algorithm):
@@ -22,18 +20,31 @@ class SAC(Algorithm):
         super().__init__(build, config)
         if config.share_network:
             actor_torso = build.torso("critic")
-            critic_torsos = [actor_torso] * 2
+            critic_torsos = [actor_torso] * config.critics
         else:
             actor_torso = build.torso("actor")
-            critic_torsos = [build.torso("critic") for _ in range(2)]
-        limit = config.max_joint_actions
-        self.critics = [build.critic(torso, max_joint_actions=limit) for torso in critic_torsos]
-        self.target_critics = build.target(*self.critics)
+            critic_torsos = [build.torso("critic") for _ in range(config.critics)]
+        self.critics = [
+            build.critic(
+                torso,
+                max_joint_actions=config.max_joint_actions,
+                quantiles=config.quantiles,
+                batch_norm=config.batch_norm,
+            )
+            for torso in critic_torsos
+        ]
+        self.target_critics = None if config.batch_norm else build.target(*self.critics)
         self.actor = build.policy(actor_torso, log_std=None, squashed=True)
         start = math.log(config.initial_temperature)
         # One for choices, and one for numbers.
         self.log_temperatures = build.variable([start, start], "log_temperature")
-        self.optimizer = build.optimizer(self.actor, *self.critics, self.log_temperatures)
+        if config.policy_delay == 1:
+            self.optimizer = build.optimizer(self.actor, *self.critics, self.log_temperatures)
+        else:
+            self.optimizer = build.optimizer(*self.critics)
+            self.actor_optimizer = build.optimizer(
+                self.actor, self.log_temperatures, leaving=self.optimizer
+            )
         self.choices = build.action_choices
         self.numbers = build.action_numbers
 
@@ -44,66 +55,109 @@ class SAC(Algorithm):
         policy = self.actor(inputs)
 
         def show() -> dict[str, Any]:
-            q = parts.smallest([critic(inputs, policy.mode()) for critic in self.critics], policy)
+            q = self.combine([critic(inputs, policy.mode()) for critic in self.critics], policy)
             return policy.describe() | q.describe() | {"value": q.expected(policy)}
 
         return parts.Decision(policy.sample(noise), show)
 
-    def soft_value(
-        self,
-        critics: Critics,
-        inputs: parts.Inputs,
-        policy: parts.ActionDistribution,
-        noise: parts.Noise,
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Returns E min Q(s, a) + temperature * entropy, and the two entropies, [N, 2]."""
-        action = policy.sample(noise)
-        q = parts.smallest([critic(inputs, action) for critic in critics], policy)
-        entropies = tf.stack([policy.choice_entropy(), policy.number_entropy(noise)], axis=1)
-        temperatures = tf.stop_gradient(tf.exp(self.log_temperatures))
-        return q.expected(policy) + tf.reduce_sum(temperatures * entropies, axis=1), entropies
+    def combine(self, q: list[parts.QValues], policy: parts.ActionDistribution) -> parts.QValues:
+        """Quantiles have been made cautious in their targets already."""
+        return parts.average(q) if self.config.quantiles else parts.smallest(q, policy)
 
-    def update(self, steps: parts.Steps, context: parts.Context) -> parts.Update:
+    def entropy_bonus(self, entropies: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(tf.stop_gradient(tf.exp(self.log_temperatures)) * entropies, axis=1)
+
+    def values(
+        self, steps: parts.Steps, next_action: Any
+    ) -> tuple[list[parts.QValues], list[parts.QValues]]:
+        """Returns each critic's Q(s, a), and the Q(s', a') to bootstrap from."""
+        if self.target_critics is None:
+            both = steps.with_next(next_action)
+            q, next_q = zip(*(critic(*both).halves() for critic in self.critics))
+            return list(q), list(next_q)
+        next_q = [critic(steps.next_inputs, next_action) for critic in self.target_critics]
+        return [critic(steps.inputs, steps.action) for critic in self.critics], next_q
+
+    def critic_losses(
+        self, steps: parts.Steps, noise: parts.Noise
+    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor]:
+        """Returns each step's loss, error and Q, and the next policy's entropies."""
         config = self.config
-        noise, next_noise = context.noise(), context.noise()
+        policy = self.actor(steps.next_inputs)
+        action = policy.sample(noise)
+        entropies = _entropies(policy, noise)
+        q, next_q = self.values(steps, action)
+        if config.quantiles:
+            pooled = tf.sort(tf.concat([own.quantiles_of(action) for own in next_q], axis=1))
+            next_value = pooled[:, : config.critics * (config.quantiles - config.dropped_quantiles)]
+        else:
+            next_value = parts.smallest(next_q, policy).expected(policy)[:, None]
+        next_value += self.entropy_bonus(entropies)[:, None]
+        target = parts.td_target(steps.reward[:, None], steps.discount[:, None], next_value)
 
-        next_policy = self.actor(steps.next_inputs)
-        next_value, _ = self.soft_value(
-            self.target_critics, steps.next_inputs, next_policy, next_noise
+        means = tf.stack([own.of(steps.action) for own in q])
+        errors = means - tf.reduce_mean(target, axis=1)
+        if config.quantiles:
+            losses = [parts.quantile_huber(own.quantiles_of(steps.action), target) for own in q]
+        else:
+            losses = tf.square(errors)
+        return (
+            *(tf.reduce_mean(own, axis=0) for own in (losses, tf.abs(errors), means)),
+            entropies,
         )
-        target = parts.td_target(steps.reward, steps.discount, next_value)
-        q = tf.stack(
-            [critic(steps.inputs, steps.action).of(steps.action) for critic in self.critics]
-        )
-        critic_loss = steps.mean(tf.reduce_mean(tf.square(q - target), axis=0) * steps.importance)
 
+    def actor_losses(
+        self, steps: parts.Steps, noise: parts.Noise
+    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """Returns the losses of the actor and of the temperatures, and the entropies."""
+        config = self.config
         policy = self.actor(steps.inputs)
-        value, entropies = self.soft_value(self.critics, steps.inputs, policy, noise)
-        actor_loss = -steps.mean(value)
+        action = policy.sample(noise)
+        inputs = steps.inputs.for_inference() if config.batch_norm else steps.inputs
+        q = self.combine([critic(inputs, action) for critic in self.critics], policy)
+        entropies = _entropies(policy, noise)
+        actor_loss = -steps.mean(q.expected(policy) + self.entropy_bonus(entropies))
 
         # A temperature falls while its entropy is above the target, and rises while it is below.
         choice_target = config.choice_entropy * policy.largest_choice_entropy()
         number_target = tf.fill(choice_target.shape, config.target_entropy * self.numbers)
         surplus = tf.stop_gradient(entropies - tf.stack([choice_target, number_target], axis=1))
         temperature_loss = steps.mean(tf.reduce_sum(self.log_temperatures * surplus, axis=1))
+        return actor_loss, temperature_loss, entropies
 
-        objectives: Any = [
-            (critic_loss, self.critics),  # A shared torso learns from this one alone.
-            (actor_loss + temperature_loss, [self.actor, self.log_temperatures]),
-        ]
-        self.optimizer.minimize(objectives, context)
-        self.target_critics.update(config.tau)
+    def update(self, steps: parts.Steps, context: parts.Context) -> parts.Update:
+        config = self.config
+        noise, next_noise = context.noise(), context.noise()
 
-        metrics = {
-            "loss": critic_loss + actor_loss,
-            "critic_loss": critic_loss,
-            "actor_loss": actor_loss,
-            "q": steps.mean(tf.reduce_mean(q, axis=0)),
-            "entropy": steps.mean(tf.reduce_sum(entropies, axis=1)),
-        }
+        losses, errors, q, entropies = self.critic_losses(steps, next_noise)
+        critic_loss = steps.mean(losses * steps.importance)
+        metrics = {"loss": critic_loss, "critic_loss": critic_loss, "q": steps.mean(q)}
+        if config.policy_delay == 1:
+            actor_loss, temperature_loss, entropies = self.actor_losses(steps, noise)
+            objectives: Any = [
+                (critic_loss, self.critics),  # A shared torso learns from this one alone.
+                (actor_loss + temperature_loss, [self.actor, self.log_temperatures]),
+            ]
+            self.optimizer.minimize(objectives, context)
+            metrics |= {"loss": critic_loss + actor_loss, "actor_loss": actor_loss}
+        else:
+            self.optimizer.minimize(critic_loss, context)
+            is_due = self.optimizer.steps % config.policy_delay == 0
+            self.actor_optimizer.minimize(
+                lambda: tf.add_n(self.actor_losses(steps, noise)[:2]), context, when=is_due
+            )
+        if self.target_critics is not None:
+            self.target_critics.update(config.tau)
+
+        metrics["entropy"] = steps.mean(tf.reduce_sum(entropies, axis=1))
         choice_temperature, temperature = tf.unstack(tf.exp(self.log_temperatures))
         if self.choices:
             metrics["choice_temperature"] = choice_temperature
         if self.numbers:
             metrics["temperature"] = temperature
-        return parts.Update(metrics, errors=tf.reduce_mean(tf.abs(q - target), axis=0))
+        return parts.Update(metrics, errors)
+
+
+def _entropies(policy: parts.ActionDistribution, noise: parts.Noise) -> tf.Tensor:
+    """[N, 2]: of the choices, and of the numbers."""
+    return tf.stack([policy.choice_entropy(), policy.number_entropy(noise)], axis=1)

@@ -10,6 +10,7 @@ from absl import flags as absl_flags
 
 import tfagents_lite as tfl
 from tfagents_lite.agents.configs import CONFIGS, FACTORIES, completed
+from tfagents_lite.agents.novelty import NoveltyBonus, NoveltySettings
 from tfagents_lite.bin import code_flags, setting_flags
 from tfagents_lite.collectors.lineup import SOLE
 from tfagents_lite.environments.base import EnvInfo
@@ -32,6 +33,7 @@ def define(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_bool("central_critic", False, "PPO's critic also reads state().", **where)
     code_flags.define_factories(flags)
     setting_flags.define(flags, CONFIGS)
+    setting_flags.define(flags, {"Novelty": NoveltySettings})
 
 
 def define_own_settings(flags: absl_flags.FlagValues, arguments: list[str]) -> None:
@@ -92,11 +94,13 @@ def build(
     agents = {}
     stored = read_run(flags.init_from) if flags.init_from else None
     for i, (name, (kind, config)) in enumerate(configs.items()):
+        has_critic = flags.central_critic and name in with_critic
         options = {
             "seed": seed + 1_000_003 * i,
             "state_space": info.state_space
-            if flags.central_critic and name in with_critic
+            if has_critic or getattr(config, "mixer", None)
             else None,
+            "transforms": _transforms(flags),
             **code_flags.factories(flags, overrides[name]),
         }
         start = _stored_agent(stored, flags.init_from, name) if stored else None
@@ -112,6 +116,16 @@ def build(
 
             storing.restore_weights(agents[name].assembly, start, recognize=False)
     return agents
+
+
+def _transforms(flags: absl_flags.FlagValues) -> list[NoveltyBonus]:
+    given = setting_flags.given(flags, NoveltySettings)
+    own = setting_flags.build(NoveltySettings, given)
+    if given and "novelty_bonus" not in given:
+        raise UserError(f"--{min(given)} needs --novelty_bonus.")
+    if not own.novelty_bonus:
+        return []
+    return [NoveltyBonus(own.novelty_bonus, leaves=own.novelty_leaves, bins=own.novelty_bins)]
 
 
 def _constructor(kind: str) -> Callable[..., Any]:
@@ -131,5 +145,5 @@ def _warm_started(kind: str, start: dict[str, Any], config: Any, options: dict[s
     agent_type: Any = _constructor(kind)
     from tfagents_lite.training import loading  # It needs TensorFlow, which `--help` does not.
 
-    trained = loading.revive({"agents": {SOLE: start}}, options)
+    trained = loading.revive({"agents": {SOLE: start}}, options | {"transforms": None})
     return tfl.warm_start(agent_type, trained, config, **options)

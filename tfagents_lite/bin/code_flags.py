@@ -29,7 +29,7 @@ def define_env(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_multi_string(
         "env_wrappers",
         [],
-        "A class in gymnasium.wrappers or module:Class, then any arguments: "
+        "Team, a class in gymnasium.wrappers or module:Class, then any arguments: "
         'TimeLimit {"max_episode_steps": 9}. Repeat for more.',
         **where,
     )

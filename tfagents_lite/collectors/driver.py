@@ -11,8 +11,8 @@ from tfagents_lite.collectors.acting import ActingPolicy
 from tfagents_lite.collectors.calls import CallHistory, EnvCall
 from tfagents_lite.collectors.results import EpisodeResult, InfoWatcher
 from tfagents_lite.environments.base import Adapter
-from tfagents_lite.environments.layers import innermost
 from tfagents_lite.errors import EnvError, UserError
+from tfagents_lite.wrapping import innermost
 
 # Episodes take the outer entries in turn, and draw one of its lineups: a policy for each seat.
 Seating = list[list[list[str]]]

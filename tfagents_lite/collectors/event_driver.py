@@ -144,7 +144,7 @@ class EventDriver(Driver):
                 else:
                     frame = interface.frame(observation, mask, episode.memory, end != RUNNING)
                     if interface.central and policy.records:
-                        central = central or interface.central.store(self.env.env.state())
+                        central = central or interface.central.store(self.env.state())
                         frame = frame._replace(central=central)
                 if info:
                     self._watcher.read(info, episode.infos)

@@ -60,9 +60,7 @@ def cast(given: dict[str, Any], info: EnvInfo, lineups: list[list[str]]) -> dict
             found = policy.interface.difference(Interface(*info.spaces[i]))
             if central := policy.interface.central:
                 if info.state_space is None:
-                    raise UserError(
-                        f"The critic reads state(), but {info.name} has no state_space."
-                    )
+                    raise UserError(f"The agent reads state(), but {info.name} has no state_space.")
                 found = found or difference(central, Layout(from_space(info.state_space), "state"))
             if found:
                 advice = (

@@ -3,8 +3,10 @@
 import contextlib
 import logging
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from tfagents_lite.collectors.acting import ActingPlan, BlockShape, InlineActor
 from tfagents_lite.collectors.calls import CallHistory, EnvCall
@@ -14,6 +16,7 @@ from tfagents_lite.collectors.runner import Assignment, News, Opened, Reply
 from tfagents_lite.collectors.workers.links import LocalLink, RemoteLink
 from tfagents_lite.collectors.workers.transport import Cluster, WorkerLost
 from tfagents_lite.data.batch import SequenceBatch
+from tfagents_lite.data.goals import GoalPair
 from tfagents_lite.environments.making import as_source, is_ready_made
 from tfagents_lite.environments.tensorflow_envs import TensorFlowEnv
 from tfagents_lite.errors import EnvError, UserError, check_count
@@ -319,6 +322,16 @@ class RunnerPool:
         results = self._ask(lambda link: link.send("call", call, len(self._calls)))
         self._calls.append(call)
         return results
+
+    def judge_goals(self, pairs: Sequence[GoalPair]) -> np.ndarray:
+        """Asks the first environment, between collections. It has had every `call_envs`."""
+        assert not self._collection, "Finish the collection first."
+
+        def request(link: Link) -> None:
+            link.send("judge_goals", pairs)
+
+        request(self.links[0])
+        return self._receive(self.links[0], request)
 
     def cut_off(self, longest: int) -> bool:
         """Ends the episodes that have reached `longest` steps. Says whether there was one."""

@@ -1,6 +1,9 @@
 """Some of a run's environments, stepped together in one process."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from tfagents_lite import quiet
 from tfagents_lite.collectors.acting import ActingPlan, ActingPolicy
@@ -11,9 +14,10 @@ from tfagents_lite.collectors.event_driver import EventDriver
 from tfagents_lite.collectors.event_group import EventGroup
 from tfagents_lite.collectors.results import EpisodeResult, InfoWatcher
 from tfagents_lite.collectors.vector_driver import VectorDriver
+from tfagents_lite.data.goals import GoalPair, judge_goals
 from tfagents_lite.environments.base import Adapter, EnvInfo, Environment
-from tfagents_lite.environments.layers import check_distinct
 from tfagents_lite.environments.making import is_ready_made, open_environment
+from tfagents_lite.environments.mistakes import check_distinct
 from tfagents_lite.environments.tensorflow_envs import CompiledEnvironment
 from tfagents_lite.environments.vector_envs import VectorEnvironment
 from tfagents_lite.policies.actors import Parameters
@@ -112,6 +116,9 @@ class Runner:
 
     def call(self, call: EnvCall, number: int) -> list[object]:
         return [result for driver in self._drivers for result in driver.call(call, number)]
+
+    def judge_goals(self, pairs: Sequence[GoalPair]) -> np.ndarray:
+        return judge_goals(self._drivers[0].env.env, pairs)
 
     def state(self) -> list[dict[str, Any]]:
         return [driver.state() for driver in self._drivers]

@@ -340,6 +340,10 @@ class SequenceBatch:
             ends=batch.ends[last],
         )
 
+    def stretches(self, starts: np.ndarray, lengths: np.ndarray) -> "SequenceBatch":
+        source = self.row_splits.searchsorted(starts, "right") - 1
+        return self._cut(source, starts - self.row_splits[source], lengths)
+
     def _cut(self, source: np.ndarray, skipped: np.ndarray, lengths: np.ndarray) -> "SequenceBatch":
         starts = self.row_splits[source] + skipped
         steps, frames = ranges(starts, lengths), ranges(starts + source, lengths + 1)

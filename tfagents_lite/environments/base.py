@@ -4,8 +4,8 @@ import abc
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tfagents_lite.environments.layers import layers
 from tfagents_lite.errors import UserError
+from tfagents_lite.wrapping import layers
 
 
 class Event(NamedTuple):
@@ -60,6 +60,10 @@ class Environment(Adapter, abc.ABC):
 
     @abc.abstractmethod
     def step(self, actions: dict[int, Any]) -> list[Event]: ...
+
+    def state(self) -> Any:
+        """What a central critic or a mixer reads, if `info` has a `state_space`."""
+        return self.env.state()
 
 
 def name_of(env: object) -> str:

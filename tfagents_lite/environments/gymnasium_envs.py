@@ -15,7 +15,11 @@ from tfagents_lite.errors import UserError
 class SingleEnvironment(Environment):
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
         super().__init__(env)
-        self.info = EnvInfo(name_of(env), ["agent"], [(env.observation_space, env.action_space)])
+        has_state = env.has_wrapper_attr("state_space") and env.has_wrapper_attr("state")
+        self._state = env.get_wrapper_attr("state") if has_state else None
+        state_space = env.get_wrapper_attr("state_space") if callable(self._state) else None
+        spaces = [(env.observation_space, env.action_space)]
+        self.info = EnvInfo(name_of(env), ["agent"], spaces, state_space)
         self._masks = MaskFinder(env, self.info)
         self._atari = QuickLoader.of(env)
 
@@ -30,6 +34,10 @@ class SingleEnvironment(Environment):
 
     def step(self, actions: dict[int, Any]) -> list[Event]:
         return self.events_of(self.env.step(actions[0]))
+
+    def state(self) -> Any:
+        assert self._state
+        return self._state()
 
     @property
     def has_masks_only_in_info(self) -> bool:

@@ -7,7 +7,7 @@ import gymnasium
 
 from tfagents_lite.environments.base import Adapter
 from tfagents_lite.environments.gymnasium_envs import SingleEnvironment
-from tfagents_lite.environments.layers import check_distinct, warn_of_wrappers
+from tfagents_lite.environments.mistakes import check_distinct, warn_of_wrappers
 from tfagents_lite.environments.pettingzoo_envs import ParallelEnvironment, TurnEnvironment
 from tfagents_lite.environments.py_environments import as_gymnasium
 from tfagents_lite.environments.recipes import EnvRecipe, parse_options

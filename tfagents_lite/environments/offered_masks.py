@@ -10,7 +10,6 @@ import gymnasium
 
 from tfagents_lite.advice import warn_once
 from tfagents_lite.environments.base import EnvInfo
-from tfagents_lite.environments.layers import layers
 from tfagents_lite.specs.layout import children, label
 from tfagents_lite.specs.masks import (
     MASK_KEY,
@@ -21,6 +20,7 @@ from tfagents_lite.specs.masks import (
     mask_entry,
 )
 from tfagents_lite.specs.spaces import from_space
+from tfagents_lite.wrapping import layers
 
 # These may mean the opposite, or list the legal actions' numbers, so they are not guessed at.
 _LOOK_ALIKE = re.compile(

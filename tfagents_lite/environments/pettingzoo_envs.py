@@ -33,7 +33,7 @@ class ParallelEnvironment(_Players):
     def __init__(self, env: Any) -> None:
         super().__init__(env, simultaneous=True)
 
-    def reset(self, seed: int) -> list[Event]:
+    def reset(self, seed: int | None) -> list[Event]:
         observations, infos = self.env.reset(seed=seed)
         return [
             self._event(player, observations[player], 0, RUNNING, _own_info(infos, player))

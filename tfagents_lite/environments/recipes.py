@@ -16,6 +16,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from tfagents_lite.compat.py_environment import PyEnvironment
 from tfagents_lite.environments.py_environments import as_gymnasium
+from tfagents_lite.environments.team import Team
 from tfagents_lite.environments.tensorflow_envs import TensorFlowEnv
 from tfagents_lite.errors import UserError, require
 from tfagents_lite.importing import import_function, import_place
@@ -24,11 +25,12 @@ from tfagents_lite.importing import import_function, import_place
 _PLUGINS = {
     "ALE/": ("ale_py", "atari"),
     "NoFrameskip-v": ("ale_py", "atari"),
+    "MiniGrid-": ("minigrid", "minigrid"),
     "popgym-": ("popgym", "popgym"),
     "pettingzoo:mpe/": ("mpe2", "multiagent"),
 }
 # Imported for an id that is otherwise unknown, if they are installed.
-_REGISTRARS = ("ale_py", "minigrid")
+_REGISTRARS = ("ale_py", "minigrid", "gymnasium_robotics")
 _FAMILIES = ("pettingzoo:", "open_spiel:")
 _DTYPES = tuple(np.sctypeDict)
 
@@ -46,7 +48,7 @@ def parse_options(text: str, what: str) -> dict[str, Any]:
 class EnvRecipe:
     """Makes an environment from its name, here or in a worker.
 
-    A wrapper is a name in `gymnasium.wrappers` or `module:Class`, then optional JSON arguments.
+    A wrapper is `Team`, a name in `gymnasium.wrappers` or `module:Class`, then any JSON arguments.
     """
 
     def __init__(
@@ -86,7 +88,7 @@ class EnvRecipe:
         wrapper = import_function(name, self._folder) if ":" in name else None
         if not (isinstance(wrapper, type) and issubclass(wrapper, PyEnvironment)):
             env = as_gymnasium(env)
-        wrapper = wrapper or _gymnasium_wrapper(name, env)
+        wrapper = wrapper or (Team if name == "Team" else _gymnasium_wrapper(name, env))
         try:
             return wrapper(env, **_as_annotated(wrapper, options))
         except (TypeError, ValueError, AssertionError, gymnasium.error.Error) as error:
@@ -105,8 +107,8 @@ class EnvRecipe:
         place, _, name = self.name.rpartition(":")
         if place:
             return self._from_place(place, name)
-        if not self._spec and not _registered(name):
-            for package in filter(importlib.util.find_spec, _REGISTRARS):
+        for package in _REGISTRARS:
+            if not self._spec and not _registered(name) and importlib.util.find_spec(package):
                 importlib.import_module(package)
         return self._make(self._spec or _registered(name) or name)
 

@@ -8,10 +8,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv, utils
 
 from tfagents_lite.environments.base import Adapter, EnvInfo, name_of
-from tfagents_lite.environments.layers import layers
 from tfagents_lite.environments.offered_masks import warn_of_look_alikes
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.masks import MASK_NAMES
+from tfagents_lite.wrapping import layers
 
 # A dict of batched values, or a dict (or None) for each row, as `DictInfoToList` makes it.
 VectorInfo = Mapping[Any, Any] | Sequence[Mapping[Any, Any] | None]

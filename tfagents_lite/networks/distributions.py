@@ -71,9 +71,18 @@ class ActionDistribution:
         """
         choices, numbers = actions.from_nest(self._layout, self.mode())
         if numbers is not None:
-            limits = np.where(self._layout.bounded, 1, np.finfo(np.float32).max).astype(np.float32)
-            numbers = tf.clip_by_value(numbers + offsets, -limits, limits)
+            numbers = self._within_bounds(numbers + offsets)
         return actions.to_nest(self._layout, choices, numbers)
+
+    def overshoot(self) -> tf.Tensor:
+        """Returns the squared distance by which the greedy numbers pass their bounds.
+
+        Beyond a bound, `shifted` has no gradient. As a loss, this brings the numbers back.
+        """
+        if self._mean is None:
+            return self._zeros()
+        numbers, _ = self._numbers(0.0)
+        return tf.reduce_sum(tf.square(numbers - self._within_bounds(numbers)), axis=1)
 
     def log_prob(self, action: Any) -> tf.Tensor:
         """Returns the log-probability of the choices plus the log-density of the numbers.
@@ -81,10 +90,8 @@ class ActionDistribution:
         Args:
             action: A nest of actions, such as `steps.action`.
         """
-        choices, numbers = actions.from_nest(self._layout, action)
-        total = 0.0
-        if choices is not None:
-            total += tf.reduce_sum(self._choices.one_hot(choices) * self._log_choices(), axis=1)
+        _, numbers = actions.from_nest(self._layout, action)
+        total = self.choice_log_prob(action)
         if numbers is not None:
             if self._squashed:
                 inside = tf.clip_by_value(numbers, -FARTHEST_SQUASHED, FARTHEST_SQUASHED)
@@ -92,6 +99,17 @@ class ActionDistribution:
                 total -= squash(numbers, self._layout.bounded)[1]
             total += self._gaussian((numbers - self._mean) * tf.exp(-self._log_std))
         return total
+
+    def choice_log_prob(self, action: Any) -> tf.Tensor:
+        """Returns the log-probability of the choices alone.
+
+        Args:
+            action: A nest of actions, of which only the discrete leaves are read.
+        """
+        choices, _ = actions.from_nest(self._layout, action)
+        if choices is None:
+            return self._zeros()
+        return tf.reduce_sum(self._choices.one_hot(choices) * self._log_choices(), axis=1)
 
     def entropy(self) -> tf.Tensor:
         """Returns the exact entropy. A squashed policy has none; see `number_entropy`."""
@@ -138,6 +156,10 @@ class ActionDistribution:
 
     def __tf_tensor__(self, dtype: Any = None, name: Any = None) -> NoReturn:
         raise UserError("A distribution is no action. Take .sample(noise) or .mode() of it.")
+
+    def _within_bounds(self, numbers: tf.Tensor) -> tf.Tensor:
+        limits = np.where(self._layout.bounded, 1, np.finfo(np.float32).max).astype(np.float32)
+        return tf.clip_by_value(numbers, -limits, limits)
 
     def _in_environment(self, normal: float) -> list[tf.Tensor]:
         boxes = [box for box in self._layout.scales if box]

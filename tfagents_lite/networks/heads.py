@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -10,6 +10,7 @@ import tf_keras
 
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks import actions
+from tfagents_lite.networks.batch_norm import BatchNorm
 from tfagents_lite.networks.blueprint import Blueprint, Slot
 from tfagents_lite.networks.dense import Dense
 from tfagents_lite.networks.distributions import ActionDistribution, squash
@@ -29,15 +30,20 @@ class Style(NamedTuple):
     activation: str
     orthogonal: bool = False
     gain: float = 1.0  # Of orthogonal outputs.
+    batch_norm: bool = False
 
     def dense(self, width: int, gain: float, activation: Any = None) -> Dense:
         return Dense(width, activation, gain if self.orthogonal else None)
 
-    def layers(self) -> list[Dense]:
+    def activate(self) -> Callable[[tf.Tensor], tf.Tensor]:
         try:
-            activation = tf_keras.activations.get(self.activation)
+            return tf_keras.activations.get(self.activation)
         except ValueError:
             raise UserError(f"{self.activation!r} is not a Keras activation.") from None
+
+    def layers(self) -> list[Dense]:
+        """With `batch_norm` they are linear, since the activation follows that."""
+        activation = None if self.batch_norm else self.activate()
         return [self.dense(width, math.sqrt(2), activation) for width in self.hidden]
 
 
@@ -50,7 +56,9 @@ class Head(Part):
     def __init__(
         self, style: Style, sizes: list[int], pointers: list[int], extra: int, depth: int = 1
     ) -> None:
+        self.activate = style.activate()
         self.hidden = style.layers()
+        self.norms = [BatchNorm(width) if style.batch_norm else None for width in style.hidden]
         self.sizes = sizes
         self.depth = depth
         self.plain = depth * sum(size for i, size in enumerate(sizes) if i not in pointers)
@@ -58,10 +66,12 @@ class Head(Part):
         scorer = [(ELEMENT_WIDTH, 1.0), (ELEMENT_WIDTH, 1.0), (depth, style.gain)]
         self.scorers = {i: [style.dense(*layer) for layer in scorer] for i in sorted(pointers)}
 
-    def __call__(self, vector: tf.Tensor, elements: dict[int, tf.Tensor]) -> tuple[Any, Any]:
+    def __call__(
+        self, vector: tf.Tensor, elements: dict[int, tf.Tensor], measured: tf.Tensor | None = None
+    ) -> tuple[Any, Any]:
         """Returns the scores, [N, options * depth], and the extra outputs."""
-        for layer in self.hidden:
-            vector = layer(vector)
+        for layer, norm in zip(self.hidden, self.norms):
+            vector = self.activate(norm(layer(vector), measured)) if norm else layer(vector)
         outputs = self.output(vector) if self.output else vector[:, :0]
         scores, used = [], 0
         for done, (i, (own, context, score)) in enumerate(self.scorers.items()):
@@ -206,24 +216,26 @@ class QHead(Part):
 class CriticHead(Part):
     """Reads all slots and the action's numbers, and scores every discrete option."""
 
-    def __init__(self, torso: Torso, max_joint_actions: int) -> None:
+    def __init__(self, torso: Torso, max_joint_actions: int, depth: int, batch_norm: bool) -> None:
         blueprint = torso.blueprint
         self.layout = layout = blueprint.interface.action
         self.branches = make_branches(torso, max_joint_actions)
         self.starts = [0, *itertools.accumulate(map(len, self.branches.slot_sizes))]
         pointers = list(self._elements(torso.example))
-        style = Style(_critic_widths(blueprint, bool(layout.numbers)), blueprint.activation)
-        self.head = Head(style, self.branches.sizes, pointers, extra=1)
+        widths = _critic_widths(blueprint, bool(layout.numbers) or batch_norm)
+        style = Style(widths, blueprint.activation, batch_norm=batch_norm)
+        self.head = Head(style, self.branches.sizes, pointers, extra=depth, depth=depth)
         self(torso.example, actions.from_vectors(layout, tf.zeros((2, layout.size))))
 
     def __call__(self, features: Features, action: Any) -> QValues:
         _, numbers = actions.from_nest(self.layout, action)
         inputs = join_present([*features.vectors, numbers])
-        scores, base = self.head(inputs, self._elements(features))
+        scores, base = self.head(inputs, self._elements(features), features.inputs.measured)
         if scores is None:
-            return QValues(self.layout, self.branches, None, None, base[:, 0])
+            return QValues(self.layout, self.branches, None, None, base)
+        scores = tf.reshape(scores, (-1, sum(self.branches.sizes), self.head.depth))
         illegal = self.branches.combine(features.illegal)
-        return QValues(self.layout, self.branches, scores[..., None], illegal, base[:, 0])
+        return QValues(self.layout, self.branches, scores, illegal, base)
 
     def _elements(self, features: Features) -> dict[int, tf.Tensor]:
         pairs = zip(self.starts, features.elements)

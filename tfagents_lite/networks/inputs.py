@@ -162,6 +162,7 @@ class Inputs:
     restart: tf.Tensor | None = None  # [T, B], if the frames are sequences in time-major order.
     burn_in: "Inputs | None" = None  # The frames before those sequences.
     excerpt: Excerpt | None = None
+    measured: tf.Tensor | None = None  # [N]: 1 for the frames whose moments `BatchNorm` takes.
     results: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False)
 
     @property
@@ -184,6 +185,22 @@ class Inputs:
         if key not in self.results:
             self.results[key] = compute()
         return self.results[key]
+
+    def joined(self, other: "Inputs", measured: tf.Tensor) -> "Inputs":
+        """These frames, and then others of the same minibatch."""
+        if self.excerpt and other.excerpt:
+            picks = (self.excerpt.pick, other.excerpt.pick)
+            both = self.excerpt.whole.pick(lambda rows: tf.concat([own(rows) for own in picks], 0))
+        else:
+            frames = tf.nest.map_structure(
+                lambda *own: tf.concat(own, 0), self.frames, other.frames
+            )
+            both = dataclasses.replace(self, frames=frames)
+        return dataclasses.replace(both, measured=measured)
+
+    def for_inference(self) -> "Inputs":
+        """Returns the same frames, on which BatchNorm and Dropout run as they do in acting."""
+        return dataclasses.replace(self, training=False) if self.training else self
 
     def pick(self, rows: Callable[[tf.Tensor], tf.Tensor]) -> "Inputs":
         return Inputs(self.frames.map(rows), self.reader, self.draws, excerpt=Excerpt(self, rows))

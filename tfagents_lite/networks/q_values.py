@@ -29,17 +29,24 @@ class QValues:
         illegal: tf.Tensor | None,
         base: tf.Tensor | None = None,
     ) -> None:
-        """Q is `base`, [N], plus one of the `scores`, [N, options, quantiles], from each branch."""
+        """Q is `base`, [N, Q], plus each branch's pick of `scores`, [N, options, Q]."""
         self._layout = layout
         self._branches = branches
         self._scores: Any = scores
         self._illegal = illegal
         self._base = base
 
-    def best(self) -> Any:
-        """Returns the legal action of the highest value. It needs discrete actions only."""
+    def best(self, action: Any = None) -> Any:
+        """Returns the legal action of the highest value.
+
+        Args:
+            action: The one that a critic read, if actions hold numbers. Those are kept.
+        """
+        if self._scores is None:
+            return action
+        _, numbers = (None, None) if action is None else actions.from_nest(self._layout, action)
         options = self._branches.best(self._means(), self._illegal)
-        return actions.to_nest(self._layout, self._branches.to_components(options), None)
+        return actions.to_nest(self._layout, self._branches.to_components(options), numbers)
 
     def of(self, action: Any) -> tf.Tensor:
         """Returns the value of an action.
@@ -55,11 +62,9 @@ class QValues:
         Args:
             action: A nest of actions, of which only the discrete leaves are read.
         """
-        total = 0.0 if self._base is None else self._base[:, None]
+        total = 0.0 if self._base is None else self._base
         if self._scores is not None:
-            choices, _ = actions.from_nest(self._layout, action)
-            taken = self._branches.one_hot(self._branches.from_components(choices))
-            total += tf.reduce_sum(self._scores * taken[..., None], axis=1)
+            total += tf.reduce_sum(self._scores * self._taken(action)[..., None], axis=1)
         return total
 
     def expected(self, policy: ActionDistribution) -> tf.Tensor:
@@ -68,7 +73,7 @@ class QValues:
         Args:
             policy: A distribution for the same frames.
         """
-        total = 0.0 if self._base is None else self._base
+        total = 0.0 if self._base is None else _over_quantiles(self._base)
         if self._scores is not None:
             total += tf.reduce_sum(self._means() * self._weights(policy), axis=1)
         return total
@@ -80,21 +85,50 @@ class QValues:
         scores = rule_out(self._with_base(), self._illegal, -math.inf)
         return {"q_values": actions.per_choice(self._layout, self._branches.best_by_choice(scores))}
 
+    def halves(self) -> tuple["QValues", "QValues"]:
+        """Returns the values of the first half of the frames, and those of the second."""
+        parts = (self._scores, self._illegal, self._base)
+        split = [(None, None) if own is None else tf.split(own, 2) for own in parts]
+        first, second = (QValues(self._layout, self._branches, *own) for own in zip(*split))
+        return first, second
+
     def __tf_tensor__(self, dtype: Any = None, name: Any = None) -> NoReturn:
         raise UserError("QValues are no tensor. Take .of(action) or .expected(policy) of them.")
 
+    def _taken(self, action: Any) -> tf.Tensor:
+        """[N, options]: 1 for the option that the action takes in each branch."""
+        choices, _ = actions.from_nest(self._layout, action)
+        return self._branches.one_hot(self._branches.from_components(choices))
+
     def _means(self) -> tf.Tensor:
-        return (
-            self._scores[..., 0] if self._scores.shape[2] == 1 else tf.reduce_mean(self._scores, 2)
-        )
+        return _over_quantiles(self._scores)
 
     def _with_base(self) -> tf.Tensor:
         """Scores whose sum over the branches is Q."""
-        share = 0.0 if self._base is None else self._base[:, None] / len(self._branches.sizes)
-        return self._means() + share
+        if self._base is None:
+            return self._means()
+        return self._means() + _over_quantiles(self._base)[:, None] / len(self._branches.sizes)
 
     def _weights(self, policy: ActionDistribution) -> tf.Tensor:
         return tf.exp(self._branches.combine(policy._log_choices()))
+
+
+def _over_quantiles(values: tf.Tensor) -> tf.Tensor:
+    return values[..., 0] if values.shape[-1] == 1 else tf.reduce_mean(values, axis=-1)
+
+
+def average(values: Iterable[QValues]) -> QValues:
+    """Returns the mean of several critics' values, action by action.
+
+    Args:
+        values: The critics' values for the same frames.
+    """
+    first, *_ = values = list(values)
+    scores, base = (
+        None if parts[0] is None else tf.add_n(parts) / len(parts)
+        for parts in zip(*((own._scores, own._base) for own in values))
+    )
+    return QValues(first._layout, first._branches, scores, first._illegal, base)
 
 
 def smallest(values: Iterable[QValues], policy: ActionDistribution) -> QValues:
@@ -113,7 +147,8 @@ def smallest(values: Iterable[QValues], policy: ActionDistribution) -> QValues:
 def _smaller(policy: ActionDistribution, left: QValues, right: QValues) -> QValues:
     layout, branches = left._layout, left._branches
     if left._scores is None:
-        return QValues(layout, branches, None, None, tf.minimum(left._base, right._base))
+        base = tf.minimum(_over_quantiles(left._base), _over_quantiles(right._base))
+        return QValues(layout, branches, None, None, base[:, None])
     if len(branches.sizes) == 1:
         scores = tf.minimum(left._with_base(), right._with_base())
     else:

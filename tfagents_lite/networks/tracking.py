@@ -107,6 +107,10 @@ class Network(tf.Module, Generic[Output]):
         floats = [variable for variable in self.created if variable.dtype.is_floating]
         return tuple(v for v in floats if says.get(identity(v), v.trainable))
 
+    @property
+    def has_statistics(self) -> bool:
+        return any(v.dtype.is_floating and not v.trainable for v in self.created)
+
     def as_keras_holds_it(self, variable: tf.Variable) -> Any:
         return self._wrappers.get(identity(variable), variable)
 

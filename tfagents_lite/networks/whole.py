@@ -293,6 +293,6 @@ class WholeCriticHead(Part):
         given = critic.as_given(actions.to_nest(layout, choices, numbers), inputs)
         values = critic.value(observation, given, memory, features.mode)
         if not layout.sizes:
-            return QValues(layout, self.branches, None, None, values[:, 0])
+            return QValues(layout, self.branches, None, None, values)
         illegal = self.branches.combine(features.illegal)
         return QValues(layout, self.branches, tf.reshape(values, (-1, count, 1)), illegal)

@@ -18,7 +18,7 @@ IN_REWARD_UNITS = ("value", "q_values")
 class _Traced(NamedTuple):
     function: Any
     known: list[str]  # The entries that need no `state()`.
-    frozen: list[str]  # Those of them that need only the acting variables, which snapshots keep.
+    frozen: list[str]  # The entries that need only the acting variables, which snapshots keep.
 
 
 def in_reward_units(shown: dict[str, Any], reward_scale: float) -> dict[str, Any]:
@@ -38,8 +38,10 @@ class Inspector:
         self._decider = decider
         self._acting_variables = acting_variables
 
-    def names(self, is_frozen: bool) -> list[str]:
-        return self._traced.frozen if is_frozen else self._traced.known
+    def names(self, is_frozen: bool, has_central: bool = False) -> list[str]:
+        traced = self._traced
+        names = traced.frozen if is_frozen else traced.function.structured_outputs
+        return [name for name in names if has_central or name in traced.known]
 
     @property
     def variables(self) -> list[tf.Variable]:
@@ -48,10 +50,10 @@ class Inspector:
     def __call__(self, frames: Frame, is_frozen: bool) -> dict[str, Any]:
         decider, rows = self._decider, len(frames.illegal)
         unknown = [np.stack([c.zeros(1)] * rows) for c in decider.interface.columns().central]
-        columns = frames._replace(central=unknown).columns()
+        columns = frames._replace(central=frames.central or unknown).columns()
         given = [tf.constant(columns[i]) for i in decider.specs(None, with_central=True)]
         shown = self._traced.function(*given)
-        shown = {name: shown[name] for name in self.names(is_frozen)}
+        shown = {name: shown[name] for name in self.names(is_frozen, bool(frames.central))}
         return tf.nest.map_structure(lambda leaf: None if leaf is None else leaf.numpy(), shown)
 
     @functools.cached_property
@@ -78,7 +80,7 @@ class Inspector:
             for name, nest in graph.structured_outputs.items()
         }
         known = [name for name in needs if not needs[name] & central]
-        return _Traced(function, known, [name for name in known if not needs[name] & of_learner])
+        return _Traced(function, known, [name for name in needs if not needs[name] & of_learner])
 
 
 def _ancestors(tensors: Iterable[tf.Tensor]) -> set[tf.Operation]:

@@ -71,6 +71,8 @@ class PolicyOnLogs:
         if self._greedy:
             return (self.actions(positions) == logged).all(axis=1).astype(np.float64)
         flat = self._shown(frames)
+        if "slot_values" in flat:  # Its slots explore one by one, which this does not follow.
+            return None
         if "probabilities" in flat:
             own = joint(flat["probabilities"])
             exists = flat["probabilities"] > 0
@@ -96,7 +98,7 @@ class PolicyOnLogs:
             shown = policy.graph.inspector(frames, is_frozen=bool(policy.frozen))
         return {
             name: np.hstack([layout.pick(shown[name], i) for i in range(len(layout.leaves))])
-            for name in shown.keys() & {"probabilities", "q_values"}
+            for name in shown.keys() & {"probabilities", "q_values", "slot_values"}
         }
 
     def _parts(self, values: np.ndarray) -> Iterator[np.ndarray]:

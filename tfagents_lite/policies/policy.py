@@ -229,6 +229,7 @@ class NetworkPolicy(Policy):
         *,
         mask: Any = None,
         reward: ArrayLike | None = None,
+        env_state: Any = None,
     ) -> dict[str, Any]:
         """Returns what the agent makes of a batch of observations, as arrays with a batch axis.
 
@@ -240,10 +241,16 @@ class NetworkPolicy(Policy):
             state: The state that `act_batch` would be given. None is an episode's start.
             mask: The legal choices, with a batch axis, unless the observations hold them.
             reward: With `feed_previous`, the rewards that followed the previous actions.
+            env_state: The environment's `state()` for each row. Without it, the values of a critic
+                or mixer that reads one are left out.
         """
         from tfagents_lite.policies.inspection import in_reward_units  # It needs TensorFlow.
 
         frames = self._frames(observations, state, mask, reward)
+        if env_state is not None:
+            if not self.interface.central:
+                raise UserError("env_state is for an agent that was given a state_space.")
+            frames = frames._replace(central=self.interface.central.store_rows(env_state))
         with self.graph.holding(self._weights()):
             shown = self.graph.inspector(frames, is_frozen=bool(self.frozen))
         return in_reward_units(shown, self.source.reward_scale)

@@ -18,7 +18,7 @@ def restore_observations(interface: Interface, frames: Frame) -> Any:
     """Returns a nest of batched values, with the masks that the observation space declares."""
     spec, nest = (
         interface.observation_spec,
-        _restore_nest(interface.observation, frames.observation),
+        restore_nest(interface.observation, frames.observation),
     )
     if not interface.masks.declared:
         return nest
@@ -65,7 +65,7 @@ def _as_declared(spec: Any, action: Any, legal: np.ndarray) -> Any:
     return legal.reshape(len(legal), *spec.shape).astype(spec.dtype)
 
 
-def _restore_nest(layout: Layout, columns: Sequence[np.ndarray]) -> Any:
+def restore_nest(layout: Layout, columns: Sequence[np.ndarray]) -> Any:
     return layout.pack([_restore(spec, own) for spec, own in layout.by_leaf(columns)])
 
 
@@ -84,7 +84,7 @@ def _restore(spec: Any, columns: Sequence[np.ndarray]) -> Any:
 
 def _sequence(spec: Any, row: Sequence[np.ndarray]) -> Any:
     *values, present = row
-    stacked = _restore_nest(spec.element, [column[present > 0] for column in values])
+    stacked = restore_nest(spec.element, [column[present > 0] for column in values])
     return stacked if spec.stack else tuple(spec.element.unstack(stacked))
 
 
@@ -99,4 +99,4 @@ def _one_of(spec: Any, row: Sequence[np.ndarray]) -> Any:
     index = int(row[0])
     first = 1 + sum(len(option.columns) for option in spec.options[:index])
     option = spec.options[index]
-    return index, option.unstack(_restore_nest(option, [column[None] for column in row[first:]]))[0]
+    return index, option.unstack(restore_nest(option, [column[None] for column in row[first:]]))[0]

@@ -137,6 +137,7 @@ def train(
         identity |= shown.identity()
         stack.callback(shown.withdraw)
         course = Play(settings, runners, roster, eval_source, shown)
+        stack.callback(course.close)
         run = Run(settings, identity, course, folder)
         run.begin(summarize(identity, roster.agents, source, callbacks), stored)
         return finish(run, settings, callbacks, "step")

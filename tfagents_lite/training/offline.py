@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tfagents_lite.agents.agent import Agent
@@ -77,8 +77,18 @@ def train_offline(
             "validation_share": own.validation_share,
         }
         run = Run(settings, identity, Study(settings, agent, logs, source, identity), folder)
-        run.begin(summarize(identity, run.agents, source, callbacks), stored)
+        with _judging_goals(agent, source):
+            run.begin(summarize(identity, run.agents, source, callbacks), stored)
         return loop.finish(run, settings, callbacks, "update")
+
+
+@contextlib.contextmanager
+def _judging_goals(agent: Agent, source: Any) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        if agent.assembly.hindsight and source is not None:
+            runners = stack.enter_context(contextlib.closing(RunnerPool(source)))
+            stack.enter_context(agent.assembly.judging_goals(runners.judge_goals))
+        yield
 
 
 def _run_settings(own: OfflineSettings, has_env: bool, **options: Any) -> RunSettings:

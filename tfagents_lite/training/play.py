@@ -1,15 +1,19 @@
 """A run that learns from its own play: it collects, and takes the updates that this has earned."""
 
+import contextlib
 import dataclasses
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from tfagents_lite.agents.agent import Agent
 from tfagents_lite.collectors.lineup import SOLE, PolicyFor
 from tfagents_lite.collectors.pool import Collected, RunnerPool
 from tfagents_lite.collectors.results import EpisodeResult
 from tfagents_lite.data.batch import SequenceBatch
+from tfagents_lite.data.goals import GoalPair
 from tfagents_lite.errors import UserError
 from tfagents_lite.training import run_evaluation
 from tfagents_lite.training.course import Course, Progress
@@ -46,6 +50,8 @@ class Play(Course):
         self._collecting = False
         self._episodes_seen = 0  # Since this process took up the run.
         self._check_overlap(self.agents)
+        self._loans = contextlib.ExitStack()
+        self._lend_judge()
 
     @property
     def agents(self) -> dict[str, Agent]:
@@ -62,15 +68,29 @@ class Play(Course):
         if name in self.agents:
             self.agents[name].begin(max(self._settings.steps - steps, 1))
             self._watch_new_agents(steps)
+            self._lend_judge()
 
     def call_envs(self, name: str, *arguments: object) -> list[Any]:
         self._settle()
         return self._runners.call_envs(name, *arguments)
 
+    def close(self) -> None:
+        self._loans.close()
+
+    def _lend_judge(self) -> None:
+        for agent in self.agents.values():
+            if agent.assembly.hindsight:
+                self._judge_goals([])  # Refuses at once an environment that cannot judge.
+                self._loans.enter_context(agent.assembly.judging_goals(self._judge_goals))
+
+    def _judge_goals(self, pairs: Sequence[GoalPair]) -> np.ndarray:
+        self._settle()
+        return self._runners.judge_goals(pairs)
+
     def _check_overlap(self, given: Mapping[str, Any]) -> None:
         on_policy = [a for a in given.values() if isinstance(a, Agent) and a.is_on_policy]
         if self._settings.overlap and on_policy:
-            raise UserError("overlap is for DQN and SAC. PPO needs steps from its present weights.")
+            raise UserError("overlap needs a replay. PPO needs steps from its present weights.")
 
     def _watch_new_agents(self, steps: int) -> None:
         for name, agent in self.agents.items():
@@ -112,13 +132,22 @@ class Play(Course):
             self._start_collection()
         for name, batch in collected.batches.items():
             self._diagnoses[name].see_rewards(batch.rewards)
-            for result in self.agents[name].learn(batch, collected.steps, self._runners.num_envs):
-                means.add(result.metrics, result.gradient_steps, f"{name}/train/".lstrip("/"))
+            self._learn(name, batch, collected.steps, means)
         progress.episodes = []
         if collected.episodes:
             self._count(collected.episodes, progress, means)
         if self._roster.pool:
             self._roster.pool.record(collected.episodes, progress.steps, means)
+
+    def _learn(self, name: str, batch: SequenceBatch, steps: int, means: Means) -> None:
+        agent = self.agents[name]
+        prefix = "" if name == SOLE else f"{name}/"
+        for result in agent.learn(batch, steps, self._runners.num_envs):
+            means.add(result.metrics, result.gradient_steps, f"{prefix}train/")
+        for transform in agent.assembly.transforms:
+            for metric, values in transform.take_metrics().items():
+                if len(values):
+                    means.add({metric: np.mean(values)}, len(values), prefix)
 
     def _count(self, episodes: list[list[EpisodeResult]], progress: Progress, means: Means) -> None:
         self._episodes_seen += len(episodes)
@@ -171,6 +200,7 @@ class Play(Course):
     def restore(self, tree: Tree) -> bool:
         self._demonstrations.hand_out(tree)  # The agents' own states then replace what this moved.
         self._roster.restore(tree)
+        self._lend_judge()
         for name, agent in self.agents.items():
             if tree["replay_is_whole"]:
                 agent.restore_held_steps(tree["held"][name])

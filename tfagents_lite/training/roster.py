@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tfagents_lite.advice import warn_once
 from tfagents_lite.agents import storing
 from tfagents_lite.agents.agent import Agent
 from tfagents_lite.collectors.lineup import PolicyFor, cast, make_lineup
@@ -39,11 +40,22 @@ class Roster:
             raise UserError("One agent has two names. To share it, let policy_for give one name.")
         policies = cast(self.given | given, self._runners.info, [lineup])
         for name in given:
+            if name in agents:
+                self._warn_of_unread_state(agents[name])
             policies[name].refresh()
             self._runners.add_policy(
                 name, policies[name], records=name in agents, frozen=name not in agents
             )
         self.given, self.agents = self.given | given, agents
+
+    def _warn_of_unread_state(self, agent: Agent) -> None:
+        info = self._runners.info
+        is_unread = info.state_space is not None and not agent.interface.central
+        if is_unread and agent.assembly.built.mixed_slots:
+            warn_once(
+                f"{info.name} has a state(), but the mixer reads the observations. Give the agent "
+                "state_space=env.state_space."
+            )
 
     def add(self, name: str, item: Any, policy_for: PolicyFor) -> None:
         if not isinstance(name, str) or not name or name in self._runners.policies:

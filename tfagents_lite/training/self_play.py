@@ -2,7 +2,7 @@
 
 import collections
 import statistics
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfagents_lite.agents.agent import Agent
 from tfagents_lite.collectors.driver import EpisodeResult
@@ -16,6 +16,18 @@ from tfagents_lite.training.metrics import Means
 from tfagents_lite.training.settings import SelfPlay
 
 RANDOM = "pool/random"
+TICKETS_FOR_EACH = 8  # On average. The hard opponents share them, beside the one that each has.
+
+
+class Record(NamedTuple):
+    """The agent's games against one opponent, in which older ones count less."""
+
+    losses: float = 1.0  # A newcomer is taken to be hard.
+    games: float = 2.0
+
+    def after(self, is_loss: bool, memory: int) -> "Record":
+        kept = 1 - 1 / memory
+        return Record(kept * self.losses + is_loss, kept * self.games + 1)
 
 
 class OpponentPool:
@@ -24,22 +36,36 @@ class OpponentPool:
     def __init__(self, settings: SelfPlay, name: str, agent: Agent, runners: RunnerPool) -> None:
         if len(runners.info.players) < 2 or runners.info.is_vector:
             raise UserError(f"Self-play needs several players, but {runners.info.name} has one.")
-        self._settings, self._name, self._agent, self._runners = settings, name, agent, runners
+        self._settings = settings
+        self._name = name
+        self._agent = agent
+        self._runners = runners
         self.snapshots: list[NetworkPolicy] = []
         self.added = 0
         self._last_added = 0
         self._recent: collections.deque[float] = collections.deque(maxlen=settings.min_games)
         self._guests: list[str] = []
+        self._records: dict[str, Record] = {}
         runners.add_policy(
             RANDOM, cast({RANDOM: "random"}, runners.info, [])[RANDOM], records=False
         )
         self._seat_all()
 
     def _seat_all(self) -> None:
-        names = [f"pool/{i}" for i in range(len(self.snapshots))]
-        for name, snapshot in zip(names, self.snapshots):
-            self._runners.add_policy(name, snapshot, records=False, frozen=True)
-        players, opponents = range(len(self._runners.info.players)), [RANDOM, *names, *self._guests]
+        for slot, snapshot in enumerate(self.snapshots):
+            self._runners.add_policy(_name_of(slot), snapshot, records=False, frozen=True)
+        self._deal_tickets()
+
+    def _deal_tickets(self) -> None:
+        """An episode draws one lineup uniformly, so a hard opponent is listed several times."""
+        opponents = [RANDOM, *map(_name_of, range(len(self.snapshots))), *self._guests]
+        if self._settings.opponents == "hard":
+            records = [self._records.get(name, Record()) for name in opponents]
+            rates = [record.losses / record.games for record in records]
+            tickets = TICKETS_FOR_EACH * len(opponents) / max(sum(rates), 1e-9)
+            counts = [1 + round(tickets * rate) for rate in rates]
+            opponents = [name for name, count in zip(opponents, counts) for _ in range(count)]
+        players = range(len(self._runners.info.players))
         self._runners.seating = [
             [[self._name if i == seat else opponent for i in players] for opponent in opponents]
             for seat in players
@@ -56,17 +82,28 @@ class OpponentPool:
             ours = [result for result in episode if result.policy == self._name]
             theirs = [result for result in episode if result.policy != self._name]
             if ours and theirs:
-                self._recent.append(score := outcome(ours, theirs))
-                versus = "random" if theirs[0].policy == RANDOM else "pool"
-                means.add({"win_rate": score, f"win_rate_vs_{versus}": score}, prefix="self_play/")
+                self._count(theirs[0].policy, outcome(ours, theirs), means)
         settings, recent = self._settings, self._recent
         is_winning = len(recent) == recent.maxlen and statistics.fmean(recent) >= settings.win_rate
         if is_winning or steps - self._last_added >= settings.max_interval:
             slot = self.added % settings.pool_size
             self.snapshots[slot : slot + 1] = [self._agent.policy.snapshot()]
-            self.added, self._last_added = self.added + 1, steps
+            self._records.pop(_name_of(slot), None)
+            self.added += 1
+            self._last_added = steps
             recent.clear()
             self._seat_all()
+        elif episodes and settings.opponents == "hard":
+            self._deal_tickets()
+
+    def _count(self, opponent: str, score: float, means: Means) -> None:
+        versus = "random" if opponent == RANDOM else "pool"
+        means.add({"win_rate": score, f"win_rate_vs_{versus}": score}, prefix="self_play/")
+        record = self._records.get(opponent, Record())
+        self._records[opponent] = record.after(score == 0, self._settings.min_games)
+        # Beating the random player says nothing of being better than the snapshots.
+        if opponent != RANDOM or not self.snapshots:
+            self._recent.append(score)
 
     def state(self) -> dict[str, Any]:
         return {
@@ -75,13 +112,20 @@ class OpponentPool:
             "last_added": self._last_added,
             "recent": list(self._recent),
             "guests": self._guests,
+            "records": {name: list(record) for name, record in self._records.items()},
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.snapshots = [
             NetworkPolicy(self._agent.assembly, Parameters(*s)) for s in state["snapshots"]
         ]
-        self.added, self._last_added = state["added"], state["last_added"]
+        self.added = state["added"]
+        self._last_added = state["last_added"]
         self._recent.extend(state["recent"])
         self._guests = state["guests"]
+        self._records = {name: Record(*own) for name, own in state.get("records", {}).items()}
         self._seat_all()
+
+
+def _name_of(slot: int) -> str:
+    return f"pool/{slot}"

@@ -1,7 +1,7 @@
 """Settings of a run. Like the agents' configs, they become flags."""
 
 import dataclasses
-from typing import Any
+from typing import Any, Literal
 
 from tfagents_lite.agents.configs import Settings, setting
 from tfagents_lite.collectors.pool import MAX_RESTARTS, WORKER_TIMEOUT
@@ -22,7 +22,7 @@ class RunSettings(Settings):
     ray_address: str | None = setting(
         None, "Run the workers on Ray: local, or a cluster's address."
     )
-    overlap: bool = setting(False, "DQN and SAC: collect while learning, one collection behind.")
+    overlap: bool = setting(False, "With a replay: collect while learning, one collection behind.")
     worker_timeout: float = setting(WORKER_TIMEOUT, "Seconds until a worker counts as hung.", 1e-3)
     max_restarts: int = setting(MAX_RESTARTS, "How often lost workers are replaced.")
     log_every: int = setting(2_000, "Steps between rows of metrics.", 1)
@@ -88,7 +88,12 @@ class DemonstrationSettings(Settings):
 class SelfPlay(Settings):
     """Opponents come from a pool of frozen snapshots and a random player."""
 
-    win_rate: float = setting(0.7, "A snapshot joins at this win rate; a draw is half.", 0, 1)
+    win_rate: float = setting(
+        0.7, "A snapshot joins at this win rate against the pool; a draw is half.", 0, 1
+    )
     min_games: int = setting(200, "The latest games that the win rate is taken over.", 1)
     max_interval: int = setting(50_000, "Steps after which a snapshot joins in any case.", 1)
     pool_size: int = setting(8, "Most snapshots in the pool; the oldest leaves.", 1)
+    opponents: Literal["uniform", "hard"] = setting(
+        "uniform", "How opponents are drawn. hard: by how often each has lately beaten the agent."
+    )

@@ -46,6 +46,7 @@ DEFAULT_SPACES: dict[str, dict[str, Dimension]] = {
         "n_step": [1, 3],
     },
 }
+DEFAULT_SPACES["TD3Config"] = DEFAULT_SPACES["SACConfig"] | {"action_noise": (0.05, 0.5, "log")}
 _ANY_AGENT: dict[str, Dimension] = {"learning_rate": (1e-4, 3e-3, "log")}
 
 

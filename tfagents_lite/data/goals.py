@@ -1,0 +1,87 @@
+"""Goal environments, as Gymnasium-Robotics defines them."""
+
+import collections
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, VectorRewardWrapper
+
+from tfagents_lite.errors import EnvError, UserError
+from tfagents_lite.specs.layout import Layout, difference
+from tfagents_lite.specs.restoring import restore_nest
+from tfagents_lite.wrapping import layers, members
+
+ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
+
+GoalPair = tuple[Any, Any]  # An achieved and a desired goal, as the environment gives them.
+# Returns each pair's reward and whether it ends an episode: [pairs, 2].
+Judge = Callable[[Sequence[GoalPair]], np.ndarray]
+
+
+class GoalColumns:
+    """Where an observation's arrays hold the two goals."""
+
+    def __init__(self, observation: Layout) -> None:
+        spec = observation.spec
+        if not isinstance(spec, dict) or not {ACHIEVED, DESIRED} <= spec.keys():
+            found = f"the keys {sorted(spec)}" if isinstance(spec, dict) else f"{spec!s:.80}"
+            raise UserError(
+                f"hindsight needs a Dict observation with {ACHIEVED} and {DESIRED}, not {found}."
+            )
+        self._goal = Layout(spec[DESIRED], "goal")
+        if found := difference(
+            Layout(spec[ACHIEVED], "goal"), self._goal, ("low", "high", "dtype")
+        ):
+            raise UserError(f"hindsight needs one space for both goals, but the {found}.")
+        by_leaf = observation.by_leaf(range(len(observation.columns)))
+
+        def positions(key: str) -> list[int]:
+            pairs = zip(observation.paths, by_leaf)
+            return [position for path, (_, own) in pairs if path[0] == key for position in own]
+
+        self.achieved = positions(ACHIEVED)
+        self.desired = positions(DESIRED)
+
+    def values(self, columns: Sequence[np.ndarray], positions: list[int]) -> list[Any]:
+        """One of the goals in each row, as the environment gave it."""
+        return self._goal.unstack(restore_nest(self._goal, [columns[i] for i in positions]))
+
+
+def judge_goals(env: object, pairs: Sequence[GoalPair]) -> np.ndarray:
+    """A `Judge`. It asks for one pair at a time, since not every environment takes batches."""
+    reward = _method(env, "compute_reward")
+    if reward is None:
+        raise UserError(
+            "hindsight needs an environment with compute_reward(achieved_goal, desired_goal, info)."
+        )
+    terminated = _method(env, "compute_terminated") or (lambda *_: False)
+    verdicts = np.empty((len(pairs), 2))
+    for row, pair in enumerate(pairs):
+        info: dict[str, float] = collections.defaultdict(float)  # Steps are stored without theirs.
+        try:
+            answers = reward(*pair, info), terminated(*pair, info)
+            verdicts[row] = [np.asarray(answer).item() for answer in answers]
+        except Exception as error:
+            raise EnvError(
+                f"compute_reward and compute_terminated must give one number each for two goals "
+                f"and an info of zeros, but that raised {error!r}."
+            ) from error
+    return verdicts
+
+
+def _method(env: object, name: str) -> Callable[..., Any] | None:
+    """The outermost one, or else that of a vector environment's first member."""
+    for layer in [inner for outer in [env, *members(env)[:1]] for inner in layers(outer)]:
+        if hasattr(layer, name):
+            return getattr(layer, name)  # type: ignore[no-any-return]
+        if isinstance(layer, AsyncVectorEnv) and all(layer.call("has_wrapper_attr", name)):
+            return lambda *arguments, vector=layer: vector.call(name, *arguments)[0]
+        is_reward_wrapper = isinstance(layer, gymnasium.RewardWrapper | VectorRewardWrapper)
+        if is_reward_wrapper and name == "compute_reward":
+            raise UserError(
+                f"{type(layer).__name__} changes rewards, which hindsight's would not match. Give "
+                "it a compute_reward, or change them in a transform."
+            )
+    return None

@@ -1,0 +1,30 @@
+"""Batch normalisation for the toolkit's own layers, in which padding counts for nothing."""
+
+import tensorflow as tf
+
+from tfagents_lite.networks.tracking import Part
+
+MOMENTUM = 0.99
+EPSILON = 1e-5
+
+
+class BatchNorm(Part):
+    """Ioffe and Szegedy 2015."""
+
+    def __init__(self, width: int) -> None:
+        self.scale = tf.Variable(tf.ones(width), name="scale")
+        self.shift = tf.Variable(tf.zeros(width), name="shift")
+        self.mean = tf.Variable(tf.zeros(width), name="mean", trainable=False)
+        self.variance = tf.Variable(tf.ones(width), name="variance", trainable=False)
+
+    def __call__(self, values: tf.Tensor, measured: tf.Tensor | None) -> tf.Tensor:
+        """With `measured`, it takes the moments of the rows that are 1, and moves its own."""
+        if measured is None:
+            mean, variance = self.mean, self.variance
+        else:
+            shares = (measured / tf.reduce_sum(measured))[:, None]
+            mean = tf.reduce_sum(shares * values, axis=0)
+            variance = tf.reduce_sum(shares * tf.square(values - tf.stop_gradient(mean)), axis=0)
+            self.mean.assign_add((1 - MOMENTUM) * (mean - self.mean))
+            self.variance.assign_add((1 - MOMENTUM) * (variance - self.variance))
+        return (values - mean) * (self.scale * tf.math.rsqrt(variance + EPSILON)) + self.shift
