@@ -33,7 +33,8 @@ conformance: $(VENV)/.dev
 speed: $(VENV)/.dev .venv-peers/.ready .venv-rejax/.ready
 	$(BIN)/python -m benchmarks.speed $(PEERS)
 
-scores: $(VENV)/.dev .venv-peers/.ready
+scores: $(VENV)/.dev .venv-peers/.ready .venv-robotics/.ready
+	.venv-robotics/bin/python -m benchmarks.scores --rows=sac_fetch_reach,sac_fetch_reach_without
 	$(BIN)/python -m benchmarks.scores --peer $(PEERS)
 	$(BIN)/python -m benchmarks.scores
 
@@ -71,6 +72,11 @@ $(VENV)/.dev: setup.py | $(BIN)/python
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python -m pip install --quiet torch==2.13.0
 	.venv-peers/bin/python -m pip install --quiet stable-baselines3 sb3-contrib sbx-rl
+	touch $@
+
+.venv-robotics/.ready: setup.py
+	$(PYTHON) -m venv .venv-robotics
+	.venv-robotics/bin/python -m pip install --quiet --editable ".[robotics]"
 	touch $@
 
 .venv-rejax/.ready:

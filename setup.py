@@ -20,6 +20,7 @@ EXTRAS = {
     "atari": ["ale-py>=0.12", "opencv-python-headless"],
     "box2d": ["gymnasium[box2d]"],
     "mujoco": ["gymnasium[mujoco]"],
+    "minigrid": ["minigrid>=3.0"],
     "popgym": ["popgym>=1.0.7"],
     # Keeping a local Ray on loopback relies on some of its private names.
     "ray": ["ray>=2.61,<2.62"],
@@ -35,6 +36,8 @@ EXTRAS["tutorials"] = [
     "pettingzoo>=1.28",
 ]
 EXTRAS["all"] = sorted({name for names in EXTRAS.values() for name in names})
+# Its Fetch tasks fail on a newer MuJoCo. It is not in `all`, which would hold back the other tasks.
+EXTRAS["robotics"] = ["gymnasium-robotics>=1.4", "mujoco<3.12"]
 EXTRAS["test"] = ["pytest>=8", "pytest-xdist", "hypothesis"]
 EXTRAS["dev"] = [
     *EXTRAS["all"],

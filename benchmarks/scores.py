@@ -8,6 +8,7 @@ above the CPU time means that the core was shared.
 import dataclasses
 import hashlib
 import json
+import operator
 import shutil
 import sys
 import time
@@ -23,6 +24,7 @@ EVAL_SEED = 1000
 # Eval imports no code that a run's files name, so it needs these flags again.
 REPEATED_FLAGS = ("--env", "--env_kwargs", "--env_wrappers", "--network", "--override")
 TWO_CAR_TIME_LIMIT = 200
+TWO_STEP_VALUES = (0.99 * 7, 0.99 * 8)
 
 # Evaluates the trained policy with extra flags, and returns what `tfagents-eval --json` prints.
 Evaluate = Callable[..., Result]
@@ -53,18 +55,48 @@ def share_won(evaluate: Evaluate) -> float:
     return fmean(outcome > 0 for games in returns_by_seat(evaluate) for outcome in games)
 
 
+def share_solved(evaluate: Evaluate) -> float:
+    return fmean(evaluate()["infos"]["is_success"])
+
+
+def joint_value_error(evaluate: Evaluate) -> float:
+    values = common.call(first_joint_values, evaluate()["root_dir"])["values"]
+    return max(abs(value - true) for value, true in zip(values, TWO_STEP_VALUES))
+
+
+def first_joint_values(root_dir: str) -> Result:
+    import tfagents_lite as tfl
+
+    first_slot, _ = tfl.load(root_dir).policy.inspect(([0], [0]), env_state=[0])["q_values"]
+    return {"values": first_slot[0].tolist()}
+
+
 @dataclasses.dataclass(frozen=True)
 class Row:
-    """How `specs/<name>.flags` is scored. The mean over seeds must be `relation` the target."""
+    """How a run spec is scored. The mean over seeds must be `relation` the target, if it has one."""
 
-    target: float
+    target: float | None
     measure: Callable[[Evaluate], float] = mean_return
     relation: str = "≥"
     seeds: tuple[int, ...] = (0, 1, 2)
+    spec: str | None = None  # Unset: the one of the row's name. "" is none.
+    flags: tuple[str, ...] = ()  # They follow the spec's.
 
-    def holds(self, score: float) -> bool:
-        target = self.target
-        return {"≥": score >= target, ">": score > target, "≤": score <= target}[self.relation]
+    def verdict(self, score: float) -> str:
+        if self.target is None:
+            return ""
+        holds = {"≥": operator.ge, ">": operator.gt, "≤": operator.le}[self.relation]
+        return common.verdict(holds(score, self.target))
+
+
+WALKER = "--env=Walker2d-v5"
+PLAIN_SAC = ("--agent=sac", "--steps=100000", "--warmup_steps=5000", "--collect_steps=16")
+SELF_PLAY = (
+    "--agent=dqn",
+    "--env=pettingzoo:classic/tictactoe-v3",
+    "--steps=300000",
+    "--self_play",
+)
 
 
 ROWS = {
@@ -96,14 +128,34 @@ ROWS = {
     "selfplay_tictactoe": Row(0.02, share_lost_in_worse_seat, "≤"),
     "selfplay_connect_four": Row(0.9, share_won, seeds=(0,)),
     "graph_colouring": Row(0, gain_over_random, ">", seeds=(0,)),
+    "a2c_cartpole": Row(475),
+    "td3_pendulum": Row(-170),
+    "sac_few_samples": Row(2000),
+    "sac_plain_hopper": Row(None, seeds=(0,), spec="", flags=(*PLAIN_SAC, "--env=Hopper-v5")),
+    "sac_few_samples_walker": Row(2200, seeds=(0,), spec="sac_few_samples", flags=(WALKER,)),
+    "sac_plain_walker": Row(None, seeds=(0,), spec="", flags=(*PLAIN_SAC, WALKER)),
+    "dqn_bit_flipping": Row(0.9, share_solved),
+    "dqn_bit_flipping_without": Row(
+        None, share_solved, spec="dqn_bit_flipping", flags=("--hindsight=0",)
+    ),
+    "sac_fetch_reach": Row(0.9, share_solved),
+    "sac_fetch_reach_without": Row(
+        None, share_solved, spec="sac_fetch_reach", flags=("--hindsight=0",)
+    ),
+    "ppo_multiroom": Row(0.5),
+    "ppo_multiroom_without": Row(None, spec="ppo_multiroom", flags=("--novelty_bonus=0",)),
+    "qmix_two_step": Row(8),
+    "qmix_two_step_values": Row(0.1, joint_value_error, "≤", spec="qmix_two_step"),
+    "qmix_two_step_summed": Row(None, spec="qmix_two_step", flags=("--mixer=none",)),
 }
 
 
 def spec_flags(name: str) -> list[str]:
-    """Returns a run spec's lines without comments; none if there is no such spec."""
-    path = common.REPO / "specs" / f"{name}.flags"
+    """Returns a run spec's lines without comments, and then those that its row adds."""
+    row = ROWS.get(name, Row(None))
+    path = common.REPO / "specs" / f"{name if row.spec is None else row.spec}.flags"
     lines = map(str.strip, path.read_text().splitlines()) if path.exists() else ()
-    return [line for line in lines if line and not line.startswith(("#", "//"))]
+    return [line for line in lines if line and not line.startswith(("#", "//"))] + [*row.flags]
 
 
 def fingerprint(name: str, peer: bool) -> str:
@@ -131,7 +183,7 @@ def run_ours(name: str, seed: int, core: int) -> Result:
         shutil.rmtree(root, ignore_errors=True)
         steps = [int(flag.partition("=")[2]) for flag in flags if flag.startswith("--steps=")]
         result = {"settings": fingerprint(name, peer=False), "steps": steps[-1] if steps else None}
-        run_flags = [f"--flagfile=specs/{name}.flags", f"--seed={seed}", f"--root_dir={root}"]
+        run_flags = [*flags, f"--seed={seed}", f"--root_dir={root}"]
         training = common.run([*common.TRAIN, *run_flags], core)
         result.update(seconds=training.seconds, cpu_seconds=training.cpu_seconds)
         common.save(key, result)  # A failed evaluation must not cost the training.
@@ -143,7 +195,7 @@ def run_ours(name: str, seed: int, core: int) -> Result:
     def evaluate(*extra: str) -> Result:
         evaluation = json.loads(common.run([*command, *extra, "--json"], core).stdout)
         evaluations[" ".join(extra)] = evaluation
-        return evaluation
+        return evaluation | {"root_dir": str(root)}
 
     return {**result, "score": ROWS[name].measure(evaluate), "evaluations": evaluations}
 
@@ -192,7 +244,7 @@ def table_row(name: str, peer: bool) -> list[str] | None:
         return None
     label = [name, "Stable-Baselines3" if peer else "tfagents_lite"]
     measure = row.measure.__name__.replace("_", " ")
-    target = "" if peer else f"{row.relation} {row.target:g}"
+    target = "" if peer or row.target is None else f"{row.relation} {row.target:g}"
     if not results:
         return [*label, "", measure, "not run", "", "", "", target, ""]
     scores = [result["score"] for result in results]
@@ -200,7 +252,7 @@ def table_row(name: str, peer: bool) -> list[str] | None:
     if len(results) < len(row.seeds):
         status = f"{len(results)} of {len(row.seeds)} seeds"
     else:
-        status = "" if peer else common.verdict(row.holds(fmean(scores)))
+        status = "" if peer else row.verdict(fmean(scores))
     return [
         *label,
         f"{steps:,}" if steps else "default",

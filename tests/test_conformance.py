@@ -9,6 +9,7 @@ import itertools
 import math
 import random
 
+import gymnasium as gym
 import keras
 import numpy as np
 import tensorflow as tf
@@ -82,20 +83,51 @@ class PlainModule(tf.Module):
         return tf.tanh(values @ self.kernel)
 
 
+class WithGoals(gym.ObservationWrapper):
+    """All that is seen is a goal. The reward is the environment's own, whatever the goal."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        masks = {"action_mask": env.observation_space["action_mask"]} if self._is_masked else {}
+        goals = dict.fromkeys(["achieved_goal", "desired_goal"], env.inner)
+        self.observation_space = spaces.Dict(goals | masks)
+
+    @property
+    def _is_masked(self):
+        return self.env.masks == "observation"
+
+    def observation(self, observation):
+        entries = dict(observation) if self._is_masked else {"seen": observation}
+        return {
+            "achieved_goal": entries.pop("seen"),
+            "desired_goal": self.env.inner.sample(),
+        } | entries
+
+    def compute_reward(self, achieved, desired, info):
+        assert achieved in self.env.inner and desired in self.env.inner
+        return 0.0
+
+
 NETWORKS = {
     "default": None,
     "tf_keras": keras_network(tf_keras),
     "keras3": keras_network(keras),
     "module": PlainModule,
 }
+VARIANTS = {
+    "QMIX": ("DQN", {"mixer": "qmix", "quantiles": 2}),
+    "CrossQ": ("SAC", {"batch_norm": True, "policy_delay": 2}),
+    "TQC": ("SAC", {"quantiles": 3, "critics": 3}),
+}
 DIMENSIONS = {
-    "agent": ["DQN", "PPO", "SAC", "Reinforce", "BC", "IQL", "LinearBandit"],
+    "agent": ["DQN", "PPO", "SAC", "TD3", "Reinforce", "BC", "IQL", "LinearBandit", *VARIANTS],
     "observation": list(OBSERVATIONS),
     "action": list(ACTIONS),
     "masks": [None, "observation", "info", "method"],
     "network": list(NETWORKS),
     "memory": [None, "lstm", "gru"],
     "slots": [None, "shared", "separate"],
+    "rewards": [None, "novelty", "hindsight"],
 }
 
 
@@ -106,13 +138,20 @@ def is_possible(case):
         return False
     if case["agent"] == "LinearBandit" and (case["memory"] or case["slots"]):
         return False
-    return case["agent"] not in ("DQN", "LinearBandit") or case["action"] in ("discrete", "choices")
+    if case["agent"] == "QMIX" and not case["slots"]:
+        return False
+    if case["rewards"] == "hindsight":
+        has_replay = case["agent"] in ("DQN", "SAC", "TD3", "CrossQ", "TQC")
+        if not has_replay or case["slots"]:  # Goals are in a Dict, and slots in a Tuple.
+            return False
+    is_discrete = case["action"] in ("discrete", "choices")
+    return is_discrete or case["agent"] not in ("DQN", "QMIX", "LinearBandit")
 
 
 def rough_seconds(case):
     """Tracing and compiling take the time, and each of these multiplies them."""
     factors = [
-        (case["agent"] in ("SAC", "IQL"), 2),
+        (case["agent"] in ("SAC", "TD3", "CrossQ", "TQC", "IQL"), 2),
         (case["agent"] == "BC", 0.6),
         (case["memory"], 2.5),
         (case["slots"], 1.7),
@@ -148,7 +187,8 @@ def test_acts_legally_and_learns_with_finite_losses(case, caplog):
     def make_env():
         parts = [OBSERVATIONS[case["observation"]], ACTIONS[case["action"]]]
         both = [spaces.Tuple([part(), part()]) if case["slots"] else part() for part in parts]
-        return Sampled(*both, masks=case["masks"])
+        env = Sampled(*both, masks=case["masks"])
+        return WithGoals(env) if case["rewards"] == "hindsight" else env
 
     options = {"rollout_steps": 16, "epochs": 2}
     if case["agent"] == "Reinforce":
@@ -161,6 +201,8 @@ def test_acts_legally_and_learns_with_finite_losses(case, caplog):
     elif case["agent"] != "PPO":
         options = {"warmup_steps": 16, "train_every": 8, "n_step": 2, "burn_in": 1}
         options["prioritized"] = case["masks"] in ("info", None)
+    name, settings = VARIANTS.get(case["agent"], (case["agent"], {}))
+    options |= settings | ({"hindsight": 2} if case["rewards"] == "hindsight" else {})
     config = dict(
         hidden=(8,),
         batch_size=16,
@@ -175,9 +217,12 @@ def test_acts_legally_and_learns_with_finite_losses(case, caplog):
     if case["agent"] == "LinearBandit" and case["network"] == "default":
         config["hidden"] = ()  # The observation's own numbers.
     env = make_env()
-    kind = getattr(tfl, case["agent"], None) or functools.partial(tfl.Agent, REINFORCE)
+    kind = getattr(tfl, name, None) or functools.partial(tfl.Agent, REINFORCE)
     network = NETWORKS[case["network"]]
-    agent = kind(env.observation_space, env.action_space, config, network=network)
+    transforms = [tfl.NoveltyBonus()] if case["rewards"] == "novelty" else []
+    agent = kind(
+        env.observation_space, env.action_space, config, network=network, transforms=transforms
+    )
     # The normaliser and BatchNorm move without any learning, so only these can show it.
     before = [variable.numpy() for variable in agent.trainable_variables]
 

@@ -5,6 +5,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
+from pettingzoo import ParallelEnv
 
 import tfagents_lite as tfl
 from tests.agents.test_learning import every_agent, score
@@ -143,6 +144,55 @@ def test_self_play_alternates_seats_and_adds_snapshots_without_compiling():
     assert (run.history[-1]["self_play/opponents_added"], len(run.opponents)) == (10, 2)
     assert run_with(win_rate=0.6, max_interval=150).history[-1]["self_play/opponents_added"] == 2
     assert len(set(compilations)) == 1
+
+
+class Duel(ParallelEnv):
+    """One move each, and the higher of 50 numbers wins."""
+
+    metadata = {"name": "duel"}  # noqa: RUF012
+    possible_agents = ("a", "b")
+
+    def observation_space(self, agent):
+        return TWO
+
+    def action_space(self, agent):
+        return spaces.Discrete(50)
+
+    def reset(self, seed=None, options=None):
+        self.agents = ["a", "b"]
+        return {"a": 0, "b": 0}, {}
+
+    def step(self, actions):
+        self.agents, lead = [], float(np.sign(actions["a"] - actions["b"]))
+        return {"a": 0, "b": 0}, {"a": lead, "b": -lead}, {"a": True, "b": True}, {}, {}
+
+
+def duellist(number):
+    config = {"hidden": (), "dueling": False, "learning_rate": 0, "warmup_steps": 0}
+    agent = tfl.DQN(TWO, spaces.Discrete(50), config | {"epsilon_start": 0, "epsilon_end": 0})
+    agent.variables[1].assign(9 * np.eye(50)[number])
+    return agent
+
+
+def test_wins_over_the_random_player_earn_only_the_first_snapshot():
+    pool = tfl.SelfPlay(win_rate=0.6, min_games=20)  # It draws against its snapshots.
+    run = tfl.train(duellist(49), Duel, steps=400, self_play=pool, progress=False)
+    assert run.history[-1]["self_play/win_rate"] > 0.7
+    assert len(run.opponents) == 1
+
+
+@pytest.mark.parametrize(("opponents", "share"), [("uniform", 1 / 3), ("hard", 0.87)])
+def test_hard_opponents_are_met_more_often(opponents, share):
+    met = []
+
+    def invite(run):
+        if run.steps == 4:
+            run.add_policy("strong", lambda observation: met.append("strong") or 49)
+            run.add_policy("weak", lambda observation: 0)
+
+    pool = tfl.SelfPlay(win_rate=1, min_games=5000, opponents=opponents)
+    tfl.train(duellist(48), Duel, steps=1500, self_play=pool, callbacks=[invite], progress=False)
+    assert len(met) / 1500 == pytest.approx(share, abs=0.05)
 
 
 def test_self_play_learns_to_beat_a_random_player():

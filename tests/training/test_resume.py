@@ -88,7 +88,7 @@ CASES = {
             tfl.PPOConfig(memory="lstm", memory_size=4, rollout_steps=10, final_learning_rate=0),
         ),
         "env": TIC_TAC_TOE,
-        "self_play": tfl.SelfPlay(max_interval=40),
+        "self_play": tfl.SelfPlay(max_interval=40, opponents="hard"),
         "num_workers": 2,
     },
     "several_policies_and_a_callback": lambda: {

@@ -16,6 +16,7 @@ from tfagents_lite.agents.algorithm import Algorithm, Replay, Rollouts
 from tfagents_lite.agents.builder import Builder
 from tfagents_lite.agents.configs import AgentConfig
 from tfagents_lite.agents.hindsight import Hindsight
+from tfagents_lite.agents.novelty import NoveltyBonus
 from tfagents_lite.agents.schedule import Counters, Schedule
 from tfagents_lite.agents.transforms import Transform, as_transforms
 from tfagents_lite.data.goals import Judge
@@ -156,6 +157,10 @@ class Assembly:
     @property
     def replays(self) -> bool:
         return isinstance(self.feed, Replay)
+
+    @property
+    def seeks_rare_rewards(self) -> bool:
+        return any(isinstance(own, Hindsight | NoveltyBonus) for own in self.transforms)
 
     @property
     def reward_scale(self) -> float:

@@ -76,7 +76,8 @@ class Diagnosis:
                 "is no return to show. Unless the task is endless, return terminated or truncated, "
                 "or add gymnasium.wrappers.TimeLimit.",
             )
-        if updates:
+        # With a bonus or hindsight, it may learn for long before a return shows it.
+        if updates and (is_finished or not agent.assembly.seeks_rare_rewards):
             self._check_returns(step, is_finished)
 
     def _no_update(self, agent: "Agent", step: int) -> None:
@@ -99,7 +100,8 @@ class Diagnosis:
         discount = getattr(agent.config, "discount", 1.0)
         has_rewards = self.lowest_reward < self.highest_reward
         # A transform may pay other rewards than the environment did.
-        if "q" not in metrics or discount == 1 or not has_rewards or agent.transforms:
+        is_transformed = agent.transforms or agent.assembly.hindsight
+        if "q" not in metrics or discount == 1 or not has_rewards or is_transformed:
             return
         lowest = (self.lowest_reward - self.largest_entropy_bonus) / (1 - discount)
         highest = (self.highest_reward + self.largest_entropy_bonus) / (1 - discount)
@@ -128,7 +130,8 @@ class Diagnosis:
             "same return",
             f"The last {self.streak_episodes:,} episodes all ended with a return of "
             f"{self.streak_return:.6g}, and {how_poor}. The agent finds nothing better to learn "
-            "from. Check the reward, explore more, or start with an easier task.",
+            "from. Check the reward, explore more with NoveltyBonus or hindsight, or start with an "
+            "easier task.",
         )
 
     def _say(self, topic: str, message: str) -> None:
