@@ -73,7 +73,7 @@ def first_joint_values(root_dir: str) -> Result:
 
 @dataclasses.dataclass(frozen=True)
 class Row:
-    """How a run spec is scored. The mean over seeds must be `relation` the target, if it has one."""
+    """How a run spec is scored. The mean over seeds must be `relation` any target."""
 
     target: float | None
     measure: Callable[[Evaluate], float] = mean_return

@@ -35,10 +35,14 @@ PUBLIC_MEMBERS = {
     "ReplayBuffer": "add sample nbytes",
     "Sample": "to_batch",
     "Run": "agents opponents log add_policy call_envs stop",
-    "Inputs": "observation illegal",
+    "Inputs": "observation illegal for_inference",
     "Features": "vector",
     "Optimizer": "minimize",
-    **dict.fromkeys(["Network", "RandomPolicy", "RewardScaler", "UserError", "EnvError"], ""),
+    "Context": "scheduled seed noise",
+    "Team": "state",
+    **dict.fromkeys(
+        ["Network", "NoveltyBonus", "RandomPolicy", "RewardScaler", "UserError", "EnvError"], ""
+    ),
 }
 # Users get these from the toolkit, and never construct them.
 RETURNED = [NetworkPolicy, Run, Evaluation, Estimate, TrainResult, Sample, Padded]

@@ -7,6 +7,7 @@ from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 
 from tfagents_lite.agents.configs import CONFIGS
+from tfagents_lite.agents.novelty import NoveltySettings
 from tfagents_lite.bin.setting_flags import describe
 from tfagents_lite.training.run_specs import as_text
 from tfagents_lite.training.settings import (
@@ -96,11 +97,13 @@ def render() -> str:
     parts += settings_tables({"run": RunSettings}).values()
     parts += ["## Self-play settings", "Fields of `SelfPlay`. As flags, they need `--self_play`."]
     parts += settings_tables({"self-play": SelfPlay}).values()
+    parts += ["## Novelty flags", "They give every agent a `NoveltyBonus`."]
+    parts += settings_tables({"novelty": NoveltySettings}).values()
     parts += ["## Settings for logs", "Arguments of `train_offline`. As flags, they need `--data`."]
     parts += settings_tables({"offline": OfflineSettings}).values()
     parts += ["An argument of `train`, beside `demonstrations`:"]
     parts += settings_tables({"shown": DemonstrationSettings}).values()
-    others = (RunSettings, SelfPlay, OfflineSettings, DemonstrationSettings)
+    others = (RunSettings, SelfPlay, NoveltySettings, OfflineSettings, DemonstrationSettings)
     settings = describe(agents | {kind.__name__: kind for kind in others})
     parts += ["## `tfagents-train`", "All settings above, and:", flags_table("train", settings)]
     for program in ("eval", "export", "plot", "compare"):

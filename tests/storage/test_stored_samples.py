@@ -17,6 +17,7 @@ from gymnasium import spaces
 import tfagents_lite as tfl
 from tests.agents.test_own_algorithms import Average, Doubling
 from tests.tasks import UNIT, Counter, Party, Sampled, ThreeMoves, spaces_of
+from tfagents_lite.environments.examples.bit_flipping import BitFlipping
 from tfagents_lite.environments.examples.compiled_control import CartPole
 from tfagents_lite.storage.archive import FORMAT
 
@@ -75,6 +76,29 @@ def added_in_format_2(replay, logs):
     }
 
 
+def added_in_format_3(replay):
+    def bits():
+        return BitFlipping(5)
+
+    def team():
+        return tfl.Team(Party())
+
+    goals = tfl.DQN(*spaces_of(bits), replay | {"hindsight": 2}, transforms=[tfl.NoveltyBonus()])
+    mixed = replay | {"mixer": "qmix", "multiagent_networks": "separate"}
+    crossq = replay | {"batch_norm": True, "quantiles": 3, "policy_delay": 2, "gradient_steps": 2}
+    return {
+        "goals": (goals, bits, {}),
+        "mixer": (tfl.DQN(*spaces_of(team), mixed, state_space=Party.state_space), team, {}),
+        "crossq": (tfl.SAC(*spaces_of(Counter), crossq), Counter, {}),
+        "td3": (tfl.TD3(UNIT, UNIT, replay), lambda: Sampled(UNIT, UNIT), {}),
+        "hard_opponents": (
+            tfl.DQN(spaces.Discrete(4), TWO, replay),
+            ThreeMoves,
+            {"self_play": tfl.SelfPlay(max_interval=9, opponents="hard")},
+        ),
+    }
+
+
 def runs(root, version):
     """Trains the sample runs, or resumes them if they are there."""
     small = {"hidden": (3,), "batch_size": 4}
@@ -96,7 +120,9 @@ def runs(root, version):
         "stacks": (tfl.DQN(Blinking.observation_space, TWO, waiting), Blinking, {}),
     }
     found = {}
-    if version >= 2:
+    if version == 3:  # All else is as in format 2.
+        cases = added_in_format_3(replay)
+    if version == 2:
         logs = tfl.SequenceBatch.load(root / "logs.zip")
         cases |= added_in_format_2(replay, logs)
         iql = tfl.IQL(*spaces_of(Counter), small | {"prioritized": True})
@@ -113,6 +139,10 @@ def total(arrays):
     return float(sum(np.abs(array.astype(np.float64)).sum() for array in arrays))
 
 
+def total_of(transform):
+    return transform.steps if hasattr(transform, "steps") else int(transform.state()["sizes"].sum())
+
+
 def contents(run):
     found = {"steps": run.steps, "exact": run.exact}
     found["pool"] = total(policy.parameters().weights for policy in run.opponents)
@@ -120,7 +150,9 @@ def contents(run):
         found[f"{name} weights"] = total(agent.get_weights())
         found[f"{name} optimizer"] = total(agent.state()["optimizer"])
         if agent.transforms:
-            found[f"{name} transform"] = agent.transforms[0].steps
+            found[f"{name} transform"] = total_of(agent.transforms[0])
+        if agent.assembly.hindsight:
+            found[f"{name} held"] = total(agent.assembly.hindsight.state()["held"][0]["frames"])
         if len(getattr(agent, "replay", ())):
             found[f"{name} replay"] = total(agent.replay.sample(20).to_batch().frames.columns())
     return found

@@ -6,11 +6,20 @@ Numbers are sampled and differentiated through. Choices are summed over exactly 
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from tfagents_lite import Algorithm, SACConfig, parts
+
+
+class CriticFit(NamedTuple):
+    """For each step, as means over the critics."""
+
+    losses: tf.Tensor
+    errors: tf.Tensor
+    q: tf.Tensor
+    next_entropies: tf.Tensor
 
 
 class SAC(Algorithm):
@@ -73,15 +82,12 @@ class SAC(Algorithm):
         """Returns each critic's Q(s, a), and the Q(s', a') to bootstrap from."""
         if self.target_critics is None:
             both = steps.with_next(next_action)
-            q, next_q = zip(*(critic(*both).halves() for critic in self.critics))
-            return list(q), list(next_q)
+            halves = [critic(*both).halves() for critic in self.critics]
+            return [now for now, _ in halves], [later for _, later in halves]
         next_q = [critic(steps.next_inputs, next_action) for critic in self.target_critics]
         return [critic(steps.inputs, steps.action) for critic in self.critics], next_q
 
-    def critic_losses(
-        self, steps: parts.Steps, noise: parts.Noise
-    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor]:
-        """Returns each step's loss, error and Q, and the next policy's entropies."""
+    def critic_fit(self, steps: parts.Steps, noise: parts.Noise) -> CriticFit:
         config = self.config
         policy = self.actor(steps.next_inputs)
         action = policy.sample(noise)
@@ -101,9 +107,11 @@ class SAC(Algorithm):
             losses = [parts.quantile_huber(own.quantiles_of(steps.action), target) for own in q]
         else:
             losses = tf.square(errors)
-        return (
-            *(tf.reduce_mean(own, axis=0) for own in (losses, tf.abs(errors), means)),
-            entropies,
+        return CriticFit(
+            losses=tf.reduce_mean(losses, axis=0),
+            errors=tf.reduce_mean(tf.abs(errors), axis=0),
+            q=tf.reduce_mean(means, axis=0),
+            next_entropies=entropies,
         )
 
     def actor_losses(
@@ -129,9 +137,9 @@ class SAC(Algorithm):
         config = self.config
         noise, next_noise = context.noise(), context.noise()
 
-        losses, errors, q, entropies = self.critic_losses(steps, next_noise)
-        critic_loss = steps.mean(losses * steps.importance)
-        metrics = {"loss": critic_loss, "critic_loss": critic_loss, "q": steps.mean(q)}
+        fit = self.critic_fit(steps, next_noise)
+        critic_loss = steps.mean(fit.losses * steps.importance)
+        metrics = {"loss": critic_loss, "critic_loss": critic_loss, "q": steps.mean(fit.q)}
         if config.policy_delay == 1:
             actor_loss, temperature_loss, entropies = self.actor_losses(steps, noise)
             objectives: Any = [
@@ -141,6 +149,7 @@ class SAC(Algorithm):
             self.optimizer.minimize(objectives, context)
             metrics |= {"loss": critic_loss + actor_loss, "actor_loss": actor_loss}
         else:
+            entropies = fit.next_entropies
             self.optimizer.minimize(critic_loss, context)
             is_due = self.optimizer.steps % config.policy_delay == 0
             self.actor_optimizer.minimize(
@@ -155,7 +164,7 @@ class SAC(Algorithm):
             metrics["choice_temperature"] = choice_temperature
         if self.numbers:
             metrics["temperature"] = temperature
-        return parts.Update(metrics, errors)
+        return parts.Update(metrics, fit.errors)
 
 
 def _entropies(policy: parts.ActionDistribution, noise: parts.Noise) -> tf.Tensor:

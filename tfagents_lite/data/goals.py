@@ -31,10 +31,9 @@ class GoalColumns:
                 f"hindsight needs a Dict observation with {ACHIEVED} and {DESIRED}, not {found}."
             )
         self._goal = Layout(spec[DESIRED], "goal")
-        if found := difference(
-            Layout(spec[ACHIEVED], "goal"), self._goal, ("low", "high", "dtype")
-        ):
-            raise UserError(f"hindsight needs one space for both goals, but the {found}.")
+        achieved = Layout(spec[ACHIEVED], "goal")
+        if unlike := difference(achieved, self._goal, ignored=("low", "high", "dtype")):
+            raise UserError(f"hindsight needs one space for both goals, but the {unlike}.")
         by_leaf = observation.by_leaf(range(len(observation.columns)))
 
         def positions(key: str) -> list[int]:

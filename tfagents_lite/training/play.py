@@ -147,7 +147,7 @@ class Play(Course):
         for transform in agent.assembly.transforms:
             for metric, values in transform.take_metrics().items():
                 if len(values):
-                    means.add({metric: np.mean(values)}, len(values), prefix)
+                    means.add({metric: float(np.mean(values))}, len(values), prefix)
 
     def _count(self, episodes: list[list[EpisodeResult]], progress: Progress, means: Means) -> None:
         self._episodes_seen += len(episodes)

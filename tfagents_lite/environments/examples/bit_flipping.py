@@ -17,8 +17,8 @@ class BitFlipping(gymnasium.Env):
 
     def __init__(self, bits: int = 20) -> None:
         self._count = check_count("bits", bits, 2)
-        goals = {key: spaces.MultiBinary(bits) for key in ("achieved_goal", "desired_goal")}
-        self.observation_space = spaces.Dict(observation=spaces.MultiBinary(bits), **goals)
+        keys = ("observation", "achieved_goal", "desired_goal")
+        self.observation_space = spaces.Dict({key: spaces.MultiBinary(bits) for key in keys})
         self.action_space = spaces.Discrete(bits)
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
