@@ -6,7 +6,7 @@ import runpy
 from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 
-from tfagents_lite.agents.configs import CONFIGS
+from tfagents_lite.agents.configs import CONFIGS, AgentConfig, OffPolicyConfig
 from tfagents_lite.agents.novelty import NoveltySettings
 from tfagents_lite.bin.setting_flags import describe
 from tfagents_lite.training.run_specs import as_text
@@ -44,21 +44,17 @@ def allowed(field: dataclasses.Field) -> str:
     return f" At least {low:g}." if low else ""
 
 
-def settings_tables(classes: dict[str, type]) -> dict[tuple[str, ...], str]:
-    """Returns one table for each set of classes that share settings."""
-    groups: dict[tuple[str, ...], list[list[str]]] = {}
-    for name, (owners, _, _, default) in describe(classes).items():
-        # Classes may mean different things by one name.
-        meanings = {
-            owner: describe({owner: classes[owner]})[name][2]
-            + allowed(classes[owner].__dataclass_fields__[name])
-            for owner in owners
-        }
-        meaning = " ".join(f"{owner}: {text}" for owner, text in meanings.items())
-        if len(set(meanings.values())) == 1:
-            meaning = meanings[owners[0]]
-        groups.setdefault(tuple(owners), []).append([f"`{name}`", default, meaning])
-    return {key: table(["Setting", "Default", "Meaning"], rows) for key, rows in groups.items()}
+def settings_table(classes: dict[str, type], names: Container[str] | None = None) -> str:
+    rows = []
+    for name, (owners, _, meaning, default) in describe(classes).items():
+        meaning += allowed(classes[owners[0]].__dataclass_fields__[name])
+        if names is None or name in names:
+            rows.append([f"`{name}`", default, meaning])
+    return table(["Setting", "Default", "Meaning"], rows)
+
+
+def names_of(config: type) -> set[str]:
+    return {field.name for field in dataclasses.fields(config)}
 
 
 def flags_of(program: str) -> dict:
@@ -82,27 +78,29 @@ def flags_table(program: str, leave_out: Container[str] = ()) -> str:
 
 
 def render() -> str:
-    agents = {name.upper(): config for name, config in CONFIGS.items()}
+    agents = {config.__name__.removesuffix("Config"): config for config in CONFIGS.values()}
     parts = [
         INTRODUCTION,
         "## Agent settings",
         f"Fields of {listed([f'`{config.__name__}`' for config in CONFIGS.values()])}.",
     ]
-    for owners, text in settings_tables(agents).items():
-        parts += [
-            f"### {'All agents' if len(owners) == len(agents) else listed(owners)}",
-            text,
-        ]
+    replaying = {name: kind for name, kind in agents.items() if issubclass(kind, OffPolicyConfig)}
+    of_replays = names_of(OffPolicyConfig) - names_of(AgentConfig)
+    parts += ["### All agents", settings_table(agents, names_of(AgentConfig))]
+    parts += [f"### {listed(list(replaying))}", settings_table(replaying, of_replays)]
+    for name, kind in agents.items():
+        shared = names_of(OffPolicyConfig if name in replaying else AgentConfig)
+        parts += [f"### {name}", settings_table({name: kind}, names_of(kind) - shared)]
     parts += ["## Run settings", "Arguments of `train`, in which `steps` has no default."]
-    parts += settings_tables({"run": RunSettings}).values()
+    parts.append(settings_table({"run": RunSettings}))
     parts += ["## Self-play settings", "Fields of `SelfPlay`. As flags, they need `--self_play`."]
-    parts += settings_tables({"self-play": SelfPlay}).values()
+    parts.append(settings_table({"self-play": SelfPlay}))
     parts += ["## Novelty flags", "They give every agent a `NoveltyBonus`."]
-    parts += settings_tables({"novelty": NoveltySettings}).values()
+    parts.append(settings_table({"novelty": NoveltySettings}))
     parts += ["## Settings for logs", "Arguments of `train_offline`. As flags, they need `--data`."]
-    parts += settings_tables({"offline": OfflineSettings}).values()
+    parts.append(settings_table({"offline": OfflineSettings}))
     parts += ["An argument of `train`, beside `demonstrations`:"]
-    parts += settings_tables({"shown": DemonstrationSettings}).values()
+    parts.append(settings_table({"shown": DemonstrationSettings}))
     others = (RunSettings, SelfPlay, NoveltySettings, OfflineSettings, DemonstrationSettings)
     settings = describe(agents | {kind.__name__: kind for kind in others})
     parts += ["## `tfagents-train`", "All settings above, and:", flags_table("train", settings)]
