@@ -1,1 +1,1 @@
-"""The algorithms. `configs` imports no TensorFlow, so that `--help` is instant."""
+"""All that surrounds an algorithm. `configs` imports no TensorFlow, so `--help` is instant."""

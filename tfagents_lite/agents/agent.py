@@ -266,7 +266,8 @@ class _Counts(tf.train.experimental.PythonState):
         return json.dumps(kept, default=np.ndarray.tolist)
 
     def deserialize(self, string_value: str) -> None:
-        assembly, kept = self._assembly, json.loads(string_value)
+        assembly = self._assembly
+        kept = json.loads(string_value)
         assembly.set_rules(storing.rules_of(kept))
         kept.pop("rules", None)
         for transform, state in zip(assembly.feeds_transforms, kept.pop("feeds_transforms", [])):

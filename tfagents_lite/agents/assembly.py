@@ -150,7 +150,7 @@ class Assembly:
         acting = [n for n in built.networks if any(id(v) in read for v in n.variables)]
         needed = with_torsos(acting)
         ordered = dict.fromkeys([*(torso for torso in built.torsos if torso in needed), *needed])
-        variables = [*self.reader.variables[1:], *(v for n in ordered for v in n.variables)]
+        variables = [*self.reader.acting_variables, *(v for n in ordered for v in n.variables)]
         rebuild = functools.partial(_graph_recipe, self.recipe, self.reader)
         self.graph = ActingGraph(decider, variables, self.settings.acting, rebuild)
 

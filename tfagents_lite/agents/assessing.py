@@ -50,8 +50,10 @@ class Rollout:
             function: A method of the algorithm that takes `Inputs` and an action, and returns a
                 dict of tensors, [N, ...]. After a sequence's last step the action is zeros.
         """
-        batch, program = self.batch, self._compile(function)
-        here, count = batch.frame_of_step, batch.steps + len(batch)
+        batch = self.batch
+        program = self._compile(function)
+        here = batch.frame_of_step
+        count = batch.steps + len(batch)
         vectors = np.zeros((count, batch.actions.shape[1]), np.float32)
         vectors[here] = batch.actions
         frames = SizedFrames(batch)

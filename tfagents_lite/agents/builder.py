@@ -323,7 +323,8 @@ class Builder:
         for name, leaf, is_box in zip(layout.labels, layout.leaves, layout.scales):
             if is_box:
                 raise UserError(
-                    f"{self._name} needs discrete actions, but {name} is {leaf}. Use SAC or PPO."
+                    f"{self._name} needs discrete actions, but {name} is {leaf}. "
+                    "Use SAC, TD3 or PPO."
                 )
 
     def _network_of(self, item: Trained) -> Network[Any]:

@@ -31,7 +31,8 @@ def repeat(
 
     end = most if count is None else count
     start = (0, False, tf.TensorArray(tf.float32, size=most))
-    rows = tf.while_loop(lambda i, stopped, _: (i < end) & ~stopped, body, start)[2].stack()
+    _, _, written = tf.while_loop(lambda i, stopped, _: (i < end) & ~stopped, body, start)
+    rows = written.stack()
     sizes = [shape.num_elements() for shape in shapes.values()]
     parts = tf.split(tf.reshape(rows, (most, sum(sizes))), sizes, axis=1)
     return {name: tf.reshape(part, (most, *shapes[name])) for name, part in zip(shapes, parts)}

@@ -5,10 +5,7 @@ import tensorflow as tf
 from tfagents_lite.agents.assembly import Assembly
 from tfagents_lite.agents.burst import merge_axes, repeat
 from tfagents_lite.agents.steps import Steps, extras_of
-from tfagents_lite.agents.updating import (
-    take_step,
-    update_batch_norm,
-)
+from tfagents_lite.agents.updating import take_step, update_batch_norm
 from tfagents_lite.networks import actions
 from tfagents_lite.networks.inputs import Inputs
 from tfagents_lite.networks.seeding import Draws

@@ -164,7 +164,8 @@ class ReplayLearner(Learner):
         outputs = self.update(frames, **self.clock(), **arrays)
         result = self.finish(frames, outputs, updates)
         if self.settings.prioritized:
-            errors, own = outputs["errors"], len(sample) // updates
+            errors = outputs["errors"]
+            own = len(sample) // updates
             self.set_priorities(sample.replay, ids[..., :own], errors[:, :own])
             if logs:
                 self.set_priorities(logs, ids[..., own:], errors[:, own:])
@@ -300,7 +301,8 @@ def read_steps(
     }
     if assembly.traits.memory_size:
         # Training mode would let padding into BatchNorm, so it applies only without memory.
-        split, restart = shape.burn_in, arrays["restart"]
+        split = shape.burn_in
+        restart = arrays["restart"]
         burn_in = between(0, split, restart=restart[:split]) if split else None
         unrolled = between(split, None, restart=restart[split:], burn_in=burn_in)
         count = shape.length * restart.shape[1]

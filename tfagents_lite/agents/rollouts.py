@@ -75,7 +75,7 @@ class RolloutLearner(Learner):
 
     def _take_held(self) -> SequenceBatch:
         parts, self._held = self._held, []
-        batch = SequenceBatch.concatenate(parts).stitch() if parts[1:] else parts[0]
+        batch = SequenceBatch.concatenate(parts).stitch() if len(parts) > 1 else parts[0]
         if self._feed.whole_episodes:
             is_running = batch.ends == RUNNING
             self._held = [batch[is_running]]

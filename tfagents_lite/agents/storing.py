@@ -184,13 +184,17 @@ def restore(assembly: Assembly, stored: dict[str, Any]) -> None:
 
 def restore_weights(assembly: Assembly, stored: dict[str, Any], recognize: bool) -> None:
     """Takes the weights, and with them the way in which they read inputs and scale rewards."""
-    before, rules = read(assembly.variables), assembly.reader.rules
+    before = read(assembly.variables)
+    rules = assembly.reader.rules
     assign(assembly.variables, stored["weights"], "weights")
     assembly.set_rules(rules_of(stored["description"]))
     if not recognize:
         return
-    probe, expected = _probe(assembly, "rules" not in stored["description"]), stored["probe"]
-    is_same = probe.shape == expected.shape and np.allclose(probe, expected, 1e-2, 1e-3, True)
+    probe = _probe(assembly, first_only="rules" not in stored["description"])
+    expected = stored["probe"]
+    is_same = probe.shape == expected.shape and np.allclose(
+        probe, expected, rtol=1e-2, atol=1e-3, equal_nan=True
+    )
     if not is_same and not assembly.traits.draws:
         assign(assembly.variables, before, "weights")
         assembly.set_rules(rules)

@@ -67,7 +67,8 @@ class Student:
         """The algorithm's metrics on the same held-out steps each time. It learns nothing."""
         if not self._held_out:
             return {}
-        learner, rng = self._learner, np.random.default_rng(0)
+        learner = self._learner
+        rng = np.random.default_rng(0)
         wanted = -(-min(len(self._held_out), MOST_VALIDATED_STEPS) // learner.settings.batch_size)
         calls = -(-wanted // self._burst)
         batches = -(-wanted // calls)

@@ -101,11 +101,9 @@ class RewardScaler(Transform):
         from tfagents_lite.losses.returns import discounted_sums  # It needs TensorFlow.
 
         order = np.lexsort((batch.offsets, batch.episodes))
-        episodes, offsets, lengths = (
-            batch.episodes[order],
-            batch.offsets[order],
-            batch.lengths[order],
-        )
+        episodes = batch.episodes[order]
+        offsets = batch.offsets[order]
+        lengths = batch.lengths[order]
         firsts = np.cumsum(lengths) - lengths
         steps = np.repeat(batch.row_splits[order] - firsts, lengths) + np.arange(batch.steps)
         rewards = batch.rewards[steps].astype(np.float64)

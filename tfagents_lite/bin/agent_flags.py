@@ -94,12 +94,11 @@ def build(
     agents = {}
     stored = read_run(flags.init_from) if flags.init_from else None
     for i, (name, (kind, config)) in enumerate(configs.items()):
-        has_critic = flags.central_critic and name in with_critic
+        has_central_critic = flags.central_critic and name in with_critic
+        reads_state = has_central_critic or getattr(config, "mixer", None)
         options = {
             "seed": seed + 1_000_003 * i,
-            "state_space": info.state_space
-            if has_critic or getattr(config, "mixer", None)
-            else None,
+            "state_space": info.state_space if reads_state else None,
             "transforms": _transforms(flags),
             **code_flags.factories(flags, overrides[name]),
         }

@@ -15,14 +15,13 @@ from tfagents_lite.importing import import_function
 
 
 def define_env(flags: absl_flags.FlagValues) -> None:
+    where: dict[str, Any] = {"flag_values": flags, "module_name": "Environment"}
     absl_flags.DEFINE_string(
         "env",
         None,
         "A Gymnasium id, pettingzoo:ID, open_spiel:GAME, file.py:function or module:function.",
-        flag_values=flags,
-        module_name="Environment",
+        **where,
     )
-    where: dict[str, Any] = {"flag_values": flags, "module_name": "Environment"}
     absl_flags.DEFINE_string(
         "env_kwargs", None, "Its keyword arguments, as a JSON object.", **where
     )

@@ -20,6 +20,7 @@ from tfagents_lite.bin import cli, code_flags, stored_run
 from tfagents_lite.environments.making import EnvRecipe, open_environment
 from tfagents_lite.errors import UserError
 from tfagents_lite.storage.paths import local_path
+from tfagents_lite.training.reading import read_run
 
 FLAGS = absl_flags.FlagValues()
 stored_run.define(FLAGS)
@@ -72,7 +73,7 @@ def _players(tree: dict[str, Any], recipe: EnvRecipe) -> dict[str, Any]:
     """The arguments of `evaluate` that say who plays."""
     opponent = FLAGS.opponent or ("random" if tree.get("pool") else None)
     if opponent not in (None, "random"):
-        opponent = stored_run.revive(stored_run.read(opponent, False), FLAGS)
+        opponent = stored_run.revive(read_run(opponent), FLAGS)
     options = {"opponent": opponent, "seat": FLAGS.seat}
     policy = stored_run.revive(tree, FLAGS)
     if isinstance(policy, dict):
@@ -88,10 +89,9 @@ def _players(tree: dict[str, Any], recipe: EnvRecipe) -> dict[str, Any]:
 
 def _evaluate(arguments: list[str]) -> None:
     cli.require_flags(FLAGS, arguments, "root_dir")
-    video = FLAGS.video and local_path(
-        FLAGS.video, "--video"
-    )  # An environment may change directory.
-    tree = stored_run.read(FLAGS.root_dir, FLAGS.best)
+    # Before any environment can change the working directory.
+    video = FLAGS.video and local_path(FLAGS.video, "--video")
+    tree = read_run(FLAGS.root_dir, FLAGS.best)
     recipe = _recipe(tree.get("identity", {}).get("env"))
     with contextlib.redirect_stdout(sys.stderr):  # What an environment prints is no result.
         options = _players(tree, recipe)

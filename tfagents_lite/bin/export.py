@@ -9,6 +9,7 @@ from absl import flags as absl_flags
 import tfagents_lite as tfl
 from tfagents_lite.bin import cli, code_flags, stored_run
 from tfagents_lite.errors import UserError
+from tfagents_lite.training.reading import read_run
 
 FLAGS = absl_flags.FlagValues()
 stored_run.define(FLAGS)
@@ -29,7 +30,7 @@ code_flags.define_factories(FLAGS)
 
 def _export(arguments: list[str]) -> None:
     cli.require_flags(FLAGS, arguments, "root_dir", "output")
-    tree = stored_run.read(FLAGS.root_dir, FLAGS.best)
+    tree = read_run(FLAGS.root_dir, FLAGS.best)
     names = list(tree["agents"])
     name = names[0] if len(names) == 1 and not FLAGS.policy else FLAGS.policy
     if name not in names:

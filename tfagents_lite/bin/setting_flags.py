@@ -6,7 +6,7 @@ import re
 import types
 import typing
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from absl import flags as absl_flags
 
@@ -49,8 +49,16 @@ def _default_of(field: dataclasses.Field[Any]) -> str:
     return "needed" if field.default is dataclasses.MISSING else as_text(field.default)
 
 
-def describe(classes: Mapping[str, type]) -> dict[str, tuple[list[str], Any, str, str]]:
-    """Maps each field to the classes that have it, its type, its meaning and its defaults."""
+class Described(NamedTuple):
+    """A field that several classes may have. Its type and meaning are those of the first."""
+
+    owners: list[str]
+    kind: Any
+    meaning: str
+    default: str
+
+
+def describe(classes: Mapping[str, type]) -> dict[str, Described]:
     fields: dict[str, dict[str, dataclasses.Field[Any]]] = {}
     for owner, settings in classes.items():
         for field in dataclasses.fields(settings):
@@ -62,18 +70,11 @@ def describe(classes: Mapping[str, type]) -> dict[str, tuple[list[str], Any, str
         shown = "; ".join(f"{owner} {default}" for owner, default in defaults.items())
         if len(set(defaults.values())) == 1:
             shown = next(iter(defaults.values()))
-        literals = [
-            t
-            for t in (_kind_of(first), *typing.get_args(_kind_of(first)))
-            if typing.get_origin(t) is Literal
-        ]
+        kind = _kind_of(first)
+        literals = [t for t in (kind, *typing.get_args(kind)) if typing.get_origin(t) is Literal]
         choices = f" One of {', '.join(typing.get_args(literals[0]))}." if literals else ""
-        described[name] = (
-            list(by_owner),
-            _kind_of(first),
-            first.metadata.get("help", "") + choices,
-            shown,
-        )
+        meaning = first.metadata.get("help", "") + choices
+        described[name] = Described(list(by_owner), kind, meaning, shown)
     return described
 
 
@@ -94,7 +95,8 @@ def given(flags: absl_flags.FlagValues, settings: type) -> dict[str, str]:
 
 
 def build(settings: type, texts: Mapping[str, str]) -> Any:
-    kinds, values = {field.name: _kind_of(field) for field in dataclasses.fields(settings)}, {}
+    kinds = {field.name: _kind_of(field) for field in dataclasses.fields(settings)}
+    values = {}
     for name, text in texts.items():
         try:
             values[name] = parse(text, kinds[name])

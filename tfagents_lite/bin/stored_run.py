@@ -9,7 +9,6 @@ from absl import flags as absl_flags
 from tfagents_lite import quiet
 from tfagents_lite.bin import code_flags
 from tfagents_lite.errors import UserError
-from tfagents_lite.training.reading import read_run
 
 
 def define(flags: absl_flags.FlagValues) -> None:
@@ -17,10 +16,6 @@ def define(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_bool("best", False, "Take the best-evaluated agent.", flag_values=flags)
     meaning = "file.py:Class, if the run has an algorithm of your own."
     absl_flags.DEFINE_string("agent", None, meaning, flag_values=flags)
-
-
-def read(directory: str, best: bool) -> dict[str, Any]:
-    return read_run(directory, best)
 
 
 def revive(tree: dict[str, Any], flags: absl_flags.FlagValues) -> Any:
@@ -48,10 +43,14 @@ def revive(tree: dict[str, Any], flags: absl_flags.FlagValues) -> Any:
 
 
 def _pass_again(name: str, role: str, description: dict[str, Any]) -> UserError:
-    flag, what, unknown = role, f"a custom {role}", "file.py:function"
     if role == "algorithm":
-        own = description["algorithm"]
-        flag, what, unknown = "agent", f"the algorithm {own}", f"file.py:{own}"
+        flag = "agent"
+        what = f"the algorithm {description['algorithm']}"
+        unknown = f"file.py:{description['algorithm']}"
+    else:
+        flag = role
+        what = f"a custom {role}"
+        unknown = "file.py:function"
     flag = f"--override={name}.{flag}" if name else f"--{flag}"
     stored = description["references"].get(role, unknown)
     return UserError(

@@ -85,7 +85,8 @@ def judge_episodes(
             "action that the logs hardly ever try there. Log with more exploration."
         )
         return dataclasses.replace(estimate, problem=problem)
-    value, critics = float(values[-1].mean()), len(values[-1])
+    value = float(values[-1].mean())
+    critics = len(values[-1])
     drift = abs(value - float(values[0].mean()))
     margin = half_width(values[-1].std(ddof=1) * math.sqrt(1 + 1 / critics), critics - 1) + drift
     return dataclasses.replace(estimate, value=value, interval=(value - margin, value + margin))

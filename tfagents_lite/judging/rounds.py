@@ -16,7 +16,8 @@ def judge_rounds(
     played: PolicyOnLogs, batch: SequenceBatch, make_model: Callable[[], Agent] | None, seed: int
 ) -> Estimate:
     """With a model of the rewards, the estimate is doubly robust."""
-    drawn, chances = played.actions(batch.frame_of_step), played.chances()
+    drawn = played.actions(batch.frame_of_step)
+    chances = played.chances()
     if chances is None:  # Whether one draw agrees has the chance as its mean.
         chances = (drawn == batch.actions).all(axis=1)
     weights = chances / batch.extras[PROPENSITY].astype(np.float64)
@@ -45,7 +46,8 @@ def _cross_fitted(
 ) -> np.ndarray:
     """Predicts each half of the rounds from the other half, so that no model grades itself."""
     offsets = batch.interface.action.offsets[:-1]
-    untrained, no_steps = model.state(), model.held_steps()
+    untrained = model.state()
+    no_steps = model.held_steps()
     predicted = np.empty((len(actions), batch.steps))
     first, second = np.array_split(np.random.default_rng(seed).permutation(batch.steps), 2)
     for learned, judged in ((first, second), (second, first)):

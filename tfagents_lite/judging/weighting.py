@@ -52,12 +52,11 @@ def weighted_value(
     too small. So each end of the interval allows for one more round, with the largest weight and
     the most extreme reward.
     """
-    residuals, typical = rewards - of_logged, of_policy.mean()
+    residuals = rewards - of_logged
+    typical = of_policy.mean()
     value, _ = _value_and_margin(weights, residuals, of_policy)
-    more_weights, more_predictions = (
-        np.append(weights, weights.max()),
-        np.append(of_policy, typical),
-    )
+    more_weights = np.append(weights, weights.max())
+    more_predictions = np.append(of_policy, typical)
     (low, below), (high, above) = (
         _value_and_margin(more_weights, np.append(residuals, extreme - typical), more_predictions)
         for extreme in (rewards.min(), rewards.max())

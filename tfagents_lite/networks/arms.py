@@ -9,7 +9,7 @@ import tensorflow as tf
 from tfagents_lite import specs
 from tfagents_lite.networks import actions
 from tfagents_lite.networks.choices import Choices
-from tfagents_lite.networks.encoders import ELEMENT_WIDTH, flatten, join
+from tfagents_lite.networks.encoders import ELEMENT_WIDTH, element_vectors, flatten, join
 from tfagents_lite.networks.encoding import reshape_rows
 from tfagents_lite.networks.heads import Style
 from tfagents_lite.networks.torso import Features, SlotTorso, Torso
@@ -69,7 +69,9 @@ class PlainEncoder(Part):
         self.point_at = point_at
 
     def __call__(self, observation: Any) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
-        layout, parts, elements = self.layout, [], {}
+        layout = self.layout
+        parts = []
+        elements = {}
         for position, (name, spec) in enumerate(zip(layout.names, layout.leaves)):
             value = layout.pick(observation, position)
             if name in self.point_at.values():
@@ -84,7 +86,7 @@ class PlainEncoder(Part):
 def _elements(spec: Any, value: dict[str, Any]) -> tuple[tf.Tensor, tf.Tensor]:
     keys = ("nodes", "node_mask") if isinstance(spec, specs.GraphSpec) else ("values", "mask")
     nest, mask = (value[key] for key in keys)
-    return join([flatten(leaf, axes=2) for leaf in tf.nest.flatten(nest)]), mask
+    return element_vectors(nest), mask
 
 
 def _numbers(spec: Any, value: Any) -> tf.Tensor:
@@ -115,7 +117,7 @@ class ArmsHead(Part):
         style = Style(blueprint.hidden, blueprint.activation)
         self.hidden = style.layers()
         pointers = torso.example.elements[0] if is_learned else {}
-        self.mixers = {i: [style.dense(ELEMENT_WIDTH, 1.0) for _ in range(2)] for i in pointers}
+        self.joiners = {i: [style.dense(ELEMENT_WIDTH, 1.0) for _ in range(2)] for i in pointers}
         self(torso.example)
 
     def __call__(self, features: Features) -> Arms:
@@ -132,8 +134,8 @@ class ArmsHead(Part):
     def _of_choice(self, i: int, vector: tf.Tensor, elements: dict[int, tf.Tensor]) -> tf.Tensor:
         if i not in elements:
             return _after_one(vector[:, None])
-        if i in self.mixers:
-            own, context = self.mixers[i]
+        if i in self.joiners:
+            own, context = self.joiners[i]
             return _after_one(tf.nn.relu(own(elements[i]) + context(vector)[:, None]))
         arms = _after_one(elements[i])
         if not vector.shape[1]:

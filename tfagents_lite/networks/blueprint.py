@@ -51,7 +51,8 @@ def make_slots(
     widths = slot_hidden or (hidden,) * len(actions)
     if len(widths) != len(actions):
         raise UserError(f"multiagent_hidden has {len(widths)} entries for {len(actions)} slots.")
-    slots, starts = [], [0, 0, 0]
+    slots = []
+    starts = [0, 0, 0]
     for i, (observation, action) in enumerate(zip(observations, map(ActionLayout, actions))):
         ends = [a + b for a, b in zip(starts, (action.choices, action.components, action.numbers))]
         layout = Layout(observation, "observation")
@@ -98,7 +99,8 @@ class Blueprint:
         known = {name for other in self.slots for name in other.action.names}
         if unknown := self.point_at.keys() - known:
             raise UserError(f"point_at names {min(unknown)!r}; the actions are {sorted(known)}.")
-        layout, varying = slot.observation, specs.SequenceSpec | specs.GraphSpec
+        layout = slot.observation
+        varying = specs.SequenceSpec | specs.GraphSpec
         sets = [n for n, leaf in zip(layout.names, layout.leaves) if isinstance(leaf, varying)]
         pointers = {a: target for a, target in self.point_at.items() if a in slot.action.names}
         if unknown := set(pointers.values()) - set(sets):

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfagents_lite import specs
-from tfagents_lite.networks.encoding import BoxHook, encode, height_axis, reshape_rows
+from tfagents_lite.networks.encoding import BoxHook, encode, height_axis, reshape_rows, spans_bytes
 from tfagents_lite.specs.frames import Array
 from tfagents_lite.specs.layout import Layout
 
@@ -24,7 +24,7 @@ def _kind(leaf: Any) -> Hashable | None:
         return None
     if isinstance(leaf, specs.DiscreteSpec):
         return "discrete", leaf.dtype, leaf.binary
-    return "box", leaf.dtype, leaf.dtype == np.uint8 and leaf.high.max() >= 255
+    return "box", leaf.dtype, spans_bytes(leaf)
 
 
 def _as_one(leaves: list[Any]) -> Any:

@@ -27,7 +27,8 @@ class Dense(tf_keras.layers.Dense):
             f"Training a layer of {input_shape[-1]:,} inputs and {self.units:,} outputs",
             "Use narrower hidden layers, smaller spaces or a network of your own.",
         )
-        initializers, limit = tf_keras.initializers, input_shape[-1] ** -0.5
+        initializers = tf_keras.initializers
+        limit = input_shape[-1] ** -0.5
         if self._gain is None:
             self.kernel_initializer = initializers.RandomUniform(-limit, limit)
             self.bias_initializer = initializers.RandomUniform(-limit, limit)

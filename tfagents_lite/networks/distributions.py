@@ -143,7 +143,8 @@ class ActionDistribution:
 
     def describe(self) -> dict[str, Any]:
         """Returns "probabilities", "mean" and "std" for `inspect`, on the environment's scale."""
-        layout, shown = self._layout, {}
+        layout = self._layout
+        shown = {}
         if self._logits is not None:
             shown["probabilities"] = actions.per_choice(layout, tf.exp(self._log_choices()))
         if self._mean is not None:

@@ -25,7 +25,7 @@ def join(parts: list[tf.Tensor]) -> tf.Tensor:
     return tf.concat(parts, axis=-1) if len(parts) > 1 else parts[0]
 
 
-def _element_vectors(nest: Any) -> tf.Tensor:
+def element_vectors(nest: Any) -> tf.Tensor:
     return join([flatten(leaf, axes=2) for leaf in tf.nest.flatten(nest)])
 
 
@@ -83,7 +83,7 @@ class SetEncoder(Part):
 
     def __call__(self, sequence: dict[str, Any]) -> tuple[tf.Tensor, tf.Tensor]:
         _check_room(sequence["mask"], "elements")
-        elements = self.second(self.first(_element_vectors(sequence["values"])))
+        elements = self.second(self.first(element_vectors(sequence["values"])))
         return _pool(elements, sequence["mask"]), elements
 
 
@@ -133,8 +133,8 @@ class GraphEncoder(Part):
         links = graph["edge_links"] * tf.cast(is_edge, tf.int32)
         links += tf.reshape(tf.range(frames) * size, (-1, 1, 1))
         sources, targets = tf.unstack(_end_to_end(links), axis=1)
-        nodes = self.embed(_end_to_end(_element_vectors(graph["nodes"])))
-        edges = [_end_to_end(_element_vectors(graph["edges"]))] if "edges" in graph else []
+        nodes = self.embed(_end_to_end(element_vectors(graph["nodes"])))
+        edges = [_end_to_end(element_vectors(graph["edges"]))] if "edges" in graph else []
         for message, update in self.rounds:
             messages = message([nodes, sources, targets, *edges]) * _end_to_end(is_edge)
             sums = [
@@ -184,7 +184,8 @@ class Encoder(Part):
     """Joins the features of all leaves. `point_at` maps action leaves to observation leaves."""
 
     def __init__(self, layout: Layout, point_at: dict[str, str]) -> None:
-        self.layout, self.point_at = layout, point_at
+        self.layout = layout
+        self.point_at = point_at
         self.leaves = [_leaf_encoder(spec) for spec in layout.leaves]
 
     def __call__(self, observation: Any) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:

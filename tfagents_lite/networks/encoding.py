@@ -26,6 +26,11 @@ def height_axis(spec: Any) -> int | None:
     return max(large, key=lambda i: (sides[i][0] == sides[i][1], min(sides[i])), default=None)
 
 
+def spans_bytes(spec: specs.BoxSpec) -> bool:
+    """Whether a leaf holds bytes that may reach 255."""
+    return spec.dtype == np.uint8 and spec.high.max() >= 255
+
+
 def reshape_rows(values: tf.Tensor, axes: int, shape: list[int]) -> tf.Tensor:
     """Keeps the first `axes` axes, which may be of unknown size, and reshapes the rest."""
     if values.shape[axes:].as_list() == shape:
@@ -80,11 +85,12 @@ def _encode(spec: Any, columns: list[Any], hook: BoxHook, one_hots: bool, mask: 
             graph = {"nodes": nodes["values"], "node_mask": nodes["mask"]}
             graph |= {"edge_links": columns[-2], "edge_mask": tf.cast(columns[-1], tf.float32)}
             if spec.edges:
-                graph["edges"] = _encode(spec.edges, columns[count:], hook, one_hots, None)[
-                    "values"
-                ]
+                edges = _encode(spec.edges, columns[count:], hook, one_hots, None)
+                graph["edges"] = edges["values"]
             return graph
-    index, options, rest = tf.one_hot(first, len(spec.options)), [], columns[1:]
+    index = tf.one_hot(first, len(spec.options))
+    options = []
+    rest = columns[1:]
     for i, option in enumerate(spec.options):
         chosen = index[..., i] if mask is None else index[..., i] * mask
         options.append(_zero_unless(chosen, encode(option, rest, hook, one_hots, chosen)))

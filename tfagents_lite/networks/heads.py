@@ -73,7 +73,8 @@ class Head(Part):
         for layer, norm in zip(self.hidden, self.norms):
             vector = self.activate(norm(layer(vector), measured)) if norm else layer(vector)
         outputs = self.output(vector) if self.output else vector[:, :0]
-        scores, used = [], 0
+        scores = []
+        used = 0
         for done, (i, (own, context, score)) in enumerate(self.scorers.items()):
             pointed = sum(self.sizes[j] for j in list(self.scorers)[:done])
             before = self.depth * (sum(self.sizes[:i]) - pointed)
@@ -92,7 +93,7 @@ def join_present(parts: Iterable[Any]) -> Any:
 
 def _critic_widths(blueprint: Blueprint, reads_more: bool) -> tuple[int, ...]:
     """What a critic reads beside the features needs a layer that mixes it with them."""
-    return blueprint.hidden or (ELEMENT_WIDTH,) * reads_more
+    return (ELEMENT_WIDTH,) if reads_more and not blueprint.hidden else blueprint.hidden
 
 
 def _pointers(torso: Torso, slot: Slot) -> list[int]:

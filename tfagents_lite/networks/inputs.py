@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tfagents_lite import specs
 from tfagents_lite.networks.bundles import Bundles
-from tfagents_lite.networks.encoding import BoxHook, boxes_within, height_axis
+from tfagents_lite.networks.encoding import BoxHook, boxes_within, height_axis, spans_bytes
 from tfagents_lite.networks.normalizer import Normalizer
 from tfagents_lite.networks.seeding import Draws
 from tfagents_lite.specs.frames import Frame
@@ -51,6 +51,7 @@ class Reader:
         places = self._places() if normalize else []
         self._normalizer = Normalizer(places) if places else None
         self.variables = self._normalizer.variables if self._normalizer else []
+        self.acting_variables = self._normalizer.acting_variables if self._normalizer else []
 
     def _places(self) -> list[np.ndarray]:
         """Where the moments of each Box lie, in the order in which `_visit` comes to them."""
@@ -77,7 +78,7 @@ class Reader:
 
     def divides(self, spec: specs.BoxSpec) -> bool:
         """Whether a leaf holds bytes that are divided by 255."""
-        return self._scale_bytes and spec.dtype == np.uint8 and spec.high.max() >= 255
+        return self._scale_bytes and spans_bytes(spec)
 
     def example(self) -> Frame:
         """Two frames of zeros. Each set has its own size, to tell which one a network scores."""
@@ -141,7 +142,7 @@ class Reader:
 
 
 def _is_picture(spec: specs.BoxSpec) -> bool:
-    return spec.dtype == np.uint8 and spec.high.max() >= 255 and height_axis(spec) is not None
+    return spans_bytes(spec) and height_axis(spec) is not None
 
 
 class Excerpt(NamedTuple):

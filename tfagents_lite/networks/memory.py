@@ -129,7 +129,8 @@ def _lstm(
         # All that does not depend on later steps is worked out for the whole sequence at once.
         before = tf.where(restart, stored, tf.concat([state[None], states[:-1]], axis=0))
         write, keep, content, show = activate(sums)
-        squashed, carries = tf.tanh(states[..., size:]), 1 - tf.cast(restart, tf.float32)
+        squashed = tf.tanh(states[..., size:])
+        carries = 1 - tf.cast(restart, tf.float32)
         slopes = [
             content * write * (1 - write),
             before[..., size:] * keep * (1 - keep),

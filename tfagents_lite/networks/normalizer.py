@@ -27,7 +27,8 @@ class Normalizer:
         self._moments = tf.Variable(np.zeros((3, width)), trainable=False, name="moments")
         self._shift = tf.Variable(tf.zeros(width), trainable=False, name="shift")
         self._scale = tf.Variable(tf.ones(width), trainable=False, name="scale")
-        self.variables = [self._moments, self._shift, self._scale]
+        self.acting_variables = [self._shift, self._scale]
+        self.variables = [self._moments, *self.acting_variables]
 
     def standardize(self, values: tf.Tensor, leaf: int, shape: tuple[int, ...]) -> tf.Tensor:
         shift = tf.reshape(_take(self._shift.value(), self._places[leaf]), shape)

@@ -123,7 +123,8 @@ def average(values: Iterable[QValues]) -> QValues:
     Args:
         values: The critics' values for the same frames.
     """
-    first, *_ = values = list(values)
+    values = list(values)
+    first = values[0]
     scores, base = (
         None if parts[0] is None else tf.add_n(parts) / len(parts)
         for parts in zip(*((own._scores, own._base) for own in values))

@@ -40,7 +40,8 @@ class Part:
 
 def held_by(root: Any) -> Iterator[Any]:
     """Yields the parts, Keras layers and loose variables that an object holds, in a fixed order."""
-    seen, waiting = set(), [root]
+    seen = set()
+    waiting = [root]
     while waiting:
         item = waiting.pop()
         if id(item) in seen or isinstance(item, Network | Target):

@@ -194,7 +194,8 @@ class CriticSlot(WholeSlot):
 
     def as_given(self, action: Any, inputs: Inputs) -> Any:
         """Numbers on the environment's scale, and choices encoded as in an observation."""
-        layout, leaves = self.layout, []
+        layout = self.layout
+        leaves = []
         for values, leaf, box in zip(tf.nest.flatten(action), layout.leaves, layout.scales):
             if box:
                 values = tf.reshape(actions.unscale(flatten(values), box), (-1, *leaf.shape))
@@ -283,7 +284,9 @@ class WholeCriticHead(Part):
         critic, layout, inputs = self._critic(), self.layout, features.inputs
         count = len(self.combinations)
         _, numbers = actions.from_nest(layout, action)
-        observation, memory, choices = inputs.read(critic.reading)[0], features.vector, None
+        observation = inputs.read(critic.reading)[0]
+        memory = features.vector
+        choices = None
         if layout.sizes:
             choices = tf.tile(self.combinations, [memory.shape[0] or tf.shape(memory)[0], 1])
             observation, memory, numbers = tf.nest.map_structure(

@@ -39,7 +39,8 @@ def build(name: str, description: dict[str, Any], code: Mapping[str, Any]) -> Ag
     observation = from_description(description["observation"])
     action = from_description(description["action"])
     if description["kind"] == storing.USERS_KIND:
-        algorithm, stored = _for_policy(code.get("algorithm"), name), description["algorithm"]
+        algorithm = _for_policy(code.get("algorithm"), name)
+        stored = description["algorithm"]
         if getattr(algorithm, "__name__", None) != stored:
             passed = f", not {getattr(algorithm, '__name__', algorithm)}" if algorithm else ""
             raise UserError(

@@ -14,7 +14,7 @@ from tfagents_lite.data.dataset import fingerprint
 from tfagents_lite.environments.making import EnvRecipe, as_source
 from tfagents_lite.errors import UserError
 from tfagents_lite.storage.paths import PathLike, local_path
-from tfagents_lite.training import loop
+from tfagents_lite.training import loop, run_evaluation
 from tfagents_lite.training.run import Run
 from tfagents_lite.training.settings import (
     DEFAULT_BEST_METRIC,
@@ -116,12 +116,6 @@ def _run_settings(own: OfflineSettings, has_env: bool, **options: Any) -> RunSet
 
 
 def _name_if_it_fits(source: Any, agent: Agent) -> str:
-    """Refuses now what would fail at the first evaluation."""
-    try:
-        with contextlib.closing(RunnerPool(source)) as runners:
-            info = runners.info
+    with run_evaluation.checking(source) as info:
         cast({SOLE: agent}, info, [[SOLE] * len(info.players)])
-    except UserError as error:
-        error.args = (f"eval_env: {error}",)
-        raise
     return info.name

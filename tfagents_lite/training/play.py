@@ -90,7 +90,8 @@ class Play(Course):
     def _check_overlap(self, given: Mapping[str, Any]) -> None:
         on_policy = [a for a in given.values() if isinstance(a, Agent) and a.is_on_policy]
         if self._settings.overlap and on_policy:
-            raise UserError("overlap needs a replay. PPO needs steps from its present weights.")
+            name = on_policy[0].name
+            raise UserError(f"overlap needs a replay. {name} needs steps from its present weights.")
 
     def _watch_new_agents(self, steps: int) -> None:
         for name, agent in self.agents.items():

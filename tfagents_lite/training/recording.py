@@ -74,7 +74,8 @@ def _collect(runners: RunnerPool, ticks: int) -> SequenceBatch:
 def _play_steps(runners: RunnerPool, count: int) -> SequenceBatch:
     ticks = -(-count // runners.num_envs)
     collections = -(-ticks // MOST_TICKS)
-    parts, owed = [], count
+    parts = []
+    owed = count
     while owed > 0:
         parts.append(_collect(runners, -(-ticks // collections)))
         owed -= parts[-1].steps

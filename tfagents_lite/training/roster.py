@@ -46,7 +46,8 @@ class Roster:
             self._runners.add_policy(
                 name, policies[name], records=name in agents, frozen=name not in agents
             )
-        self.given, self.agents = self.given | given, agents
+        self.given = self.given | given
+        self.agents = agents
 
     def _warn_of_unread_state(self, agent: Agent) -> None:
         info = self._runners.info
@@ -68,7 +69,8 @@ class Roster:
         else:
             lineup = make_lineup(self._runners.info, [*self.given, name], policy_for)
             self._seat({name: item}, lineup)
-            self.lineup, self._runners.seating = lineup, [[lineup]]
+            self.lineup = lineup
+            self._runners.seating = [[lineup]]
 
     def state(self) -> dict[str, Any]:
         """All but the steps that agents hold."""

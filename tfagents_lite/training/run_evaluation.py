@@ -2,6 +2,7 @@
 
 import contextlib
 import statistics
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from tfagents_lite.collectors.lineup import SOLE, cast, make_lineup
@@ -17,17 +18,23 @@ if TYPE_CHECKING:
 _SEED_OFFSET = 2**40  # Evaluations play other episodes than training does.
 
 
-def check_fits(eval_env: Any, roster: "Roster", trained_in: EnvInfo) -> None:
-    """Refuses now what would fail at the first evaluation."""
+@contextlib.contextmanager
+def checking(eval_env: Any) -> Iterator[EnvInfo]:
+    """For refusing now what would fail at the first evaluation. Errors within name `eval_env`."""
     try:
         with contextlib.closing(RunnerPool(eval_env)) as runners:
             info = runners.info
-        by_player = dict(zip(trained_in.players, roster.lineup))
-        policy_for = None if list(roster.given) == [SOLE] or roster.pool else by_player
-        cast(roster.given, info, [make_lineup(info, list(roster.given), policy_for)])
+        yield info
     except UserError as error:
         error.args = (f"eval_env: {error}",)
         raise
+
+
+def check_fits(eval_env: Any, roster: "Roster", trained_in: EnvInfo) -> None:
+    with checking(eval_env) as info:
+        by_player = dict(zip(trained_in.players, roster.lineup))
+        policy_for = None if list(roster.given) == [SOLE] or roster.pool else by_player
+        cast(roster.given, info, [make_lineup(info, list(roster.given), policy_for)])
 
 
 def evaluate_roster(

@@ -28,10 +28,11 @@ def warm_start(kind: type, trained: Agent, config: Any = None, **options: Any) -
     """Returns a new agent whose actor is a copy of another's, such as PPO from a cloned policy.
 
     It takes over the spaces, the normaliser, and the settings and code that shape the actor. Its
-    critic is new, so the actor waits for it: `actor_delay` defaults to 500 for PPO, 2,000 for SAC.
+    critic is new, so the actor waits for it: `actor_delay` defaults to 500 for PPO, and to 2,000
+    for SAC and TD3.
 
     Args:
-        kind: `PPO`, `SAC`, or an `Algorithm` that has an actor.
+        kind: `PPO`, `SAC`, `TD3`, or an `Algorithm` that has an actor.
         trained: An agent with an actor, such as `BC` or `IQL`. It is left as it is.
         config: The new agent's config, or a dict of settings.
         **options: The new agent's other arguments, such as `seed` and `critic_network`.
@@ -54,7 +55,8 @@ def warm_start(kind: type, trained: Agent, config: Any = None, **options: Any) -
     agent.assembly.set_rules(reader.rules)
     for moments, own_moments in zip(reader.variables, own_reader.variables):
         # A critic's `state()` comes after the observation, and only one of them may read it.
-        values, width = own_moments.numpy(), min(moments.shape[-1], own_moments.shape[-1])
+        values = own_moments.numpy()
+        width = min(moments.shape[-1], own_moments.shape[-1])
         values[..., :width] = moments.numpy()[..., :width]
         own_moments.assign(values)
     transplant.transplant(source, target, None if "initial_log_std" in asked else LEAST_LOG_STD)
