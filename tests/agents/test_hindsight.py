@@ -177,6 +177,8 @@ def test_logs_and_demonstrations_are_relabelled_too():
     agent.set_weights([0 * weights for weights in agent.get_weights()])
     with pytest.raises(tfl.UserError, match="give train_offline an eval_env"):
         tfl.train_offline(agent, logs, updates=1)
+    with pytest.raises(tfl.UserError, match="validation_share holds"):
+        tfl.train_offline(agent, logs, eval_env=Walk, validation_share=0.4, **options)
     # No logged step has a reward, so only copies can give a loss.
     assert tfl.train_offline(agent, logs, eval_env=Walk, **options).history[-1]["train/loss"] > 0
     assert train(agent, Walk, steps=40, demonstrations=logs).history[-1]["train/loss"] > 0

@@ -104,6 +104,25 @@ def test_the_bonus_opens_a_lock_and_is_reported_apart_from_the_return(kind, bonu
     assert tfl.evaluate(agent, Lock, episodes=1).mean_return == (bonus > 0)
 
 
+def test_an_agent_that_a_callback_added_keeps_its_bonus_or_the_resume_says_so(tmp_path):
+    def run(folder, bonus, steps):
+        def make(size):
+            return tfl.DQN(*spaces_of(Lock), transforms=[tfl.NoveltyBonus(size)])
+
+        def add(run):
+            if run.steps == 4:
+                run.add_policy("new", make(bonus), lambda player: "new")
+
+        root = tmp_path / folder
+        return tfl.train({"old": make(1)}, Lock, steps=steps, root_dir=root, callbacks=[add])
+
+    run("same", 1, 40)
+    assert run("same", 1, 80).history[-1]["new/episode/bonus"] >= 1
+    run("other", 2, 8)
+    with pytest.raises(tfl.UserError, match="Pass the policy 'new' again"):
+        run("other", 2, 16)
+
+
 def test_a_resume_with_another_bonus_is_refused(tmp_path):
     def run(bonus):
         agent = tfl.DQN(*spaces_of(Lock), transforms=[tfl.NoveltyBonus(bonus)])

@@ -271,7 +271,10 @@ class TD3Config(OffPolicyConfig):
     target_noise: float = setting(0.2, "Deviation of the noise on the target's action.")
     target_noise_clip: float = setting(0.5, "The largest size of that noise.")
     epsilon: float | None = setting(
-        None, "Chance of a random legal action. Unset: 0.1 if there are choices, or else 0.", 0, 1
+        None,
+        "Chance of a random legal action. Unset, TD3 takes 0.1 if it has choices, else 0.",
+        0,
+        1,
     )
     squash_mean: bool | None = setting(None, _SQUASH_MEAN_UNLESS_WHOLE)
     share_network: bool = _with_default(SACConfig, "share_network", False)

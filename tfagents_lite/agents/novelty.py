@@ -82,7 +82,7 @@ class NoveltyBonus(Transform):
         while len(self._running) > max(MOST_RUNNING_EPISODES, len(batch)):
             del self._running[next(iter(self._running))]
         self._warn_if_all_is_new(is_new)
-        return batch.with_rewards(batch.rewards + self._settings.novelty_bonus * is_new)
+        return batch.with_rewards(batch.rewards + np.where(is_new, self._settings.novelty_bonus, 0))
 
     def _warn_if_all_is_new(self, is_new: np.ndarray) -> None:
         """Only the first steps tell, since a good policy may never come back to a place."""

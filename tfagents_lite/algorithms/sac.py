@@ -22,6 +22,12 @@ class CriticFit(NamedTuple):
     next_entropies: tf.Tensor
 
 
+class ActorFit(NamedTuple):
+    loss: tf.Tensor
+    total: tf.Tensor  # With the temperatures' loss.
+    entropies: tf.Tensor
+
+
 class SAC(Algorithm):
     config_type = SACConfig
 
@@ -114,10 +120,7 @@ class SAC(Algorithm):
             next_entropies=entropies,
         )
 
-    def actor_losses(
-        self, steps: parts.Steps, noise: parts.Noise
-    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        """Returns the losses of the actor and of the temperatures, and the entropies."""
+    def actor_fit(self, steps: parts.Steps, noise: parts.Noise) -> ActorFit:
         config = self.config
         policy = self.actor(steps.inputs)
         action = policy.sample(noise)
@@ -131,7 +134,7 @@ class SAC(Algorithm):
         number_target = tf.fill(choice_target.shape, config.target_entropy * self.numbers)
         surplus = tf.stop_gradient(entropies - tf.stack([choice_target, number_target], axis=1))
         temperature_loss = steps.mean(tf.reduce_sum(self.log_temperatures * surplus, axis=1))
-        return actor_loss, temperature_loss, entropies
+        return ActorFit(actor_loss, actor_loss + temperature_loss, entropies)
 
     def update(self, steps: parts.Steps, context: parts.Context) -> parts.Update:
         config = self.config
@@ -141,10 +144,10 @@ class SAC(Algorithm):
         critic_loss = steps.mean(fit.losses * steps.importance)
         metrics = {"loss": critic_loss, "critic_loss": critic_loss, "q": steps.mean(fit.q)}
         if config.policy_delay == 1:
-            actor_loss, temperature_loss, entropies = self.actor_losses(steps, noise)
+            actor_loss, total, entropies = self.actor_fit(steps, noise)
             objectives: Any = [
                 (critic_loss, self.critics),  # A shared torso learns from this one alone.
-                (actor_loss + temperature_loss, [self.actor, self.log_temperatures]),
+                (total, [self.actor, self.log_temperatures]),
             ]
             self.optimizer.minimize(objectives, context)
             metrics |= {"loss": critic_loss + actor_loss, "actor_loss": actor_loss}
@@ -153,7 +156,7 @@ class SAC(Algorithm):
             self.optimizer.minimize(critic_loss, context)
             is_due = self.optimizer.steps % config.policy_delay == 0
             self.actor_optimizer.minimize(
-                lambda: tf.add_n(self.actor_losses(steps, noise)[:2]), context, when=is_due
+                lambda: self.actor_fit(steps, noise).total, context, when=is_due
             )
         if self.target_critics is not None:
             self.target_critics.update(config.tau)

@@ -18,6 +18,7 @@ from tfagents_lite.errors import UserError
 from tfagents_lite.training.reading import read_run
 
 _OWN = "Your algorithm"
+_NOVELTY = [field.name for field in dataclasses.fields(NoveltySettings)]
 
 
 def define(flags: absl_flags.FlagValues) -> None:
@@ -70,7 +71,7 @@ def _configs(
         kind = override.get("agent", flags.agent)
         kind = kind if ":" in kind else kind.lower()
         config_type = _config_type(kind)
-        own = {k: v for k, v in override.items() if k not in ("agent", *FACTORIES)}
+        own = {k: v for k, v in override.items() if k not in ("agent", *FACTORIES, *_NOVELTY)}
         if unknown := own.keys() - {field.name for field in dataclasses.fields(config_type)}:
             raise UserError(f"--override sets {min(unknown)}, which {kind} does not have.")
         texts = setting_flags.given(flags, config_type)
@@ -99,7 +100,7 @@ def build(
         options = {
             "seed": seed + 1_000_003 * i,
             "state_space": info.state_space if reads_state else None,
-            "transforms": _transforms(flags),
+            "transforms": _transforms(flags, overrides[name]),
             **code_flags.factories(flags, overrides[name]),
         }
         start = _stored_agent(stored, flags.init_from, name) if stored else None
@@ -117,8 +118,9 @@ def build(
     return agents
 
 
-def _transforms(flags: absl_flags.FlagValues) -> list[NoveltyBonus]:
+def _transforms(flags: absl_flags.FlagValues, override: dict[str, str]) -> list[NoveltyBonus]:
     given = setting_flags.given(flags, NoveltySettings)
+    given |= {name: override[name] for name in _NOVELTY if name in override}
     own = setting_flags.build(NoveltySettings, given)
     if given and "novelty_bonus" not in given:
         raise UserError(f"--{min(given)} needs --novelty_bonus.")

@@ -42,7 +42,7 @@ def define_factories(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_multi_string(
         "override",
         [],
-        "POLICY.FLAG=VALUE sets the agent, a factory or a config field for one of "
+        "POLICY.FLAG=VALUE sets the agent, a factory or a setting for one of "
         "several policies. Repeat for more.",
         **where,
     )

@@ -60,6 +60,10 @@ def train_offline(
     settings = _run_settings(own, eval_env is not None, seed=seed, **options)
     if not isinstance(agent, Agent):
         raise UserError(f"train_offline takes one agent, not {agent!r:.60}.")
+    if own.validation_share and agent.assembly.hindsight:
+        raise UserError(
+            "hindsight would train on copies of the episodes that validation_share holds."
+        )
     logs = Logs(agent.assembly, data, "data")
     callbacks = loop.checked_callbacks(callbacks)
     source = None if eval_env is None else as_source(eval_env)

@@ -36,7 +36,7 @@ def plot(
     smooth: float = DEFAULT_SMOOTH,
     band: Band = "range",
 ) -> "Figure":
-    """Draws a metric against environment steps, one curve for each experiment.
+    """Draws a metric against steps, one curve for each experiment.
 
     Runs with equal settings are seeds of one experiment. Its curve is the mean of the seeds that
     reached each step.
@@ -66,7 +66,8 @@ def plot(
         lines.append(_draw(axes, curves, index, band))
         labels.append(experiment.label + (f" ({len(curves)} runs)" if len(curves) > 1 else ""))
 
-    axes.set_xlabel("environment steps")
+    are_offline = all((experiment.settings or {}).get("data") for experiment in experiments)
+    axes.set_xlabel("updates" if are_offline else "environment steps")
     axes.set_ylabel(metric, parse_math=False)
     axes.xaxis.set_major_formatter(require("matplotlib.ticker", extra="plot").EngFormatter(sep=""))
     axes.spines[["top", "right"]].set_visible(False)

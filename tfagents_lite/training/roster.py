@@ -1,5 +1,6 @@
 """The policies of a run: those that learn, and those that are frozen, random or scripted."""
 
+import copy
 from typing import Any
 
 from tfagents_lite.advice import warn_once
@@ -101,14 +102,13 @@ class Roster:
 
     def restore(self, tree: dict[str, Any]) -> None:
         """Policies that a callback added are rebuilt, with the first agent's code."""
-        code = loading.code_of(next(iter(self.agents.values())).assembly)
         for name, agent in self.agents.items():  # Frozen policies borrow those that read alike.
             agent.assembly.set_rules(storing.rules_of(tree["agents"][name]["description"]))
         added: dict[str, Any] = {}
         for name in tree["names"]:
             state = tree["frozen"].get(name)
             if name in tree["agents"] and name not in self.given:
-                added[name] = loading.build(name, tree["agents"][name]["description"], code)
+                added[name] = self._rebuild(name, tree["agents"][name]["description"])
             elif isinstance(state, dict) and not self._follows_a_learner(name):
                 passed = getattr(self.given.get(name), "source", None)
                 known = [passed] if passed else [agent.assembly for agent in self.agents.values()]
@@ -124,6 +124,13 @@ class Roster:
         self._runners.seating = [[self.lineup]]
         if self.pool:
             self.pool.restore(tree["pool"])
+
+    def _rebuild(self, name: str, description: dict[str, Any]) -> Agent:
+        first = next(iter(self.agents.values()))
+        if description.get("transforms", []) not in ([], first.description()["transforms"]):
+            raise UserError(f"Transforms cannot be stored. Pass the policy {name!r} again.")
+        code = loading.code_of(first.assembly) | {"transforms": copy.deepcopy(first.transforms)}
+        return loading.build(name, description, code)
 
     def _follows_a_learner(self, name: str) -> bool:
         return any(self.given.get(name) is agent.policy for agent in self.agents.values())

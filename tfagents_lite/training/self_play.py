@@ -5,9 +5,9 @@ import statistics
 from typing import Any, NamedTuple
 
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.collectors.driver import EpisodeResult
 from tfagents_lite.collectors.lineup import cast
 from tfagents_lite.collectors.pool import RunnerPool
+from tfagents_lite.collectors.results import EpisodeResult
 from tfagents_lite.errors import UserError
 from tfagents_lite.policies.actors import Parameters
 from tfagents_lite.policies.policy import NetworkPolicy
@@ -25,9 +25,10 @@ class Record(NamedTuple):
     losses: float = 1.0  # A newcomer is taken to be hard.
     games: float = 2.0
 
-    def after(self, is_loss: bool, memory: int) -> "Record":
+    def after(self, score: float, memory: int) -> "Record":
         kept = 1 - 1 / memory
-        return Record(kept * self.losses + is_loss, kept * self.games + 1)
+        lost = 1 if score == 0 else 0
+        return Record(kept * self.losses + lost, kept * self.games + 1)
 
 
 class OpponentPool:
@@ -52,8 +53,8 @@ class OpponentPool:
         self._seat_all()
 
     def _seat_all(self) -> None:
-        for slot, snapshot in enumerate(self.snapshots):
-            self._runners.add_policy(_name_of(slot), snapshot, records=False, frozen=True)
+        for place, snapshot in enumerate(self.snapshots):
+            self._runners.add_policy(_name_of(place), snapshot, records=False, frozen=True)
         self._deal_tickets()
 
     def _deal_tickets(self) -> None:
@@ -86,9 +87,9 @@ class OpponentPool:
         settings, recent = self._settings, self._recent
         is_winning = len(recent) == recent.maxlen and statistics.fmean(recent) >= settings.win_rate
         if is_winning or steps - self._last_added >= settings.max_interval:
-            slot = self.added % settings.pool_size
-            self.snapshots[slot : slot + 1] = [self._agent.policy.snapshot()]
-            self._records.pop(_name_of(slot), None)
+            place = self.added % settings.pool_size
+            self.snapshots[place : place + 1] = [self._agent.policy.snapshot()]
+            self._records.pop(_name_of(place), None)
             self.added += 1
             self._last_added = steps
             recent.clear()
@@ -100,14 +101,15 @@ class OpponentPool:
         versus = "random" if opponent == RANDOM else "pool"
         means.add({"win_rate": score, f"win_rate_vs_{versus}": score}, prefix="self_play/")
         record = self._records.get(opponent, Record())
-        self._records[opponent] = record.after(score == 0, self._settings.min_games)
+        self._records[opponent] = record.after(score, self._settings.min_games)
         # Beating the random player says nothing of being better than the snapshots.
         if opponent != RANDOM or not self.snapshots:
             self._recent.append(score)
 
     def state(self) -> dict[str, Any]:
+        parameters = [snapshot.parameters() for snapshot in self.snapshots]
         return {
-            "snapshots": [snapshot.parameters()[:2] for snapshot in self.snapshots],
+            "snapshots": [[own.weights, own.exploration] for own in parameters],
             "added": self.added,
             "last_added": self._last_added,
             "recent": list(self._recent),
@@ -127,5 +129,5 @@ class OpponentPool:
         self._seat_all()
 
 
-def _name_of(slot: int) -> str:
-    return f"pool/{slot}"
+def _name_of(place: int) -> str:
+    return f"pool/{place}"

@@ -130,9 +130,10 @@ def tune(
     settings = run_settings(steps=steps, **plain)
     options = options_for_jobs(env, check_count("parallel", parallel), steps=steps, **options)
     search_space = SearchSpace(config, default_space(config) if space is None else space)
+    identity = _identity(config, search_space, settings, options, spec_flags or [])
 
     with files.holding(root, settings.lock), _quiet_optuna():
-        tuner = _Tuner(make_agent, config, search_space, settings, options, root)
+        tuner = _Tuner(make_agent, config, search_space, settings, options, root, identity)
         runs = trials + 2 * check_seeds
         with tqdm.tqdm(total=runs, unit="run", disable=not settings.progress) as bar:
             run_jobs(tuner.trial_jobs(trials, bar), parallel)
@@ -157,6 +158,7 @@ class _Tuner:
         settings: RunSettings,
         options: dict[str, Any],
         root: Path,
+        identity: dict[str, Any],
     ) -> None:
         self._optuna = require("optuna", extra="tune")
         self._make_agent = make_agent
@@ -165,7 +167,7 @@ class _Tuner:
         self._options = options | {"progress": False}
         self._root = root
         self._seed = settings.seed or 0
-        self.ledger = Ledger(root, _identity(config, space, settings, options))
+        self.ledger = Ledger(root, identity)
         if not self.ledger.trials and (root / SPEC_FILE).exists():
             raise UserError(f"{root / SPEC_FILE} would be overwritten. Use another root_dir.")
         unpruned = math.ceil(_UNPRUNED_SHARE * settings.steps / options["eval_every"])
@@ -325,7 +327,11 @@ def _compare_checks(checks: dict[str, list[Trial]], settings: RunSettings) -> Co
 
 
 def _identity(
-    config: Any, space: SearchSpace, settings: RunSettings, options: dict[str, Any]
+    config: Any,
+    space: SearchSpace,
+    settings: RunSettings,
+    options: dict[str, Any],
+    flags: list[str],
 ) -> dict[str, Any]:
     """What must stay the same for trials to be comparable."""
     run = dataclasses.asdict(settings)
@@ -336,6 +342,8 @@ def _identity(
     return identity | {
         "agent": type(config).__name__,
         "config": dataclasses.asdict(config),
+        "self_play": options.get("self_play") and dataclasses.asdict(options["self_play"]),
+        "novelty": sorted(flag for flag in flags if flag.startswith("--novelty_")),
         "space": sorted(space.description().items()),
     }
 

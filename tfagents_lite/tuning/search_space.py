@@ -56,6 +56,8 @@ def default_space(config: Any) -> dict[str, Dimension]:
     usual = DEFAULT_SPACES[kinds[0]] if kinds else _ANY_AGENT
     fields = dataclasses.fields(config)
     unchanged = [field.name for field in fields if getattr(config, field.name) == field.default]
+    if getattr(config, "batch_norm", False):  # It has no targets.
+        unchanged = [name for name in unchanged if name != "tau"]
     return {name: dimension for name, dimension in usual.items() if name in unchanged}
 
 
