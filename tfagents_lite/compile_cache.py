@@ -56,7 +56,8 @@ def _root() -> Path | None:
     root = Path(chosen).expanduser().absolute() / "xla"
     try:
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status, free = root.stat(), shutil.disk_usage(root).free
+        status = root.stat()
+        free = shutil.disk_usage(root).free
     except OSError:
         return None
     is_shared = os.name == "posix" and (status.st_uid != os.getuid() or status.st_mode & 0o022)

@@ -39,7 +39,8 @@ def silenced() -> Iterator[None]:
 @contextlib.contextmanager
 def _muted() -> Iterator[None]:
     sys.stderr.flush()
-    original, level = os.dup(2), logging.root.manager.disable
+    original = os.dup(2)
+    level = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
         with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(io.StringIO()):

@@ -136,7 +136,7 @@ class CompiledDriver(BatchedDriver):
             observations = carried.situation.observation
             seen = []
             if isinstance(policy.actor, ScriptedActor):
-                seen = [_rows(observations, row) for row in range(self.env.count)]
+                seen = [_row(observations, row) for row in range(self.env.count)]
             decisions = policy.actor.decide(interface.frames(observations, None), own_noise, seen)
             carried, record = loops[()](carried, decisions[None], own_seeds[None], 0.0)
             records.append(record)
@@ -211,5 +211,5 @@ class CompiledDriver(BatchedDriver):
         return problem
 
 
-def _rows(nest: TensorNest, rows: int) -> TensorNest:
-    return tf.nest.map_structure(lambda array: array[rows], nest)
+def _row(nest: TensorNest, row: int) -> TensorNest:
+    return tf.nest.map_structure(lambda array: array[row], nest)

@@ -8,7 +8,7 @@ import numpy as np
 from tfagents_lite.collectors.acting import ActingPolicy
 from tfagents_lite.collectors.results import EpisodeResult
 from tfagents_lite.data.batch import RUNNING, SequenceBatch
-from tfagents_lite.specs.frames import Frame, widen
+from tfagents_lite.specs.frames import Frame, join_rows
 
 
 class Figure(NamedTuple):
@@ -38,15 +38,10 @@ class Harvest(NamedTuple):
 
 def join_frames(parts: Sequence[Frame]) -> Frame:
     """Concatenates batches of frames. Sets are padded to the largest."""
-
-    def join(arrays: Sequence[np.ndarray]) -> np.ndarray:
-        shape = max(array.shape[1:] for array in arrays)
-        return np.concatenate([widen(array, shape) for array in arrays])
-
     return Frame(
-        [join(arrays) for arrays in zip(*(part.observation for part in parts))],
-        join([part.illegal for part in parts]),
-        join([part.memory for part in parts]),
+        [join_rows(arrays) for arrays in zip(*(part.observation for part in parts))],
+        join_rows([part.illegal for part in parts]),
+        join_rows([part.memory for part in parts]),
     )
 
 
@@ -150,8 +145,7 @@ def _to_batch(
     closing_frames = grid.next_frames.ravel()[sequences.last_cells]
     places = np.insert(cells, sequences.row_splits[1:], closing_frames)
     frames = grid.frames._replace(memory=grid.frames.memory[:, : policy.traits.memory_size])
-    if not frames.illegal.any():  # Tasks without masks pay nothing for them.
-        frames = frames._replace(illegal=frames.illegal[:, :0])
+    frames = frames.without_unused_masks()
     return SequenceBatch(
         policy.interface,
         frames.map(lambda column: column.take(places, axis=0)),

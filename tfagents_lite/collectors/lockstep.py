@@ -245,12 +245,10 @@ class Lockstep:
             stacked = self.policy.interface.stack(list(last_frames.values()))
             for column, arrays in zip(frames.columns(), stacked.columns()):
                 column[list(last_frames)] = arrays
-        if not np.count_nonzero(frames.illegal):  # Tasks without masks pay nothing for them.
-            frames = frames._replace(illegal=frames.illegal[:, :0])
         size = actions.shape[1]
         return SequenceBatch(
             self.policy.interface,
-            frames,
+            frames.without_unused_masks(),
             np.ascontiguousarray(actions.reshape(-1, count, size).swapaxes(0, 1)).reshape(-1, size),
             np.array(self._rewards, np.float32).reshape(-1, count).T.ravel(),
             np.array(splits),

@@ -155,7 +155,7 @@ class RunnerPool:
             self._copies = 1
         elif opened.info.is_vector and self._copies > 1:
             raise UserError(
-                f"A vector environment has its own size, so num_envs={self._copies} is out."
+                f"A vector environment has its own size. Leave out num_envs={self._copies}."
             )
         return opened
 

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,8 +32,8 @@ class Collected(NamedTuple):
 
 def check_info_keys(info_keys: str | Iterable[str]) -> tuple[str, ...]:
     """Returns the keys as a tuple. A lone string is one key."""
-    keys = tuple(info_keys) if isinstance(info_keys, Iterable) else (info_keys,)
-    keys = (info_keys,) if isinstance(info_keys, str) else keys
+    are_several = isinstance(info_keys, Iterable) and not isinstance(info_keys, str)
+    keys: tuple[Any, ...] = tuple(info_keys) if are_several else (info_keys,)
     if not all(isinstance(key, str) and key for key in keys):
         raise UserError(f'info_keys takes names such as ("profit",), but is {info_keys!r:.60}.')
     return tuple(dict.fromkeys(keys))

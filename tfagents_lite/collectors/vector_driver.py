@@ -135,7 +135,8 @@ class VectorDriver(BatchedDriver):
             figures = self._figures
             view = self.env.reset_rows(done)
             both = join_frames([frames, self._read(view, ~done)])
-            frames = both.map(lambda column: column[everyone + done * len(done)])
+            latest = np.where(done, everyone + len(done), everyone)
+            frames = both.map(lambda column: column[latest])
         self._start_episodes(done, seated)
         self._note(view.info, everyone)
         self._observations = view.observations

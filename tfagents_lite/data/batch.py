@@ -9,7 +9,7 @@ import numpy as np
 from tfagents_lite import quiet
 from tfagents_lite.data import padding
 from tfagents_lite.errors import UserError
-from tfagents_lite.specs.frames import Frame, stack, widen
+from tfagents_lite.specs.frames import Frame, join_rows, stack
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec
 from tfagents_lite.storage.paths import PathLike
@@ -203,17 +203,16 @@ class SequenceBatch:
             stacked = interface.columns(memory_size).map(
                 lambda c: stack([c.zeros()], c.variable)[:0]
             )
-        if not stacked.illegal.any():  # Tasks without masks pay nothing for them.
-            stacked = stacked._replace(illegal=stacked.illegal[:, :0])
+        per_sequence = [(fragment.episode, fragment.offset, fragment.end) for fragment in fragments]
         return cls(
             interface,
-            stacked,
+            stacked.without_unused_masks(),
             np.concatenate(actions or [np.zeros(0)], dtype=np.float32).reshape(
                 -1, interface.action.size
             ),
             np.array(rewards, np.float32),
             np.array(splits),
-            *np.array([fragment[3:] for fragment in fragments], np.int64).reshape(-1, 3).T,
+            *np.array(per_sequence, np.int64).reshape(-1, 3).T,
         )
 
     @classmethod
@@ -233,10 +232,7 @@ class SequenceBatch:
         extras = {name for batch in batches for name in batch.extras}
         if any(batch.steps and batch.extras.keys() != extras for batch in batches):
             raise UserError(f"Only some of these batches have the extras {sorted(extras)}.")
-        frames = []
-        for parts in zip(*(batch.frames.columns() for batch in batches)):
-            shape = max(part.shape[1:] for part in parts)
-            frames.append(np.concatenate([widen(part, shape) for part in parts]))
+        frames = [join_rows(parts) for parts in zip(*(batch.frames.columns() for batch in batches))]
         splits = np.cumsum(np.concatenate([[0], *(batch.lengths for batch in batches)]))
         names = ("actions", "rewards", "episodes", "offsets", "ends")
         joined = {name: np.concatenate([getattr(b, name) for b in batches]) for name in names}
@@ -346,7 +342,8 @@ class SequenceBatch:
 
     def _cut(self, source: np.ndarray, skipped: np.ndarray, lengths: np.ndarray) -> "SequenceBatch":
         starts = self.row_splits[source] + skipped
-        steps, frames = ranges(starts, lengths), ranges(starts + source, lengths + 1)
+        steps = ranges(starts, lengths)
+        frames = ranges(starts + source, lengths + 1)
         return SequenceBatch(
             self.interface,
             self.frames.map(lambda column: column[frames]),
@@ -416,7 +413,8 @@ class SequenceBatch:
 
     def to_padded(self) -> padding.Padded:
         """Returns dense tensors, [sequences, longest, ...], and a mask of the real steps."""
-        tf, here = quiet.tensorflow(), self.frame_of_step
+        tf = quiet.tensorflow()
+        here = self.frame_of_step
         observations = (self._observations(here), self._observations(here + 1))
         flat = padding.Padded(
             *observations, self._actions(), self.rewards, np.ones(self.steps, bool)
@@ -436,7 +434,8 @@ class SequenceBatch:
         return layout.pack(layout.decode_leaves(self.actions))
 
     def _observations(self, rows: np.ndarray) -> Any:
-        layout, leaves = self.interface.observation, []
+        layout = self.interface.observation
+        leaves = []
         for spec, columns in layout.by_leaf(self.frames.observation):
             arrays = [column[rows] for column in columns]
             if isinstance(spec, BoxSpec | DiscreteSpec):

@@ -16,7 +16,8 @@ FRAME = "frame/"
 
 
 def save(batch: SequenceBatch, path: PathLike) -> None:
-    interface, arrays = batch.interface, batch.state()
+    interface = batch.interface
+    arrays = batch.state()
     arrays |= {f"{FRAME}{i}": column for i, column in enumerate(arrays.pop("frames"))}
     arrays |= {EXTRA + name: values for name, values in arrays.pop("extras").items()}
     spaces = {

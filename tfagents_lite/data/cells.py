@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from tfagents_lite.errors import UserError, require
-from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec, Spec
+from tfagents_lite.specs.leaves import LARGEST_FLOAT32, BoxSpec, DiscreteSpec, Spec
 
 Names = Sequence[Hashable]
 
 _TRUTHS = {"true": 1, "false": 0, "yes": 1, "no": 0}
-_LARGEST = float(np.finfo(np.float32).max)
 _BETWEEN_NUMBERS = re.compile(r"[\s,\[\]()]+")
 
 
@@ -91,7 +90,7 @@ class Cells:
                     cure = " Tell pandas what its comma means, with decimal= or thousands=."
                 self.refuse(is_text, rows, name, f"is not a number.{cure}")
         if values.dtype.kind == "f":
-            is_large = np.abs(values) > np.float64(_LARGEST)
+            is_large = np.abs(values) > np.float64(LARGEST_FLOAT32)
             self.refuse(is_large, rows, name, "is infinite, or too large for float32.")
         return values
 
@@ -124,7 +123,8 @@ class Cells:
                 is_wrong = (values < 0) | (values > 255) | (values % 1 != 0)
                 self.refuse(is_wrong, rows, name, "is not a whole number from 0 to 255.")
             return values
-        first, count = int(spec.start.flat[entry]), int(spec.n.flat[entry])
+        first = int(spec.start.flat[entry])
+        count = int(spec.n.flat[entry])
         labels = getattr(self.column(name, rows[:1]).dtype, "categories", None)
         if labels is not None and labels.dtype.kind not in "biuf":
             if len(labels) != count:

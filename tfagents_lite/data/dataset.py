@@ -96,7 +96,8 @@ class Dataset:
         return self._splits.searchsorted(ids, "right") - 1
 
     def read(self, ids: np.ndarray) -> StoredSteps:
-        batch, sequences = self.batch, self._sequences(ids)
+        batch = self.batch
+        sequences = self._sequences(ids)
         is_last = ids + 1 == self._splits[sequences + 1]
         # A policy may have sampled beyond the bounds, but the environment got the bound.
         action = np.clip(batch.actions.take(ids, axis=0), -self._action_limit, self._action_limit)

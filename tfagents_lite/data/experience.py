@@ -34,7 +34,7 @@ class Experience(NamedTuple):
 def to_batch(experience: Experience, interface: Interface) -> SequenceBatch:
     """Checks the transitions and makes each a sequence of one step, without a memory."""
     if interface.central:
-        raise UserError("An Experience has no state() for the critic. Use a Collector.")
+        raise UserError("The agent reads state(), which an Experience lacks. Use a Collector.")
     rewards = _rewards(experience.reward, "The Experience")
     if not len(rewards):
         return SequenceBatch.from_fragments(interface, [])
@@ -88,11 +88,11 @@ def _episodes(
     lengths: np.ndarray,
     ends: np.ndarray,
 ) -> SequenceBatch:
-    if not frames.illegal.any():
-        frames = frames._replace(illegal=frames.illegal[:, :0])
+    frames = frames.without_unused_masks()
     splits = np.append(0, np.cumsum(lengths))
     ids = np.arange(len(lengths))
-    return SequenceBatch(interface, frames, actions, rewards, splits, ids, 0 * ids, ends)
+    offsets = np.zeros_like(ids)
+    return SequenceBatch(interface, frames, actions, rewards, splits, ids, offsets, ends)
 
 
 def _rewards(values: Any, what: str) -> np.ndarray:
@@ -111,9 +111,8 @@ def _flatten(episodes: Any, name: str) -> tuple[Any, np.ndarray]:
         return episodes.values.numpy(), episodes.row_lengths().numpy()
     try:  # A dense tensor, or a list of episodes.
         rows = episodes.numpy() if hasattr(episodes, "numpy") else episodes
-        return [step for row in rows for step in row], np.array(
-            [len(row) for row in rows], np.int64
-        )
+        steps = [step for row in rows for step in row]
+        return steps, np.array([len(row) for row in rows], np.int64)
     except TypeError:
         raise UserError(f"{name} must be a ragged tensor, [episodes, steps, ...].") from None
 

@@ -29,6 +29,5 @@ class FrameFiller:
 
 def breaks_mask(interface: Interface, actions: np.ndarray, illegal: np.ndarray) -> np.ndarray:
     """For each action's vector, whether one of its choices is illegal."""
-    layout = interface.action
-    chosen = actions[:, : layout.components].astype(np.int64) + layout.offsets[:-1]
+    chosen = interface.action.chosen_options(actions)
     return np.take_along_axis(illegal, chosen, axis=1).sum(axis=1) > 0

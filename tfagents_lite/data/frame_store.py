@@ -79,7 +79,8 @@ class FrameStore:
     def _add_planes(
         self, column: int, images: np.ndarray, stored: dict[int, int], oldest: Callable[[], int]
     ) -> np.ndarray:
-        ring, stacks = self._planes[column], np.moveaxis(images, self._axes[column] + 1, 1)
+        ring = self._planes[column]
+        stacks = np.moveaxis(images, self._axes[column] + 1, 1)
         ids = np.empty(stacks.shape[:2], np.int64)
         fresh: list[np.ndarray] = []
         before: dict[bytes, int] = {}

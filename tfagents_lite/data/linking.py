@@ -8,7 +8,8 @@ import numpy as np
 from tfagents_lite.data.batch import RUNNING, SequenceBatch
 from tfagents_lite.data.ring import Ring
 
-FRAME, NEXT_FRAME, PREVIOUS = range(3)  # A step's links, which are its first column.
+LINKS, ACTION, REWARD, END = range(4)  # A step's columns. Its extras follow.
+FRAME, NEXT_FRAME, PREVIOUS = range(3)  # Its links.
 NONE = -1
 FEW_STEPS = 200  # Up to here, a loop is quicker than NumPy's calls.
 STEPS_PER_SEQUENCE = 3  # What starting a sequence costs that loop.
@@ -32,7 +33,8 @@ class Linker:
     def link(self, batch: SequenceBatch, free_frame: int) -> Linked:
         """For steps that are about to be appended. New frames get ids from `free_frame`."""
         if len(self._last_steps) > 2 * self._steps.size:  # Abandoned episodes never report an end.
-            self._reopen([entry for entry in self.state() if entry[1] >= self._steps.start])
+            oldest = self._steps.start
+            self._reopen([[e, step, length] for e, step, length in self.state() if step >= oldest])
         if batch.steps + STEPS_PER_SEQUENCE * len(batch) <= FEW_STEPS:
             return self._link_in_a_loop(batch, free_frame)
         return self._link_as_arrays(batch, free_frame)
@@ -50,7 +52,7 @@ class Linker:
             if self._lengths.pop(episode, 0) != offset or previous < steps.start:
                 previous = NONE
             if NONE < previous < steps.end:
-                frame = steps.columns[0].item(previous % capacity, NEXT_FRAME)
+                frame = steps.columns[LINKS].item(previous % capacity, NEXT_FRAME)
                 stored[splits[i] + i] = frame
             else:
                 frame = free_frame
@@ -80,7 +82,7 @@ class Linker:
         is_new[places] = False
         frames = free_frame - 1 + np.cumsum(is_new)
         if len(goes_on):
-            frames[places] = steps.columns[0][previous[goes_on] % steps.size, NEXT_FRAME]
+            frames[places] = steps.columns[LINKS][previous[goes_on] % steps.size, NEXT_FRAME]
         ids = np.arange(steps.end, steps.end + batch.steps)
         here = batch.frame_of_step
         links = np.column_stack([frames[here], frames[here + 1], ids - 1])
@@ -134,7 +136,7 @@ class Linker:
         self.next_steps = np.zeros(steps.size, np.int64)
         if len(steps):
             ids = np.arange(steps.start, steps.end)
-            self._connect(ids, steps.columns[0][ids % steps.size, PREVIOUS])
+            self._connect(ids, steps.columns[LINKS][ids % steps.size, PREVIOUS])
 
     def _reopen(self, state: list[list[int]]) -> None:
         self._last_steps = {episode: step for episode, step, _ in state}

@@ -35,11 +35,13 @@ def read(dataset: Any) -> SequenceBatch:
     if not isinstance(dataset, minari.MinariDataset):
         raise UserError(f"from_minari takes an id or a MinariDataset, not {dataset!r:.60}.")
     interface = Interface(dataset.observation_space, dataset.action_space)
-    count, steps = int(dataset.total_episodes), int(dataset.total_steps)
+    count = int(dataset.total_episodes)
+    steps = int(dataset.total_steps)
     frames = FrameFiller(interface, steps + count)
     actions = np.empty((steps, interface.action.size), np.float32)
     rewards = np.empty(steps, np.float32)
-    splits, ends = np.zeros(count + 1, np.int64), np.empty(count, np.int64)
+    splits = np.zeros(count + 1, np.int64)
+    ends = np.empty(count, np.int64)
     extras: dict[str, np.ndarray] = {}
     for i, episode in enumerate(dataset.iterate_episodes()):
         own = slice(splits[i], splits[i] + len(episode))
@@ -52,13 +54,15 @@ def read(dataset: Any) -> SequenceBatch:
                 extras[name] = np.zeros((steps, *values.shape[1:]), np.float32)
             extras[name][own] = values[-len(episode) :]
     ids = np.arange(count)
+    offsets = np.zeros_like(ids)
     return SequenceBatch(
-        interface, frames.whole, actions, rewards, splits, ids, 0 * ids, ends, extras
+        interface, frames.whole, actions, rewards, splits, ids, offsets, ends, extras
     )
 
 
 def _read_episode(interface: Interface, episode: Any) -> tuple[Frame, np.ndarray, np.ndarray]:
-    length, observed = len(episode), Layout(interface.observation_spec, "observation")
+    length = len(episode)
+    observed = Layout(interface.observation_spec, "observation")
 
     def refuse(is_wrong: np.ndarray, problem: str) -> None:
         if is_wrong.any():
@@ -124,7 +128,8 @@ def write(batch: SequenceBatch, dataset_id: str, metadata: dict[str, Any]) -> An
 def _buffers(batch: SequenceBatch) -> Iterator[Any]:
     from minari.data_collector import EpisodeBuffer
 
-    interface, layout = batch.interface, batch.interface.action
+    interface = batch.interface
+    layout = batch.interface.action
     for i, (first, end) in enumerate(zip(batch.row_splits, batch.row_splits[1:])):
         frames = batch.frames.map(operator.itemgetter(slice(first + i, end + i + 1)))
         is_last = np.arange(first, end) == end - 1

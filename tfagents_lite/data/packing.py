@@ -27,7 +27,7 @@ def pack(batch: SequenceBatch, steps: dict[str, np.ndarray], length: int | None)
     shape = (next_power_of_two(used), length or 1)
     real = (np.arange(shape[0] * shape[1]) < batch.steps).reshape(shape)
     if length is None:
-        rows = np.arange(shape[0])[:, None] * real
+        rows = np.where(real, np.arange(shape[0])[:, None], 0)
         frame_rows = batch.frame_of_step[rows]
         frames = batch.frames.map(lambda column: column.take(frame_rows, axis=0))
         steps = {name: values[rows] for name, values in steps.items()}

@@ -9,15 +9,13 @@ import numpy as np
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.experience import Experience, to_batch
 from tfagents_lite.data.frame_store import FrameStore, least_bytes
-from tfagents_lite.data.linking import FRAME, NEXT_FRAME, PREVIOUS, Linker
+from tfagents_lite.data.linking import END, FRAME, LINKS, NEXT_FRAME, PREVIOUS, Linker
 from tfagents_lite.data.ring import Ring
 from tfagents_lite.data.sum_tree import SumTree
 from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.machine_memory import check_memory
 from tfagents_lite.specs.frames import Frame
 from tfagents_lite.specs.interface import Interface
-
-LINKS, ACTION, REWARD, END = range(4)  # A step's columns. Its extras follow.
 
 
 class StoredSteps(NamedTuple):
@@ -97,7 +95,9 @@ class ReplayBuffer:
     @property
     def nbytes(self) -> int:
         """The memory that the steps take so far."""
-        return len(self.steps) and len(self) * (self.steps.row_bytes + 8) + self.frames.nbytes
+        if not len(self.steps):
+            return 0
+        return len(self) * (self.steps.row_bytes + 8) + self.frames.nbytes
 
     def prepare(self, interface: Interface, memory_size: int, *, for_good: bool = False) -> None:
         """Fixes what a step holds, and refuses a replay that cannot fit in memory."""

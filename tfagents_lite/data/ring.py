@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfagents_lite.machine_memory import check_memory
-from tfagents_lite.specs.frames import widen
+from tfagents_lite.specs.frames import next_power_of_two, widen
 from tfagents_lite.storage.archive import Chunk
 
 CHUNK_BYTES = 2**20
@@ -76,7 +76,7 @@ class Ring:
     def state(self) -> dict[str, Any]:
         # At most a few hundred chunks, on a fixed grid so that full ones recur.
         rows = max(CHUNK_BYTES // max(self.row_bytes, 1), 1)
-        rows *= 1 << (self.size // rows // 256).bit_length()
+        rows *= next_power_of_two(self.size // rows // 256 + 1)
         cuts = [self.start, *range(self.start // rows * rows + rows, self.end, rows), self.end]
         chunks = [
             Chunk(f"{first}-{last}", functools.partial(self._between, first, last))
@@ -91,7 +91,8 @@ class Ring:
     def restore(
         self, state: dict[str, Any], migrate: Callable[[list[np.ndarray]], list[np.ndarray]] = list
     ) -> None:
-        self.size, self.columns = state["size"], []
+        self.size = state["size"]
+        self.columns = []
         self.start = self.end = state["start"]
         for chunk in state["chunks"]:
             self.append(migrate(chunk.read()))

@@ -31,7 +31,8 @@ class SumTree:
 
     def find(self, fractions: np.ndarray) -> np.ndarray:
         """Returns the leaves that lie at these fractions, from 0 up to 1, of the total."""
-        nodes, rows = np.zeros(len(fractions), np.int64), np.arange(len(fractions))
+        nodes = np.zeros(len(fractions), np.int64)
+        rows = np.arange(len(fractions))
         for level in reversed(self._levels):
             weights = level.take(nodes, axis=0)
             sums = weights.cumsum(axis=1)

@@ -47,7 +47,8 @@ class _Field:
 
     def _names(self, given: Any, position: int, role: str) -> Names:
         layout = self.layout
-        leaf, label = layout.leaves[position], layout.labels[position]
+        leaf = layout.leaves[position]
+        label = layout.labels[position]
         size = math.prod(leaf.shape) if isinstance(leaf, BoxSpec | DiscreteSpec) else 1
         if given is None:
             given = layout.names[position]
@@ -116,7 +117,8 @@ class TableReader:
         for role in ("reward", "episode", "step", "terminated", "propensity"):
             if not isinstance(name := getattr(columns, role), bool | None):
                 cells.check_present(name, f"{role}=", cures.get(role, ""))
-        seen, mask = interface.observation_spec, DiscreteSpec([2] * interface.action.choices)
+        seen = interface.observation_spec
+        mask = DiscreteSpec([2] * interface.action.choices)
         self.observation = _Field(cells, seen, columns.observation, "observation")
         self.action = _Field(cells, interface.action.spec, columns.action, "action")
         self.next_observation = self._optional(seen, "next_observation")
@@ -130,9 +132,11 @@ class TableReader:
         return None if given is None else _Field(self.cells, spec, given, role)
 
     def read(self) -> SequenceBatch:
-        interface, episodes = self.interface, self._episodes()
+        interface = self.interface
+        episodes = self._episodes()
         splits = np.append(0, np.cumsum(episodes.lengths))
-        steps, count = int(splits[-1]), len(episodes.lengths)
+        steps = int(splits[-1])
+        count = len(episodes.lengths)
         frames = FrameFiller(interface, steps + count)
         actions = np.empty((steps, interface.action.size), np.float32)
         rewards = np.empty(steps, np.float32)
@@ -152,7 +156,8 @@ class TableReader:
             goes_on = own + 1 < splits[sequence + 1]
             self._check_unbroken(rows[goes_on], episodes.order[position[goes_on] + 1])
         ends = np.where(episodes.terminated, TERMINATED, TRUNCATED)
-        ids, offsets = np.arange(count), np.zeros(count, np.int64)
+        ids = np.arange(count)
+        offsets = np.zeros(count, np.int64)
         return SequenceBatch(
             interface, frames.whole, actions, rewards, splits, ids, offsets, ends, extras
         )
@@ -163,13 +168,14 @@ class TableReader:
         return (np.arange(start, min(start + size, count)) for start in range(0, count, size))
 
     def _episodes(self) -> _Episodes:
-        cells, columns = self.cells, self.columns
+        cells = self.cells
+        columns = self.columns
         order, sizes = self._in_order()
         starts = np.cumsum(sizes) - sizes
         last_rows = order[starts + sizes - 1]
         has_final_row = cells.are_empty([columns.reward, *self.action.names], last_rows)
         has_final_row &= sizes > 1
-        lengths = sizes - has_final_row
+        lengths = np.where(has_final_row, sizes - 1, sizes)
         if isinstance(columns.terminated, bool):
             terminated = np.full(len(sizes), columns.terminated)
         else:
@@ -178,7 +184,7 @@ class TableReader:
             terminated[says] |= cells.flags(columns.terminated, last_rows[says])
         is_open = ~terminated & ~has_final_row
         if self.next_observation is None and is_open.any():
-            lengths -= is_open
+            lengths[is_open] -= 1
             has_final_row |= is_open
             if not lengths.any():
                 raise UserError("No row says what followed it. Name next_observation=.")
@@ -191,7 +197,8 @@ class TableReader:
 
     def _in_order(self) -> tuple[np.ndarray, np.ndarray]:
         """Returns the rows episode after episode, and how many each episode has."""
-        cells, columns = self.cells, self.columns
+        cells = self.cells
+        columns = self.columns
         rows = np.arange(len(cells.table), dtype=np.int32 if len(cells.table) < 2**31 else np.int64)
         blank = rows[cells.column(columns.reward).isna().to_numpy()]
         blank = blank[cells.table.iloc[blank].isna().all(axis=1).to_numpy()]
@@ -242,7 +249,7 @@ class TableReader:
     def _put_finals(self, frames: FrameFiller, places: np.ndarray, episodes: _Episodes) -> None:
         """After an end for good nothing is read, so the last step's observation may stand in."""
         last_steps = episodes.starts + episodes.lengths - 1
-        rows = episodes.order[last_steps + episodes.has_final_row]
+        rows = episodes.order[np.where(episodes.has_final_row, last_steps + 1, last_steps)]
         is_next = np.zeros(len(rows), bool)
         if self.next_observation:
             is_left_out = self.cells.are_empty(self.next_observation.names, rows)
@@ -281,7 +288,8 @@ class TableReader:
 
     def _check_unbroken(self, rows: np.ndarray, following: np.ndarray) -> None:
         """`rows` are steps after which their episodes go on, with the rows `following`."""
-        cells, columns = self.cells, self.columns
+        cells = self.cells
+        columns = self.columns
         cure = "Rows may be missing or out of order (see step=), or episodes may share an id."
         if not isinstance(columns.terminated, bool):
             ended = cells.flags(columns.terminated, rows)

@@ -189,8 +189,7 @@ def _frames(
         steps = replay.read(before[wanted][lacking])
         layout = replay.interface.action
         start = traits.memory_size - 1 - layout.numbers - layout.choices
-        chosen = steps.action[:, : layout.components].astype(np.int64) + layout.offsets[:-1]
-        frames.memory[lacking[:, None], start + chosen] = 1
+        frames.memory[lacking[:, None], start + layout.chosen_options(steps.action)] = 1
         frames.memory[lacking, start + layout.choices : -1] = steps.action[:, layout.components :]
         frames.memory[lacking, -1] = steps.reward if steps.paid is None else steps.paid
     return frames

@@ -1,1 +1,1 @@
-"""Acting. Only `convert`, `graph` and `export` import TensorFlow."""
+"""Acting. Workers import `actors`, `noise` and `policy`, so those must not import TensorFlow."""

@@ -42,7 +42,8 @@ class RandomActor(Actor):
 
     def decide(self, frames: Frame, noise: np.ndarray, seen: Sequence[Any]) -> np.ndarray:
         action = self.interface.action
-        parts, offsets = split_noise(noise, action), action.offsets
+        parts = split_noise(noise, action)
+        offsets = action.offsets
         scores = np.where(frames.illegal, -np.inf, parts.gumbel)
         choices = [scores[:, a:b].argmax(axis=1) for a, b in zip(offsets, offsets[1:])]
         return np.column_stack([*choices, parts.uniform]).astype(np.float32)
@@ -50,7 +51,8 @@ class RandomActor(Actor):
 
 class ScriptedActor(Actor):
     def __init__(self, interface: Interface, script: Callable[..., Any]) -> None:
-        self.interface, self.script = interface, script
+        self.interface = interface
+        self.script = script
         self._takes_mask = "mask" in inspect.signature(script).parameters
 
     def decide(self, frames: Frame, noise: np.ndarray, seen: Sequence[Any]) -> np.ndarray:
@@ -83,7 +85,8 @@ class _Runtime:
                 self.interpreter.resize_tensor_input(inputs[f"c{column}"]["index"], shape)
             self.interpreter.allocate_tensors()
         self.columns = [inputs[f"c{column}"]["index"] for column, _ in model.columns]
-        self.noise, self.exploration = inputs["noise"]["index"], inputs["exploration"]["index"]
+        self.noise = inputs["noise"]["index"]
+        self.exploration = inputs["exploration"]["index"]
         self.weights = [
             (d["index"], slice(int(name[1:]), int(name[1:]) + d["shape"].prod()), tuple(d["shape"]))
             for name, d in inputs.items()

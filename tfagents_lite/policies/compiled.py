@@ -120,9 +120,11 @@ class _Program:
             tensors |= {i: tf.zeros(specs[i].shape, specs[i].dtype) for i in sorted(empty)}
             for i, bits in zip(packed, tf.split(vector, [*sizes, 1])):
                 tensors[i] = tf.reshape(tf.bitcast(bits, specs[i].dtype), specs[i].shape)
-            results, end = pending.pop()([tensors[i] for i in range(len(specs))]), 0
+            results = pending.pop()([tensors[i] for i in range(len(specs))])
+            end = 0
             for name, tensor in results.items():
-                start, end = end, end + tensor.shape.num_elements()
+                start = end
+                end += tensor.shape.num_elements()
                 outputs.append((name, slice(start, end), tuple(tensor.shape)))
             return tf.concat([tf.reshape(tensor, [-1]) for tensor in results.values()], axis=0)
 

@@ -43,7 +43,8 @@ def _read_from_inputs(
         if node.name in variables:
             types = {"dtype": variables[node.name].dtype.as_datatype_enum}
         elif node.op == "ReadVariableOp":
-            node.op, types = "Identity", {"T": node.attr["dtype"].type}
+            node.op = "Identity"
+            types = {"T": node.attr["dtype"].type}
         elif node.op == "ResourceGather" and not node.attr["batch_dims"].i:
             node.op = "GatherV2"
             node.input.append(axis.name)

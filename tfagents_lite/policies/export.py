@@ -28,7 +28,8 @@ def _names(root: str, names: list[str]) -> list[str]:
 
 
 def _input_specs(source: Source, rows: int | None, masked: bool) -> list[tf.TensorSpec]:
-    interface, traits = source.interface, source.traits
+    interface = source.interface
+    traits = source.traits
     columns = interface.observation.columns
     names = _names("observation", [column.name for column in columns])
     specs = [
@@ -114,7 +115,8 @@ def export(
     if path.is_file() if format == "saved_model" else path.is_dir():
         kind = "folder" if format == "saved_model" else "file"
         raise UserError(f"{path} exists, and is not the {kind} that {format} needs.")
-    source, graph = policy.source, policy.graph
+    source = policy.source
+    graph = policy.graph
     if masked is None:
         masked = source.saw_masks or source.interface.masks.declared
     shown = graph.inspector.names(is_frozen=False) if inspect else []

@@ -113,7 +113,8 @@ class ActingGraph:
         return actor
 
     def _convert(self, rows: int) -> LiteModel:
-        interface, weights = self.decider.interface, self.weights
+        interface = self.decider.interface
+        weights = self.weights
         if self.decider.traits.draws:
             raise NotImplementedError("LiteRT has no random operations that take a seed.")
         names = {id(v): f"w{offset}" for v, offset in zip(weights.variables, weights.offsets)}
@@ -159,7 +160,8 @@ class TensorFlowActor(Actor):
         self._parameters = parameters
 
     def decide(self, frames: Frame, noise: np.ndarray, seen: Sequence[Any]) -> np.ndarray:
-        graph, parameters = self._graph, self._parameters
+        graph = self._graph
+        parameters = self._parameters
         if self._owns_variables and graph.weights.read() is not parameters.weights:
             graph.weights.assign(parameters.weights)
         with graph.holding(parameters.weights):

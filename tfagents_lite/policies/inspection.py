@@ -48,7 +48,8 @@ class Inspector:
         return list(self._traced.function.graph.variables)
 
     def __call__(self, frames: Frame, is_frozen: bool) -> dict[str, Any]:
-        decider, rows = self._decider, len(frames.illegal)
+        decider = self._decider
+        rows = len(frames.illegal)
         unknown = [np.stack([c.zeros(1)] * rows) for c in decider.interface.columns().central]
         columns = frames._replace(central=frames.central or unknown).columns()
         given = [tf.constant(columns[i]) for i in decider.specs(None, with_central=True)]

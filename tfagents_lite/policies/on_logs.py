@@ -44,10 +44,12 @@ class PolicyOnLogs:
 
     def chances(self) -> np.ndarray | None:
         """The chance of each logged action, or None if the policy doesn't say."""
-        batch, policy = self._batch, self._policy
+        batch = self._batch
+        policy = self._policy
         if self._layout.numbers or not isinstance(policy, NetworkPolicy | RandomPolicy):
             return None
-        here, parts = batch.frame_of_step, []
+        here = batch.frame_of_step
+        parts = []
         for steps in self._parts(np.arange(batch.steps)):
             chances = self._chances(here[steps], batch.actions[steps])
             if chances is None:
@@ -56,8 +58,10 @@ class PolicyOnLogs:
         return np.concatenate(parts)
 
     def _chances(self, positions: np.ndarray, logged: np.ndarray) -> np.ndarray | None:
-        policy, layout, frames = self._policy, self._layout, self._frames(positions)
-        chosen = logged.astype(np.int64) + layout.offsets[:-1]
+        policy = self._policy
+        layout = self._layout
+        frames = self._frames(positions)
+        chosen = layout.chosen_options(logged)
 
         def joint(amounts: np.ndarray) -> np.ndarray:
             totals = np.add.reduceat(amounts.astype(np.float64), layout.offsets[:-1], axis=1)
@@ -92,7 +96,8 @@ class PolicyOnLogs:
 
     def _shown(self, frames: Frame) -> dict[str, np.ndarray]:
         """What `inspect` has for each option, with all choices end to end."""
-        policy, layout = self._policy, self._layout
+        policy = self._policy
+        layout = self._layout
         assert isinstance(policy, NetworkPolicy)
         with policy.graph.holding(policy.parameters().weights):
             shown = policy.graph.inspector(frames, is_frozen=bool(policy.frozen))
@@ -110,7 +115,8 @@ class PolicyOnLogs:
         return Frame(frames.observation, illegal, self._memory[positions])
 
     def _decide(self, positions: np.ndarray, greedy: bool = False) -> np.ndarray:
-        policy, frames = self._policy, self._frames(positions)
+        policy = self._policy
+        frames = self._frames(positions)
         greedy = greedy or self._greedy
         noise = draw_noise(self._rng, self._layout, (len(positions),))
         if isinstance(policy, NetworkPolicy):
@@ -124,7 +130,9 @@ class PolicyOnLogs:
         return policy.actor(len(positions)).decide(frames, noise, seen)
 
     def _unroll(self) -> None:
-        batch, layout, memory = self._batch, self._layout, self._memory
+        batch = self._batch
+        layout = self._layout
+        memory = self._memory
         lengths = batch.lengths
         for time in range(lengths.max()):
             for sequences in self._parts(np.flatnonzero(lengths > time)):
@@ -132,8 +140,9 @@ class PolicyOnLogs:
                 after = steps + sequences + 1
                 memory[after] = self._decide(after - 1)[:, layout.size :]
                 if self._policy.traits.feeds_reward:  # The logged action was taken, not its own.
-                    choices, numbers = np.split(batch.actions[steps], [layout.components], axis=1)
+                    logged = batch.actions[steps]
+                    numbers = logged[:, layout.components :]
                     one_hot = np.zeros((len(steps), layout.choices))
-                    np.put_along_axis(one_hot, choices.astype(int) + layout.offsets[:-1], 1, axis=1)
+                    np.put_along_axis(one_hot, layout.chosen_options(logged), 1, axis=1)
                     previous = np.column_stack([one_hot, numbers, batch.rewards[steps]])
                     memory[after, -previous.shape[1] :] = previous

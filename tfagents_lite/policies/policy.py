@@ -73,7 +73,8 @@ class Policy(abc.ABC):
             mask: The legal choices, unless the observation holds them.
             reward: With `feed_previous`, the reward that followed the previous action.
         """
-        interface, traits = self.interface, self.traits
+        interface = self.interface
+        traits = self.traits
         frame = interface.frame(observation, mask, self._memory(state, reward, ()))
         with self._lock:
             actor = self._single = self._single or self.actor(1)

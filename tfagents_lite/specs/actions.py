@@ -40,11 +40,12 @@ class BoxScale:
         has_low, has_high = low > -OPEN_BOUND, high < OPEN_BOUND
         self.bounded = has_low & has_high
         self.half_open = has_low != has_high
-        margin = 0.5 * self.whole  # Gives the outermost whole numbers their full share.
+        margin = 0.5 if self.whole else 0.0  # Gives the outermost whole numbers their full share.
         bottom, top = np.where(has_low, low - margin, 0), np.where(has_high, high + margin, 0)
         self.shift = np.where(self.bounded, (bottom + top) / 2, bottom + top)
         self.scale = np.where(self.bounded, (top - bottom) / 2, np.where(has_high, -1.0, 1.0))
-        self.low, self.high = low, high
+        self.low = low
+        self.high = high
         self._softens = self.half_open.any()
 
     def decode(self, values: np.ndarray) -> np.ndarray:
@@ -92,6 +93,10 @@ class ActionLayout(Layout):
             self.spans.append(slice(first, ends[is_discrete]))
         lone_choice = isinstance(spec, DiscreteSpec) and not spec.shape
         self._lone_start = int(spec.start) if lone_choice else None
+
+    def chosen_options(self, vectors: np.ndarray) -> np.ndarray:
+        """Where each row's choices lie in a flat mask. Returns [rows, components]."""
+        return vectors[:, : self.components].astype(np.int64) + self.offsets[:-1]
 
     def decode_leaves(self, vectors: np.ndarray) -> list[np.ndarray]:
         """Returns each leaf as the environment takes it, for vectors with any leading axes."""

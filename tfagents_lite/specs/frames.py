@@ -18,7 +18,7 @@ class Frame(NamedTuple):
     observation: Sequence[Array]  # One array for each column of the observation's layout.
     illegal: Array  # 1 for each choice that is ruled out. A batch without masks has width 0.
     memory: Array  # The policy's recurrent state, of width 0 if it has none.
-    central: Sequence[Array] = ()  # The columns of the environment's `state()`, for a critic.
+    central: Sequence[Array] = ()  # The environment's `state()`, for a critic or a mixer.
 
     def columns(self) -> list[Array]:
         """All arrays, in the order in which files hold them."""
@@ -31,6 +31,12 @@ class Frame(NamedTuple):
             function(self.memory),
             [function(column) for column in self.central],
         )
+
+    def without_unused_masks(self) -> "Frame":
+        """For a batch of arrays. Tasks without masks then pay nothing for them."""
+        if np.count_nonzero(self.illegal):
+            return self
+        return self._replace(illegal=self.illegal[:, :0])
 
 
 class Traits(NamedTuple):
@@ -86,3 +92,9 @@ def widen(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     wider = np.zeros((len(array), *shape), array.dtype)
     wider[:, : array.shape[1]] = array
     return wider
+
+
+def join_rows(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Concatenates one column of several batches, each widened to the widest."""
+    shape = max(array.shape[1:] for array in arrays)
+    return np.concatenate([widen(array, shape) for array in arrays])

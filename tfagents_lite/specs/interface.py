@@ -90,7 +90,7 @@ class Interface:
             return
         found = self.difference(other)
         if self.central and not found:
-            missing = "the critic reads state(), which they lack"
+            missing = "the agent reads state(), which they lack"
             found = difference(self.central, other.central) if other.central else missing
         if found:
             raise UserError(f"These steps do not fit: {found}.")

@@ -81,7 +81,8 @@ class Layout:
 
     def store(self, nest: Any) -> list[np.ndarray]:
         """Checks a nest of values and copies it into one array per column."""
-        position, arrays = 0, []
+        position = 0
+        arrays = []
         try:
             if self._is_leaf:
                 return self.spec.store(nest)
@@ -93,7 +94,8 @@ class Layout:
 
     def store_rows(self, nest: Any) -> list[np.ndarray]:
         """`store` for a nest of batched values. Each column has a leading axis."""
-        position, arrays = 0, []
+        position = 0
+        arrays = []
         try:
             for position, leaf in enumerate(self.leaves):
                 values = self.pick(nest, position)

@@ -15,7 +15,7 @@ from tfagents_lite.errors import UserError
 from tfagents_lite.specs.frames import stack
 
 _FLOAT32 = np.dtype(np.float32)
-_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 LARGEST_EXACT = 2**24  # Up to here, float32 holds every whole number.
 
 SpecNest: TypeAlias = "Spec | dict[Any, SpecNest] | tuple[SpecNest, ...]"
@@ -168,7 +168,7 @@ class BoxSpec(Spec):
         if given.dtype.itemsize < 4 or given.dtype == np.float32:
             return
         large = given[np.abs(given) > LARGEST_EXACT].astype(np.float64)
-        if (np.abs(large) > _LARGEST_FLOAT32).any():
+        if (np.abs(large) > LARGEST_FLOAT32).any():
             raise ValueError(f"holds {np.abs(large).max():g}, which is too large for float32")
         if (large.astype(np.float32) != large).any():
             warn_once(

@@ -16,10 +16,8 @@ from tfagents_lite.specs.structured import GraphSpec, SequenceSpec
 
 def restore_observations(interface: Interface, frames: Frame) -> Any:
     """Returns a nest of batched values, with the masks that the observation space declares."""
-    spec, nest = (
-        interface.observation_spec,
-        restore_nest(interface.observation, frames.observation),
-    )
+    spec = interface.observation_spec
+    nest = restore_nest(interface.observation, frames.observation)
     if not interface.masks.declared:
         return nest
     legal = legal_choices(interface, frames)
@@ -49,7 +47,8 @@ def _as_declared(spec: Any, action: Any, legal: np.ndarray) -> Any:
         keys = sorted(spec) if isinstance(spec, dict) else range(len(spec))
         if isinstance(action, dict | tuple):
             order = sorted(action) if isinstance(action, dict) else range(len(action))
-            sizes, actions = {key: count_choices(action[key]) for key in order}, action
+            sizes = {key: count_choices(action[key]) for key in order}
+            actions = action
         else:
             sizes = {
                 key: sum(np.prod(s.shape) for s in Layout(spec[key], "").leaves) for key in keys

@@ -89,15 +89,17 @@ class GraphSpec(Spec):
     def store(self, value: Any) -> list[np.ndarray]:
         if not isinstance(value, tuple) or len(value) != 3:
             raise ValueError(f"is {value!r:.60}, not a GraphInstance")
-        nodes = self.nodes.store(value[0])
-        links = np.array([] if value[2] is None else value[2], np.int32, order="C").reshape(-1, 2)
+        given_nodes, given_edges, given_links = value
+        nodes = self.nodes.store(given_nodes)
+        links = np.array([] if given_links is None else given_links, np.int32, order="C")
+        links = links.reshape(-1, 2)
         if len(links) > MAX_ELEMENTS:
             raise ValueError(f"has {len(links):,} edges; the limit is {MAX_ELEMENTS:,}")
         if len(links) and not 0 <= links.min() <= links.max() < len(nodes[-1]):
             raise ValueError(f"has an edge that leaves its {len(nodes[-1])} nodes")
         edges = [column.zeros() for column in self._edge_columns]
         if self.edges and len(links):
-            *edges, present = self.edges.store(value[1])
+            *edges, present = self.edges.store(given_edges)
             if len(present) != len(links):
                 raise ValueError(f"has {len(present)} edges but {len(links)} edge_links")
         return [*nodes, *edges, links, np.ones(len(links), np.uint8)]

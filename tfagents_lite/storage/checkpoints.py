@@ -79,7 +79,8 @@ class Checkpoints:
             if key in self._files:
                 files[key] = self._files[key]
             else:
-                arrays, digest = chunk.read(), hashlib.sha256(key.encode())
+                arrays = chunk.read()
+                digest = hashlib.sha256(key.encode())
                 for array in arrays:
                     digest.update(array.tobytes())
                 files[key] = f"{digest.hexdigest()[:32]}.zip"

@@ -10,7 +10,7 @@ from tfagents_lite.collectors.runner import Runner
 from tfagents_lite.errors import UserError
 
 
-class Reply(NamedTuple):
+class Answer(NamedTuple):
     result: Any
     fault: str | None  # A description of what was raised.
     warnings: list[str]  # For the learner to give, once for all workers.
@@ -30,16 +30,16 @@ class Host:
         self._runner = Runner()
 
     def handle(self, message: bytes) -> bytes:
-        """Takes a pickled method name and arguments, and returns a pickled `Reply`."""
+        """Takes a pickled method name and arguments, and returns a pickled `Answer`."""
         warnings = _Warnings()
         log = logging.getLogger("tfagents_lite")
         log.addHandler(warnings)
         try:
             method, arguments = cloudpickle.loads(message)
             result = getattr(self._runner, method)(*arguments)
-            return cloudpickle.dumps(Reply(result, None, warnings.texts))
+            return cloudpickle.dumps(Answer(result, None, warnings.texts))
         except Exception as error:
-            return cloudpickle.dumps(Reply(None, _describe(error), warnings.texts))
+            return cloudpickle.dumps(Answer(None, _describe(error), warnings.texts))
         finally:
             log.removeHandler(warnings)
 

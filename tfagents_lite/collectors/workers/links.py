@@ -7,7 +7,7 @@ import cloudpickle
 
 from tfagents_lite.advice import warn_once
 from tfagents_lite.collectors.runner import Runner
-from tfagents_lite.collectors.workers.host import Reply
+from tfagents_lite.collectors.workers.host import Answer
 from tfagents_lite.collectors.workers.transport import Worker, WorkerLost
 from tfagents_lite.errors import EnvError, UserError
 
@@ -51,14 +51,14 @@ class RemoteLink:
     def receive(self) -> Any:
         # The first answer includes the worker's start.
         timeout = self._timeout + (0 if self._answers else START_UP_SECONDS)
-        reply: Reply = cloudpickle.loads(self.worker.receive(timeout))
+        answer: Answer = cloudpickle.loads(self.worker.receive(timeout))
         self._answers += 1
         self._busy = False
-        for text in reply.warnings:
+        for text in answer.warnings:
             warn_once(text)
-        if reply.fault:
-            raise EnvError(reply.fault)
-        return reply.result
+        if answer.fault:
+            raise EnvError(answer.fault)
+        return answer.result
 
     def restart(self) -> None:
         self.worker.restart()

@@ -1,6 +1,6 @@
 """Small tasks for tutorials and tests, each of which needs one feature of the toolkit.
 
-None imports TensorFlow, and an episode replays exactly from its seed and its actions.
+An episode replays exactly from its seed and its actions. Only `compiled_control` needs TensorFlow.
 """
 
 import gymnasium
