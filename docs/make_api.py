@@ -60,13 +60,15 @@ def parameters(item: Any) -> list[inspect.Parameter]:
 
 
 def call_of(name: str, item: Any) -> str:
-    return f"{name}{inspect.Signature(parameters(item))}"
+    signature = str(inspect.Signature(parameters(item)))
+    return name + signature.replace("<class 'dict'>", "{}").replace("<factory>", "...")
 
 
 def described(name: str, item: Any, takes_arguments: bool) -> str:
     """The docstring as Markdown. It must explain every argument."""
     text = inspect.cleandoc(item.__doc__ or "")
-    prose, _, rest = text.replace("\nAttributes:\n", "\nArgs:\n").partition("\nArgs:\n")
+    prose, _, rest = re.sub(r"\n(Args|Attributes):\n", "\nArgs:\n", text).partition("\nArgs:\n")
+    rest = rest.replace("\n\nArgs:\n", "\n")
     arguments, _, after = rest.partition("\n\n")
     entries = re.findall(r"^    (\*{0,2}\w+): (.*(?:\n {8}.*)*)", arguments, re.MULTILINE)
     wanted = {p.name for p in parameters(item)} if takes_arguments else set()

@@ -27,6 +27,11 @@ def innermost(env: object) -> object:
     return layers(env)[-1]
 
 
+def layers_with_member(env: object) -> list[object]:
+    """`layers`, and then those of a vector environment's first member."""
+    return [inner for outer in [env, *members(env)[:1]] for inner in layers(outer)]
+
+
 def members(env: object) -> list[object]:
     """The environments of a vector environment, if they are in this process."""
     core = innermost(env)

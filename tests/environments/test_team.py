@@ -59,6 +59,17 @@ def test_the_players_masks_apply_while_others_are_absent():
     assert result.mean_return == 0
 
 
+def test_others_get_their_masks_if_they_ask():
+    def first_legal(player, observation, mask):
+        assert mask.tolist() == observation["action_mask"].tolist()
+        asked.append(player)
+        return int(mask.argmax())
+
+    asked = []
+    tfl.evaluate("random", tfl.Team(MaskedParty(), ["late"], first_legal), episodes=1)
+    assert sorted(asked) == ["early"] * 2 + ["host"] * 4
+
+
 def test_a_time_limit_truncates_with_the_last_observations_and_the_flag_names_it():
     team = EnvRecipe("pettingzoo:mpe/simple_spread-v4", {"max_cycles": 1}, ["Team"])()
     team.reset(seed=0)

@@ -309,7 +309,7 @@ class IQLConfig(_NormalizesUnasked, OffPolicyConfig):
     inverse_temperature: float = setting(3.0, "How sharply advantages weight the logged actions.")
     max_weight: float = setting(100.0, "The largest weight of a logged action.", 1)
     normalize_advantages: bool = _with_default(PPOConfig, "normalize_advantages", True)
-    normalize_rewards: bool = _with_default(PPOConfig, "normalize_rewards", True)
+    normalize_rewards: bool = setting(True, "Learn values in units of a typical return.")
     squash_mean: bool | None = setting(None, _SQUASH_MEAN_UNLESS_WHOLE)
 
 

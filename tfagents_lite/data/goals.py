@@ -11,7 +11,7 @@ from gymnasium.vector import AsyncVectorEnv, VectorRewardWrapper
 from tfagents_lite.errors import EnvError, UserError
 from tfagents_lite.specs.layout import Layout, difference
 from tfagents_lite.specs.restoring import restore_nest
-from tfagents_lite.wrapping import layers, members
+from tfagents_lite.wrapping import layers_with_member
 
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
 
@@ -72,7 +72,7 @@ def judge_goals(env: object, pairs: Sequence[GoalPair]) -> np.ndarray:
 
 def _method(env: object, name: str) -> Callable[..., Any] | None:
     """The outermost one, or else that of a vector environment's first member."""
-    for layer in [inner for outer in [env, *members(env)[:1]] for inner in layers(outer)]:
+    for layer in layers_with_member(env):
         if hasattr(layer, name):
             return getattr(layer, name)  # type: ignore[no-any-return]
         if isinstance(layer, AsyncVectorEnv) and all(layer.call("has_wrapper_attr", name)):

@@ -47,9 +47,11 @@ class CellNamer:
 
     def _open_widths(self, column: Column, values: np.ndarray) -> np.ndarray:
         """Powers of two, so that the cells seldom move as the deviations do."""
-        rows = values.reshape(-1, *values.shape[1 + column.variable :]).astype(np.float64)
+        one_value = column.shape[1:] if column.variable else column.shape
+        rows = values.reshape(-1, *one_value).astype(np.float64)
         added = np.stack([np.ones_like(rows), rows, np.square(rows)]).sum(axis=1)
-        count, total, squares = self.moments[column.name] = self.moments.get(column.name, 0) + added
+        self.moments[column.name] = self.moments.get(column.name, 0) + added
+        count, total, squares = self.moments[column.name]
         deviation = np.sqrt(np.maximum(squares / count - np.square(total / count), 0))
         widths = np.maximum(DEVIATIONS_IN_RANGE * deviation / self._bins, NARROWEST_CELL)
         return 2 ** np.rint(np.log2(widths))

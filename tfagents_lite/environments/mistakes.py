@@ -8,7 +8,7 @@ from gymnasium.vector import AsyncVectorEnv
 
 from tfagents_lite.advice import warn_once
 from tfagents_lite.errors import UserError
-from tfagents_lite.wrapping import innermost, layers, members
+from tfagents_lite.wrapping import innermost, layers_with_member, members
 
 # Gymnasium's normalising wrappers and their imitations, by the attribute with their statistics.
 _STATISTICS = {
@@ -39,7 +39,7 @@ def check_distinct(envs: Iterable[object]) -> None:
 def warn_of_wrappers(env: object) -> None:
     """Names the wrappers with which a run would go wrong without an error."""
     shimmy = sys.modules.get("shimmy.openspiel_compatibility")
-    for layer in [inner for outer in [env, *members(env)[:1]] for inner in layers(outer)]:
+    for layer in layers_with_member(env):
         for attribute, consequence in _STATISTICS.items():
             if _keeps(layer, attribute):
                 warn_once(f"{type(layer).__name__} scales {consequence}")

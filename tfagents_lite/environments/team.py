@@ -1,6 +1,7 @@
 """The players of a parallel PettingZoo environment as one Tuple agent."""
 
 import copy
+import inspect
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -13,8 +14,8 @@ from tfagents_lite.environments.base import Event
 from tfagents_lite.environments.pettingzoo_envs import ParallelEnvironment
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.actions import ActionLayout
-from tfagents_lite.specs.masks import MASK_KEY, MASK_NAMES, mask_entry
-from tfagents_lite.specs.spaces import from_space
+from tfagents_lite.specs.interface import Interface
+from tfagents_lite.specs.masks import MASK_KEY, MASK_NAMES, illegal_choices
 
 
 class Team(gymnasium.Env):
@@ -26,14 +27,15 @@ class Team(gymnasium.Env):
     Args:
         env: A parallel PettingZoo environment. Its `state()` stays in reach.
         players: The ids of the team's players. Unset: all.
-        others: A function from another player's id and observation to its action.
+        others: A function from another player's id and observation to its action. It also gets a
+            flat `mask=` if it has that parameter.
     """
 
     def __init__(
         self,
         env: Any,
         players: Sequence[Hashable] | None = None,
-        others: Callable[[Any, Any], Any] | None = None,
+        others: Callable[..., Any] | None = None,
     ) -> None:
         if not hasattr(env, "possible_agents") or hasattr(env, "last"):
             raise UserError(
@@ -43,6 +45,7 @@ class Team(gymnasium.Env):
         self.env = env
         self._game = ParallelEnvironment(env)
         self._others = others
+        self._others_take_masks = others and "mask" in inspect.signature(others).parameters
         everyone = self._game.info.players
         self.players = list(everyone if players is None else players)
         if not self.players or not set(self.players) <= set(everyone):
@@ -56,8 +59,9 @@ class Team(gymnasium.Env):
         self.state_space = self._game.info.state_space
         self.metadata = {**getattr(env, "metadata", {}), "name": f"{self._game.info.name} team"}
         self.render_mode = getattr(env, "render_mode", None)
+        self._interfaces = [Interface(*own) for own in self._game.info.spaces]
         self._blanks = [_blank(space) for space in observations]
-        self._idle_masks = [_first_choices(space) for space in actions]
+        self._idle_masks = [_first_choices(self._interfaces[seat].action) for seat in self._seats]
         self._waiting: dict[int, Event] = {}  # By seat.
         self._finished: set[int] = set()
 
@@ -85,7 +89,17 @@ class Team(gymnasium.Env):
 
     def _act_for(self, event: Event) -> Any:
         assert self._others
-        return self._others(self._game.info.players[event.player], event.observation)
+        player = self._game.info.players[event.player]
+        if not self._others_take_masks:
+            return self._others(player, event.observation)
+        action = self._interfaces[event.player].action
+        legal = illegal_choices(action, self._mask_of(event)) == 0
+        return self._others(player, event.observation, mask=legal)
+
+    def _mask_of(self, event: Event) -> Any:
+        if event.mask is not None:
+            return event.mask
+        return self._interfaces[event.player].masks.find(event.observation)
 
     def _observe(self, events: list[Event]) -> tuple[Any, dict[str, Any]]:
         self._waiting = {event.player: event for event in events if not event.end}
@@ -101,7 +115,7 @@ class Team(gymnasium.Env):
         for seat, blank, idle_mask in zip(self._seats, self._blanks, self._idle_masks):
             event = present.get(seat)
             observations.append(event.observation if event else copy.deepcopy(blank))
-            masks.append(_mask_of(event) if event else idle_mask)
+            masks.append(self._mask_of(event) if event else idle_mask)
         for event in reversed(events):  # Of an entry that several have, the first player's counts.
             if event.player in self._seats:
                 info |= event.info or {}
@@ -121,15 +135,9 @@ class Team(gymnasium.Env):
         self.env.close()
 
 
-def _mask_of(event: Event) -> Any:
-    is_observed = event.mask is None and hasattr(event.observation, "get")
-    return mask_entry(event.observation) if is_observed else event.mask
-
-
-def _first_choices(space: spaces.Space) -> np.ndarray | None:
+def _first_choices(action: ActionLayout) -> np.ndarray | None:
     """A flat mask."""
-    layout = ActionLayout(from_space(space, "action"))
-    return np.isin(np.arange(layout.choices), layout.offsets) if layout.choices else None
+    return np.isin(np.arange(action.choices), action.offsets) if action.choices else None
 
 
 def _blank(space: spaces.Space) -> Any:

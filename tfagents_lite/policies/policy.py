@@ -236,6 +236,7 @@ class NetworkPolicy(Policy):
 
         The dict holds what the agent has of "q_values", "probabilities", "mean" and "std", which
         are nests like the action, and "value". Values are in the units of the environment's reward.
+        With a mixer, "slot_values" holds each slot's own Q-values, which have no unit.
 
         Args:
             observations: A nest like the observation space, with a batch axis on every array.

@@ -27,7 +27,7 @@ _log = logging.getLogger("tfagents_lite")
 
 
 class Run:
-    """What callbacks get, and `train` returns. Methods without `Args:` are the loop's, but `stop`.
+    """What callbacks get, and `train` returns.
 
     Attributes:
         steps: The run's environment steps so far. In `train_offline`, its updates.
@@ -108,6 +108,8 @@ class Run:
     def stop(self) -> None:
         """Ends the run after this collection, with a checkpoint."""
         self.stopped = True
+
+    # The rest is what the loop asks of it.
 
     def begin(self, summary: dict[str, Any], stored: Tree | None) -> None:
         if stored:
