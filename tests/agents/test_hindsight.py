@@ -106,6 +106,26 @@ def test_a_fall_and_a_cost_of_acting_stay_whatever_the_goal(caplog):
     assert "the same for any goal" in caplog.text
 
 
+def test_a_goal_that_moves_on_success_leaves_no_reward_unexplained(caplog):
+    class Relay(Walk):
+        def _observe(self):
+            return super()._observe() | {"desired_goal": np.float32([self.time + 1])}
+
+        def step(self, action):
+            seen, _, *rest = super().step(action)
+            return seen, 1.0, *rest
+
+    _, copies = relabelled(Relay, collected(Relay, 40))
+    assert copies.rewards.tolist() == np.equal(*places(copies))[:, 0].tolist()
+    assert not caplog.text
+
+
+def test_it_says_when_no_goal_changes_the_reward(caplog):
+    env = functools.partial(Walk, reach=-1)
+    relabelled(env, collected(env, 600))
+    assert "for every goal, reached or not" in caplog.text
+
+
 def test_an_endless_episode_is_relabelled_in_parts():
     env = functools.partial(Walk, length=None)
     _, copies = relabelled(env, collected(env, *[LONGEST_WAIT // 2] * 5), copies=1)
@@ -193,6 +213,9 @@ def test_what_hindsight_cannot_work_with_is_named(caplog):
     agent = tfl.DQN(*spaces_of(Walk), SMALL)
     with pytest.raises(tfl.UserError, match="ClipReward changes rewards"):
         train(agent, lambda: gym.wrappers.ClipReward(Walk(), 0, 0.5), steps=9)
+    shrunk = spaces.Dict(dict.fromkeys(Walk().observation_space, spaces.Box(0, 1, (1,))))
+    with pytest.raises(tfl.UserError, match="misreads"):
+        train(agent, gym.wrappers.TransformObservation(Walk(), dict, shrunk), steps=9)
     with pytest.raises(tfl.UserError, match="with compute_reward"):
         train(agent, type("Mute", (Walk,), {"compute_reward": None}), steps=9)
     replay = tfl.ReplayBuffer(9)

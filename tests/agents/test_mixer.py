@@ -93,7 +93,7 @@ class Secret(gym.Env):
         return (0, 0), {}
 
     def step(self, action):
-        return (0, 0), 4.0 * self.secret, True, False, {}
+        return (0, 0), 4.0 * vars(self).pop("secret"), True, False, {}  # state() then fails.
 
     def state(self):
         return self.secret

@@ -52,7 +52,7 @@ def test_parts_of_any_padding_and_a_restored_state_pay_as_the_whole_episode(sets
 
 
 def test_real_numbers_count_by_cells_of_their_range_or_of_their_deviation():
-    assert paid(spaces.Box(0, 100, (1,)), [0], [4], [6], [14], [16], bins=10) == [0, 1, 0, 1]
+    assert paid(spaces.Box(0, 100, (1,)), [0], [9], [11], [91], [100], bins=10) == [0, 1, 1, 0]
     # The deviation is about 1,000 times larger in the second, and the cells with it.
     for scale in (1, 1024):
         places = scale * np.float32([[0], [0.2], [4], [4.3], [8]])
@@ -121,6 +121,18 @@ def test_an_agent_that_a_callback_added_keeps_its_bonus_or_the_resume_says_so(tm
     run("other", 2, 8)
     with pytest.raises(tfl.UserError, match="Pass the policy 'new' again"):
         run("other", 2, 16)
+
+
+def test_one_bonus_that_several_seeds_share_starts_each_afresh(tmp_path):
+    def stored_state(folder, seeds):
+        make = functools.partial(
+            tfl.DQN, *spaces_of("CartPole-v1"), transforms=[tfl.NoveltyBonus()]
+        )
+        tfl.train_seeds(make, "CartPole-v1", seeds=seeds, steps=20, root_dir=tmp_path / folder)
+        agent = tfl.load(tmp_path / folder / "1", transforms=[tfl.NoveltyBonus()])
+        return agent.transforms[0].state()["moments"]["observation"].tolist()
+
+    assert stored_state("both", [0, 1]) == stored_state("alone", [1])
 
 
 def test_a_resume_with_another_bonus_is_refused(tmp_path):

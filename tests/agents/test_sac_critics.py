@@ -130,6 +130,22 @@ def test_a_whole_critic_needs_a_batch_norm_of_its_own():
     np.testing.assert_allclose(norm.moving_mean.numpy(), 0.01 * 3, rtol=1e-4)
 
 
+@pytest.mark.parametrize("kind", [tfl.SAC, tfl.TD3])
+def test_a_critics_batch_norm_does_not_hide_its_slope_from_the_actor(kind):
+    config = {"hidden": (), "policy_delay": 1, "discount": 0}
+    config |= {"initial_temperature": 1e-9} if kind is tfl.SAC else {}
+    rate = functools.partial(keras.optimizers.SGD, 1e-3)
+    agent = kind(STATES, LINE, config, critic_network=OwnCritic, optimizer=rate)
+    for critic in (agent.networks["critic"], agent.networks["critic_2"]):
+        first, norm, _, last = critic.stack.layers
+        first.kernel.assign(np.ones((3, 32)) * [[0], [0], [1]])
+        norm.beta.assign(np.full(32, 5))
+        last.kernel.assign(np.full((32, 1), 1 / 32))  # Q is the action, normalised, plus 5.
+    before = agent.policy.act(0)[0]
+    agent.train(step(5, action=[[0.0]]))
+    assert agent.policy.act(0)[0] - before > 1e-4
+
+
 def test_all_the_options_together_learn_a_mixed_action():
     @quiz(STATES, spaces.Tuple([spaces.Discrete(3), LINE]))
     def env(rng):

@@ -93,6 +93,9 @@ def test_a_mixer_teaches_every_player_from_the_teams_reward():
         ((ThreeMoves(),), "parallel PettingZoo"),
         ((Party(), ["guest"]), "among"),
         ((Party(), ["host"]), "Give others="),
+        ((Party(), ["host"], "random"), "Give others="),
+        ((Party(), ["host", "host"]), "distinct"),
+        ((Party,), "parallel PettingZoo"),
     ],
 )
 def test_what_is_no_team_is_refused(arguments, cause):

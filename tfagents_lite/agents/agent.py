@@ -20,7 +20,7 @@ from tfagents_lite.agents.tallying import TallyLearner
 from tfagents_lite.agents.transforms import Transform
 from tfagents_lite.agents.updating import Learner, TrainResult
 from tfagents_lite.data.batch import SequenceBatch
-from tfagents_lite.data.experience import Experience
+from tfagents_lite.data.experience import Experience, to_batch
 from tfagents_lite.data.goals import judge_goals
 from tfagents_lite.data.replay import ReplayBuffer, Sample
 from tfagents_lite.errors import UserError, check_count
@@ -149,13 +149,15 @@ class Agent(tf.Module):
         with self._weights_lock:
             return self._learner.train(experience)
 
-    def transform(self, batch: SequenceBatch, env: Any = None) -> SequenceBatch:
+    def transform(self, batch: SequenceBatch | Experience, env: Any = None) -> SequenceBatch:
         """Applies `hindsight` and the agent's transforms, for a loop that fills its own replay.
 
         Args:
             batch: Newly collected steps.
             env: For `hindsight`, an environment with `compute_reward`.
         """
+        if isinstance(batch, Experience):
+            batch = to_batch(batch, self.interface)
         judge = None if env is None else functools.partial(judge_goals, env)
         with self.assembly.judging_goals(judge):
             return transforms.apply(self.assembly.transforms, batch)

@@ -15,6 +15,7 @@ from tfagents_lite.specs.frames import Traits
 from tfagents_lite.specs.interface import Interface
 
 LONGEST_WAIT = 1_000  # Steps. An episode that goes on for longer is relabelled in parts.
+PAIRS_TO_JUDGE = 2_000
 
 
 class Hindsight(Transform):
@@ -35,6 +36,8 @@ class Hindsight(Transform):
         self._held: list[SequenceBatch] = []
         self._unchecked_steps = 0
         self._stretches = 0
+        self._rewards_seen: set[float] = set()  # Until there are two.
+        self._pairs_judged = 0
 
     @property
     def is_unused(self) -> bool:
@@ -68,7 +71,8 @@ class Hindsight(Transform):
         goals = self._goals
         after = [column[episodes.frame_of_step + 1] for column in episodes.frames.observation]
         achieved = goals.values(after, goals.achieved)
-        real_reward, real_end = judge(list(zip(achieved, goals.values(after, goals.desired)))).T
+        real_reward, real_end = self._judge_real_goals(episodes, achieved, judge).T
+        self._note_rewards(real_reward)
         # What the goal does not explain stays: a cost of acting, or a fall.
         other_reward = _unexplained(episodes.rewards, real_reward)
         other_end = np.zeros(episodes.steps, bool)
@@ -85,6 +89,7 @@ class Hindsight(Transform):
             steps = ranges(starts, lengths)
             pairs = zip(steps.tolist(), np.repeat(targets, lengths).tolist())
             reward, end = judge([(achieved[step], achieved[target]) for step, target in pairs]).T
+            self._note_rewards(reward)
             ends = (end > 0) | other_end[steps]
             kept_lengths = _lengths_to_first(ends, lengths)
             kept = ranges(np.cumsum(lengths) - lengths, kept_lengths)
@@ -99,6 +104,32 @@ class Hindsight(Transform):
             starts = starts + kept_lengths
             starts, stops = starts[starts < stops], stops[starts < stops]
         return SequenceBatch.concatenate(stretches)
+
+    def _judge_real_goals(
+        self, episodes: SequenceBatch, achieved: list[Any], judge: Judge
+    ) -> np.ndarray:
+        """Where a goal changes within a step, environments differ in which of the two they pay."""
+        goals, here = self._goals, episodes.frame_of_step
+        desired = goals.values(episodes.frames.observation, goals.desired)
+        verdicts = judge([(own, desired[frame + 1]) for own, frame in zip(achieved, here)])
+        unclear = np.flatnonzero(_differ(episodes.rewards, verdicts[:, 0]))
+        if unclear.size:
+            earlier = judge([(achieved[step], desired[here[step]]) for step in unclear])
+            paid = episodes.rewards[unclear]
+            is_nearer = np.abs(paid - earlier[:, 0]) < np.abs(paid - verdicts[unclear, 0])
+            verdicts[unclear[is_nearer]] = earlier[is_nearer]
+        return verdicts
+
+    def _note_rewards(self, rewards: np.ndarray) -> None:
+        if len(self._rewards_seen) > 1:
+            return
+        self._rewards_seen |= {rewards.min(), rewards.max()}
+        self._pairs_judged += len(rewards)
+        if len(self._rewards_seen) == 1 and self._pairs_judged >= PAIRS_TO_JUDGE:
+            warn_once(
+                f"compute_reward gives {rewards[0]:g} for every goal, reached or not, so hindsight "
+                "teaches nothing. It must tell success from the two goals, and not from info."
+            )
 
     def _with_goals(
         self,
@@ -135,12 +166,17 @@ class Hindsight(Transform):
         self._stretches = state["stretches"]
 
 
+def _differ(paid: np.ndarray, computed: np.ndarray) -> np.ndarray:
+    return ~np.isclose(paid, computed, rtol=1e-4, atol=1e-4)
+
+
 def _unexplained(paid: np.ndarray, computed: np.ndarray) -> np.ndarray:
-    differs = ~np.isclose(paid, computed, rtol=1e-4, atol=1e-4)
+    differs = _differ(paid, computed)
     if differs.sum() > 1:  # A goal that is stored as float32 may, rarely, cross a threshold.
         warn_once(
             "Some steps paid other than compute_reward says with an info of zeros. hindsight takes "
-            "the difference to be the same for any goal, as a cost of acting is."
+            "the difference to be the same for any goal, as a cost of acting is. If it is not, "
+            "the copies are paid wrongly."
         )
     return np.where(differs, paid - computed, 0)
 

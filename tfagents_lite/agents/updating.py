@@ -174,7 +174,8 @@ def _actor_waiting(assembly: Assembly) -> Iterator[None]:
     """
     built = assembly.built
     loose = [network for network in built.networks if isinstance(network.module, tf.Variable)]
-    variables = [v for n in (*with_torsos(built.actors), *loose) for v in n.trainable_variables]
+    variables = [v for n in (*with_torsos(built.actors), *loose) for v in n.variables]
+    variables = [variable for variable in variables if variable.dtype.is_floating]
     before = [variable.read_value() for variable in variables]
     taken = tf.cast(built.optimizers[0].steps, tf.float32)
     speed = tf.clip_by_value(taken / assembly.actor_delay - 1, 0.0, 1.0)

@@ -60,6 +60,7 @@ class SAC(Algorithm):
             self.actor_optimizer = build.optimizer(
                 self.actor, self.log_temperatures, leaving=self.optimizer
             )
+        self.may_normalize_actions = config.batch_norm or critic_torsos[0] is None
         self.choices = build.action_choices
         self.numbers = build.action_numbers
 
@@ -124,7 +125,7 @@ class SAC(Algorithm):
         config = self.config
         policy = self.actor(steps.inputs)
         action = policy.sample(noise)
-        inputs = steps.inputs.for_inference() if config.batch_norm else steps.inputs
+        inputs = steps.inputs.for_inference() if self.may_normalize_actions else steps.inputs
         q = self.combine([critic(inputs, action) for critic in self.critics], policy)
         entropies = _entropies(policy, noise)
         actor_loss = -steps.mean(q.expected(policy) + self.entropy_bonus(entropies))

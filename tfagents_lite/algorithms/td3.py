@@ -4,6 +4,7 @@ The actor's numbers climb the first critic. Its choices, which have no gradient 
 that this critic values most.
 """
 
+import math
 from typing import Any
 
 import tensorflow as tf
@@ -11,6 +12,7 @@ import tensorflow as tf
 from tfagents_lite import Algorithm, TD3Config, parts
 
 EPSILON_WITH_CHOICES = 0.1  # Noise moves numbers only.
+LEAST_NOISE = 1e-3
 
 
 class TD3(Algorithm):
@@ -23,7 +25,8 @@ class TD3(Algorithm):
         self.critics = [
             build.critic(shared, max_joint_actions=limit) for _ in range(config.critics)
         ]
-        self.actor = build.policy(shared, squash_mean=config.squash_mean)
+        log_std = math.log(max(config.action_noise, LEAST_NOISE))  # Only `warm_start` reads it.
+        self.actor = build.policy(shared, log_std=log_std, squash_mean=config.squash_mean)
         self.targets = build.target(self.actor, *self.critics)
         self.critic_optimizer = build.optimizer(*self.critics)
         self.actor_optimizer = build.optimizer(self.actor, leaving=self.critic_optimizer)
@@ -50,7 +53,7 @@ class TD3(Algorithm):
     def actor_loss(self, steps: parts.Steps) -> tf.Tensor:
         policy = self.actor(steps.inputs)
         action = policy.shifted(0.0)
-        q = self.critics[0](steps.inputs, action)
+        q = self.critics[0](steps.inputs.for_inference(), action)
         agreement = policy.choice_log_prob(q.best(action))
         return steps.mean(policy.overshoot() - q.of(action) - agreement)
 

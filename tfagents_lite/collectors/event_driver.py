@@ -11,7 +11,7 @@ from tfagents_lite.collectors.acting import Episode
 from tfagents_lite.collectors.calls import CallHistory, EnvCall
 from tfagents_lite.collectors.driver import Driver, Seating, Surroundings
 from tfagents_lite.collectors.results import LARGEST_REWARD, EpisodeResult, as_reward
-from tfagents_lite.data.batch import RUNNING, TRUNCATED, Fragment
+from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED, Fragment
 from tfagents_lite.environments.base import Environment, Event
 from tfagents_lite.errors import EnvError, UserError
 from tfagents_lite.policies.policy import check_pointed
@@ -144,8 +144,12 @@ class EventDriver(Driver):
                 else:
                     frame = interface.frame(observation, mask, episode.memory, end != RUNNING)
                     if interface.central and policy.records:
-                        central = central or interface.central.store(self.env.state())
-                        frame = frame._replace(central=central)
+                        # Nothing is learned of what follows a termination, and there may be none.
+                        if end == TERMINATED and episode.frames:
+                            frame = frame._replace(central=episode.frame.central)
+                        else:
+                            central = central or interface.central.store(self.env.state())
+                            frame = frame._replace(central=central)
                 if info:
                     self._watcher.read(info, episode.infos)
             except UserError as error:

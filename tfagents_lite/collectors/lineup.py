@@ -59,6 +59,8 @@ def cast(given: dict[str, Any], info: EnvInfo, lineups: list[list[str]]) -> dict
             who = f"player {info.players[i]!r} of {info.name}" if info.players[1:] else info.name
             found = policy.interface.difference(Interface(*info.spaces[i]))
             if central := policy.interface.central:
+                if info.is_vector:
+                    raise UserError("A vector environment's state() is not read. Use num_envs.")
                 if info.state_space is None:
                     raise UserError(f"The agent reads state(), but {info.name} has no state_space.")
                 found = found or difference(central, Layout(from_space(info.state_space), "state"))

@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, VectorRewardWrapper
 
 from tfagents_lite.errors import EnvError, UserError
@@ -50,6 +51,8 @@ class GoalColumns:
 
 def judge_goals(env: object, pairs: Sequence[GoalPair]) -> np.ndarray:
     """A `Judge`. It asks for one pair at a time, since not every environment takes batches."""
+    if isinstance(env, str | type):
+        raise UserError(f"hindsight needs an environment that has been made, not {env!r:.60}.")
     reward = _method(env, "compute_reward")
     if reward is None:
         raise UserError(
@@ -74,6 +77,7 @@ def _method(env: object, name: str) -> Callable[..., Any] | None:
     """The outermost one, or else that of a vector environment's first member."""
     for layer in layers_with_member(env):
         if hasattr(layer, name):
+            _check_same_goals(env, layer)
             return getattr(layer, name)  # type: ignore[no-any-return]
         if isinstance(layer, AsyncVectorEnv) and all(layer.call("has_wrapper_attr", name)):
             return lambda *arguments, vector=layer: vector.call(name, *arguments)[0]
@@ -84,3 +88,23 @@ def _method(env: object, name: str) -> Callable[..., Any] | None:
                 "it a compute_reward, or change them in a transform."
             )
     return None
+
+
+def _check_same_goals(env: object, judge: object) -> None:
+    """Goals are stored as the outermost wrapper gives them, and go to the judge unchanged."""
+    outer, inner = (
+        getattr(own, "single_observation_space", None) or getattr(own, "observation_space", None)
+        for own in (env, judge)
+    )
+    if not isinstance(outer, spaces.Dict) or not isinstance(inner, spaces.Dict):
+        return
+    given, wanted = outer.get(DESIRED), inner.get(DESIRED)
+    is_same = given == wanted
+    if isinstance(given, spaces.Box) and isinstance(wanted, spaces.Box):  # Of any dtypes.
+        bounds = [given.low, given.high], [wanted.low, wanted.high]
+        is_same = given.shape == wanted.shape and np.allclose(*bounds)
+    if given is not None and wanted is not None and not is_same:
+        raise UserError(
+            f"A wrapper turns goals from {wanted} into {given}, which compute_reward misreads. "
+            "Give it a compute_reward, or remove it and set normalize_observations=True."
+        )

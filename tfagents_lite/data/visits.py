@@ -39,11 +39,16 @@ class CellNamer:
     def _indices(self, leaf: Spec, column: Column, values: np.ndarray) -> np.ndarray:
         if values.dtype.kind != "f" or (isinstance(leaf, BoxSpec) and leaf.dtype.kind != "f"):
             return values
-        spans = leaf.high - leaf.low if isinstance(leaf, BoxSpec) else np.inf
-        widths = spans / self._bins
-        if np.any(spans >= OPEN_BOUND):
-            widths = np.where(spans < OPEN_BOUND, widths, self._open_widths(column, values))
-        return np.rint(values / np.maximum(widths, NARROWEST_CELL))
+        if not isinstance(leaf, BoxSpec):
+            return np.rint(values / self._open_widths(column, values))
+        is_bounded = leaf.high - leaf.low < OPEN_BOUND
+        low = np.where(is_bounded, leaf.low, 0)
+        # A little wider, so that the upper bound lies in the last cell.
+        widths = (np.where(is_bounded, leaf.high, 0) - low + NARROWEST_CELL) / self._bins
+        indices = np.floor((values - low) / widths)
+        if is_bounded.all():
+            return indices
+        return np.where(is_bounded, indices, np.rint(values / self._open_widths(column, values)))
 
     def _open_widths(self, column: Column, values: np.ndarray) -> np.ndarray:
         """Powers of two, so that the cells seldom move as the deviations do."""

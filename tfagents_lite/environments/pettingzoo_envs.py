@@ -33,8 +33,8 @@ class ParallelEnvironment(_Players):
     def __init__(self, env: Any) -> None:
         super().__init__(env, simultaneous=True)
 
-    def reset(self, seed: int | None) -> list[Event]:
-        observations, infos = self.env.reset(seed=seed)
+    def reset(self, seed: int | None, **options: Any) -> list[Event]:
+        observations, infos = self.env.reset(seed=seed, **options)
         return [
             self._event(player, observations[player], 0, RUNNING, _own_info(infos, player))
             for player in self.env.agents

@@ -37,7 +37,7 @@ class Team(gymnasium.Env):
         players: Sequence[Hashable] | None = None,
         others: Callable[..., Any] | None = None,
     ) -> None:
-        if not hasattr(env, "possible_agents") or hasattr(env, "last"):
+        if isinstance(env, type) or not hasattr(env, "possible_agents") or hasattr(env, "last"):
             raise UserError(
                 f"Team takes a parallel PettingZoo environment, whose players act at once, not "
                 f"{env!s:.60}."
@@ -45,13 +45,17 @@ class Team(gymnasium.Env):
         self.env = env
         self._game = ParallelEnvironment(env)
         self._others = others
-        self._others_take_masks = others and "mask" in inspect.signature(others).parameters
+        self._others_take_masks = (
+            callable(others) and "mask" in inspect.signature(others).parameters
+        )
         everyone = self._game.info.players
         self.players = list(everyone if players is None else players)
-        if not self.players or not set(self.players) <= set(everyone):
-            raise UserError(f"A team's players are among {everyone}, not {players!r}.")
-        if others is None and len(self.players) < len(everyone):
-            raise UserError("Some players are not in the team. Give others=, which acts for them.")
+        if not self.players or len(set(self.players) & set(everyone)) < len(self.players):
+            raise UserError(
+                f"A team's players are distinct ones among {everyone}, not {players!r}."
+            )
+        if not callable(others) and len(self.players) < len(everyone):
+            raise UserError("Some players are not in the team. Give others= a function for them.")
         self._seats = [everyone.index(player) for player in self.players]
         observations, actions = zip(*(self._game.info.spaces[seat] for seat in self._seats))
         self.observation_space = spaces.Tuple(observations)
@@ -68,7 +72,9 @@ class Team(gymnasium.Env):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self._finished = set()
-        return self._observe(self._game.reset(seed))
+        return self._observe(
+            self._game.reset(seed, **({} if options is None else {"options": options}))
+        )
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         own = dict(zip(self._seats, action))

@@ -200,7 +200,10 @@ class Inputs:
         return dataclasses.replace(both, measured=measured)
 
     def for_inference(self) -> "Inputs":
-        """Returns the same frames, on which BatchNorm and Dropout run as they do in acting."""
+        """Returns the same frames, on which BatchNorm and Dropout run as they do in acting.
+
+        An actor must climb its critic on these: a batch's own mean would cancel any common move.
+        """
         return dataclasses.replace(self, training=False) if self.training else self
 
     def pick(self, rows: Callable[[tf.Tensor], tf.Tensor]) -> "Inputs":

@@ -5,6 +5,7 @@ a notebook.
 """
 
 import contextlib
+import copy
 import logging
 import os
 import signal
@@ -12,7 +13,7 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, NamedTuple, TypeVar
 
@@ -66,6 +67,20 @@ def run_jobs(jobs: Iterable[Job], parallel: int) -> None:
 def own_copy(value: Value, what: str) -> Value:
     """Copies functions with the variables that they hold, as sending them to a process does."""
     return cloudpickle.loads(_pickled(value, what))
+
+
+@contextlib.contextmanager
+def new_agent(make_agent: Callable[..., Any], seed: int) -> Iterator[Any]:
+    """Puts its transforms' states back afterwards: a `partial` gives the next run the same."""
+    made = make_agent(seed=seed)
+    agents = made.values() if isinstance(made, Mapping) else [made]
+    transforms = [own for agent in agents for own in getattr(agent, "transforms", ())]
+    states = copy.deepcopy([transform.state() for transform in transforms])
+    try:
+        yield made
+    finally:
+        for transform, state in zip(transforms, states):
+            transform.restore(state)
 
 
 def _pickled(value: object, what: str) -> bytes:

@@ -14,7 +14,7 @@ from tfagents_lite.environments.making import as_source, is_ready_made
 from tfagents_lite.errors import DivergedError, UserError, check_count
 from tfagents_lite.storage.paths import PathLike, local_path
 from tfagents_lite.training.experiments import METRICS_FILE
-from tfagents_lite.training.jobs import Ask, Job, JobLostError, own_copy, run_jobs
+from tfagents_lite.training.jobs import Ask, Job, JobLostError, new_agent, own_copy, run_jobs
 
 
 def train_seeds(
@@ -113,4 +113,5 @@ def _train_seed(
 ) -> None:
     options = options | {"callbacks": own_copy(options["callbacks"], "the callbacks")}
     train: Any = tfagents_lite.train_offline if "data" in options else tfagents_lite.train
-    train(make_agent(seed=seed), seed=seed, root_dir=folder, **options)
+    with new_agent(make_agent, seed) as agent:
+        train(agent, seed=seed, root_dir=folder, **options)

@@ -20,7 +20,7 @@ from tfagents_lite.storage.paths import PathLike, local_path
 from tfagents_lite.training import run_specs
 from tfagents_lite.training.comparison import ENOUGH_SEEDS, Comparison, compare
 from tfagents_lite.training.experiments import METRICS_FILE
-from tfagents_lite.training.jobs import Ask, Job, JobLostError, own_copy, run_jobs
+from tfagents_lite.training.jobs import Ask, Job, JobLostError, new_agent, own_copy, run_jobs
 from tfagents_lite.training.run_evaluation import as_metrics
 from tfagents_lite.training.seeds import check_maker, options_for_jobs
 from tfagents_lite.training.settings import RunSettings, run_settings
@@ -300,8 +300,8 @@ def _run_trial(
             run.stop()
 
     options = options | {"callbacks": [*own_copy(options["callbacks"], "the callbacks"), report]}
-    agent = make_agent(seed=options["seed"])
-    history = tfagents_lite.train(agent, **options).history
+    with new_agent(make_agent, options["seed"]) as agent:
+        history = tfagents_lite.train(agent, **options).history
     scores = [row[metric] for row in history if metric in row]
     if not scores:
         raise UserError(f"A trial ended without {metric}. Did a callback stop it early?")
