@@ -166,8 +166,8 @@ def covering(cases, size):
     def groups(case):
         return set(itertools.combinations(case.items(), size))
 
-    candidates = [(case, groups(case), rough_seconds(case) ** 0.25) for case in cases]
-    random.Random(0).shuffle(candidates)
+    some = random.Random(0).sample(cases, 5000)  # Even the rarest pair is in dozens of these.
+    candidates = [(case, groups(case), rough_seconds(case) ** 0.25) for case in some]
     missing = set().union(*(own for _, own, _ in candidates))
     while missing:
         case, own, _ = max(candidates, key=lambda each: len(each[1] & missing) / each[2])
