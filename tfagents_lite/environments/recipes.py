@@ -26,6 +26,10 @@ _PLUGINS = {
     "ALE/": ("ale_py", "atari"),
     "NoFrameskip-v": ("ale_py", "atari"),
     "MiniGrid-": ("minigrid", "minigrid"),
+    **dict.fromkeys(
+        ["FetchReach", "FetchPush", "FetchSlide", "FetchPickAndPlace"],
+        ("gymnasium_robotics", "robotics"),
+    ),
     "popgym-": ("popgym", "popgym"),
     "pettingzoo:mpe/": ("mpe2", "multiagent"),
 }
@@ -68,8 +72,12 @@ class EnvRecipe:
 
     @property
     def imports_code(self) -> bool:
+        return self._names_code or any(":" in own.partition("{")[0] for own in self.wrappers)
+
+    @property
+    def _names_code(self) -> bool:
         name = self.name.partition(":")[2] if self.name.startswith(_FAMILIES) else self.name
-        return any(":" in part.partition("{")[0] for part in (name, *self.wrappers))
+        return ":" in name.partition("{")[0]
 
     @property
     def _folder(self) -> Path | None:
@@ -100,7 +108,7 @@ class EnvRecipe:
         if family == "open_spiel":
             return _open_spiel(rest, self.kwargs)
         for part, (package, extra) in _PLUGINS.items():
-            if part in self.name and not self._spec and not self.imports_code:
+            if part in self.name and not self._spec and not self._names_code:
                 require(package, extra=extra)
         if family == "pettingzoo":
             return _pettingzoo(rest, self.kwargs)
