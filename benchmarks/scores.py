@@ -92,11 +92,10 @@ class Row:
 WALKER = "--env=Walker2d-v5"
 PLAIN_SAC = ("--agent=sac", "--steps=100000", "--warmup_steps=5000", "--collect_steps=16")
 SELF_PLAY = (
-    "--agent=dqn",
-    "--env=pettingzoo:classic/tictactoe-v3",
-    "--steps=300000",
-    "--self_play",
+    *("--agent=dqn", "--env=pettingzoo:classic/tictactoe-v3", "--self_play"),
+    *("--steps=300000", "--num_envs=32"),
 )
+VARIED = (*SELF_PLAY, "--snapshot_epsilon=0.3")
 
 
 ROWS = {
@@ -147,6 +146,11 @@ ROWS = {
     "qmix_two_step": Row(8),
     "qmix_two_step_values": Row(0.1, joint_value_error, "≤", spec="qmix_two_step"),
     "qmix_two_step_summed": Row(None, spec="qmix_two_step", flags=("--mixer=none",)),
+    "selfplay_defaults": Row(None, share_lost_in_worse_seat, spec="", flags=SELF_PLAY),
+    "selfplay_varied": Row(None, share_lost_in_worse_seat, spec="", flags=VARIED),
+    "selfplay_varied_hard": Row(
+        None, share_lost_in_worse_seat, spec="", flags=(*VARIED, "--opponents=hard")
+    ),
 }
 
 

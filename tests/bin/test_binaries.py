@@ -12,6 +12,7 @@ import pytest
 
 import tfagents_lite as tfl
 from tests.tasks import same_weights
+from tfagents_lite.training.reading import read_run
 
 SPECS = sorted(Path("specs").glob("*.flags"))
 
@@ -70,6 +71,7 @@ def test_help_needs_no_tensorflow(name):
         ("--env=CartPole-v1 --discount=2", "discount takes a number from 0 to 1"),
         ("--env=CartPole-v1 --hidden=64,x", "--hidden takes"),
         ("--env=CartPole-v1 --tau=0.1", "--tau does not apply to --agent=ppo"),
+        ("--env=CartPole-v1 --novelty_bins=3", "--novelty_bins needs --novelty_bonus"),
         ("--env=Pendulum-v1 --agent=dqn", "DQN needs discrete actions"),
         ("--env=CartPole-v1 --network=missing.py:build", "Cannot import missing.py"),
         ("--env=CartPole-v1 --env_kwargs=a=1", "--env_kwargs takes a JSON object"),
@@ -189,8 +191,11 @@ def test_a_new_run_starts_from_saved_weights_and_can_be_filmed(call, tmp_path):
 @pytest.mark.parametrize("spec", SPECS, ids=lambda path: path.stem)
 @pytest.mark.slow(
     but=["dqn_cartpole", "dqn_pong", "ppo_cartpole_vector", "sac_hybrid", "selfplay_tictactoe"]
+    + ["ppo_multiroom", "qmix_two_step"]
 )
 def test_every_run_spec_starts_and_its_run_can_be_evaluated(spec, call, tmp_path):
+    if "fetch" in spec.stem:
+        pytest.importorskip("gymnasium_robotics", reason="The robotics extra is not part of dev.")
     lines = spec.read_text().splitlines()
     short = ["--steps=1", "--rollout_steps=4" if "--agent=ppo" in lines else "--replay_size=99"]
     assert call("train", f"--flagfile={spec}", *short, f"--root_dir={tmp_path}") == ""
@@ -198,6 +203,9 @@ def test_every_run_spec_starts_and_its_run_can_be_evaluated(spec, call, tmp_path
     limit = ['--env_wrappers=TimeLimit {"max_episode_steps": 5}'] * ("pong" in spec.stem)
     result = call("eval", f"--root_dir={tmp_path}", "--episodes=1", "--json", *code, *limit)
     assert len(json.loads(result)["returns"]) == 1
+    stored = read_run(tmp_path)["agents"].popitem()[1]["description"]
+    assert bool(stored["transforms"]) == ("--novelty_bonus" in "".join(lines))
+    assert bool(stored["state"]) == bool({"--mixer=qmix", "--central_critic"} & set(lines))
 
 
 @pytest.mark.parametrize(

@@ -195,6 +195,16 @@ def test_hard_opponents_are_met_more_often(opponents, share):
     assert len(met) / 1500 == pytest.approx(share, abs=0.05)
 
 
+@pytest.mark.parametrize(("epsilon", "win_rate"), [(0, 0.5), (0.4, 0.5 + 0.4 * 0.49)])
+def test_snapshots_move_at_random_as_often_as_they_are_told(epsilon, win_rate):
+    pool = tfl.SelfPlay(win_rate=0.9, min_games=20, snapshot_epsilon=epsilon)
+    run = tfl.train(duellist(49), Duel, steps=1200, self_play=pool, progress=False)
+    assert run.history[-1]["self_play/win_rate_vs_pool"] == pytest.approx(win_rate, abs=0.04)
+    with pytest.raises(tfl.UserError, match="not for PPO"):
+        agent = tfl.PPO(TWO, spaces.Discrete(50))
+        tfl.train(agent, Duel, steps=1, self_play=tfl.SelfPlay(snapshot_epsilon=0.1))
+
+
 def test_self_play_learns_to_beat_a_random_player():
     config = tfl.PPOConfig(rollout_steps=64, batch_size=128, epochs=4, learning_rate=3e-3)
     agent = tfl.PPO(*board_spaces(), config)

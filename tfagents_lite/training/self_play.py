@@ -37,6 +37,8 @@ class OpponentPool:
     def __init__(self, settings: SelfPlay, name: str, agent: Agent, runners: RunnerPool) -> None:
         if len(runners.info.players) < 2 or runners.info.is_vector:
             raise UserError(f"Self-play needs several players, but {runners.info.name} has one.")
+        if settings.snapshot_epsilon and agent.is_on_policy:
+            raise UserError(f"snapshot_epsilon is not for {agent.name}, whose snapshots sample.")
         self._settings = settings
         self._name = name
         self._agent = agent
@@ -54,7 +56,9 @@ class OpponentPool:
 
     def _seat_all(self) -> None:
         for place, snapshot in enumerate(self.snapshots):
-            self._runners.add_policy(_name_of(place), snapshot, records=False, frozen=True)
+            own = snapshot.parameters()._replace(exploration=self._settings.snapshot_epsilon)
+            playing = NetworkPolicy(snapshot.source, own)
+            self._runners.add_policy(_name_of(place), playing, records=False)
         self._deal_tickets()
 
     def _deal_tickets(self) -> None:

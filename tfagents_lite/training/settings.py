@@ -94,6 +94,9 @@ class SelfPlay(Settings):
     min_games: int = setting(200, "The latest games that the win rate is taken over.", 1)
     max_interval: int = setting(50_000, "Steps after which a snapshot joins in any case.", 1)
     pool_size: int = setting(8, "Most snapshots in the pool; the oldest leaves.", 1)
+    snapshot_epsilon: float = setting(
+        0.0, "Chance that a snapshot moves at random, so that its games vary. Not for PPO.", 0, 1
+    )
     opponents: Literal["uniform", "hard"] = setting(
         "uniform", "How opponents are drawn. hard: by how often each has lately beaten the agent."
     )
