@@ -143,9 +143,11 @@ ROWS = {
     ),
     "ppo_multiroom": Row(0.5),
     "ppo_multiroom_without": Row(None, spec="ppo_multiroom", flags=("--novelty_bonus=0",)),
-    "qmix_two_step": Row(8),
-    "qmix_two_step_values": Row(0.1, joint_value_error, "≤", spec="qmix_two_step"),
-    "qmix_two_step_summed": Row(None, spec="qmix_two_step", flags=("--mixer=none",)),
+    "qmix_two_step": Row(8, seeds=(3, 4, 5)),
+    "qmix_two_step_values": Row(0.1, joint_value_error, "≤", (3, 4, 5), "qmix_two_step"),
+    "qmix_two_step_summed": Row(
+        None, seeds=(3, 4, 5), spec="qmix_two_step", flags=("--mixer=none",)
+    ),
     "selfplay_defaults": Row(None, share_lost_in_worse_seat, spec="", flags=SELF_PLAY),
     "selfplay_varied": Row(None, share_lost_in_worse_seat, spec="", flags=VARIED),
     "selfplay_varied_hard": Row(
