@@ -52,7 +52,8 @@ def test_parts_of_any_padding_and_a_restored_state_pay_as_the_whole_episode(sets
 
 
 def test_real_numbers_count_by_cells_of_their_range_or_of_their_deviation():
-    assert paid(spaces.Box(0, 100, (1,)), [0], [9], [11], [91], [100], bins=10) == [0, 1, 1, 0]
+    places = [0], [9], [11], [19], [21], [91], [100]
+    assert paid(spaces.Box(0, 100, (1,)), *places, bins=10) == [0, 1, 0, 1, 1, 0]
     # The deviation is about 1,000 times larger in the second, and the cells with it.
     for scale in (1, 1024):
         places = scale * np.float32([[0], [0.2], [4], [4.3], [8]])
