@@ -1,6 +1,8 @@
 import concurrent.futures
 import functools
 import sys
+import threading
+import time
 
 import gymnasium as gym
 import keras
@@ -164,6 +166,24 @@ def test_threads_share_a_policy_and_its_snapshots(acting):
     finally:
         sys.setswitchinterval(interval)
     assert found == [{0}, {1}, {1}]
+
+
+def test_a_thread_gets_no_old_weights_while_another_reads_the_new(monkeypatch):
+    agent = tfl.DQN(UNIT, TWO, tfl.DQNConfig(hidden=(), dueling=False))
+    weights, is_reading = agent.policy.graph.weights, threading.Event()
+    weights.read()
+    agent.variables[1].assign([7.0, 7.0])
+
+    def read_slowly():
+        is_reading.set()
+        time.sleep(0.1)
+        return weights.tensor()
+
+    monkeypatch.setattr(weights, "_read", read_slowly)
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        pool.submit(weights.read)
+        assert is_reading.wait(10)
+        assert 7 in weights.read()
 
 
 def test_holding_the_variables_costs_nothing_and_assignments_are_seen():

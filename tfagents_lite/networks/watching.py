@@ -38,10 +38,12 @@ class Watch:
             self._was_touched = True
             self._is_written_by_a_graph |= writes and tf.inside_function()
 
-    def take_change(self) -> bool:
-        """Whether the variables may have changed since the last call."""
-        was_touched, self._was_touched = self._was_touched, False
-        return was_touched or self._is_written_by_a_graph
+    def saw_change(self) -> bool:
+        """Whether the variables may have changed since the last `clear`."""
+        return self._was_touched or self._is_written_by_a_graph
+
+    def clear(self) -> None:
+        self._was_touched = False
 
 
 def _watched(base: Any) -> type:

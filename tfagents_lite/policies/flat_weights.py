@@ -28,9 +28,11 @@ class FlatWeights:
 
     def read(self) -> np.ndarray:
         """Returns the same array until the variables change."""
-        cached = self._cached
-        if self._watch.take_change() or cached is None:
+        cached = None if self._watch.saw_change() else self._cached
+        if cached is None:
             with self.lock:
+                self._cached = None  # First, or another thread would take it to be up to date.
+                self._watch.clear()
                 cached = self._cached = self._read().numpy()
         return cached
 
