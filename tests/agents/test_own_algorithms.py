@@ -19,7 +19,7 @@ from tfagents_lite.importing import import_function
 
 REINFORCE = "algorithms/reinforce.py:Reinforce"
 PAPERS = [Path("algorithms/reinforce.py")]
-PAPERS += [Path(f"tfagents_lite/algorithms/{name}.py") for name in ("dqn", "ppo", "sac")]
+PAPERS += [Path(f"tfagents_lite/algorithms/{name}.py") for name in ("dqn", "ppo", "sac", "td3")]
 TWO = spaces.Discrete(2)
 train = functools.partial(tfl.train, progress=False)
 
@@ -36,10 +36,12 @@ def test_an_algorithm_uses_only_documented_names(path):
             assert {name.name for name in node.names} <= set(tfl.__all__)
     own = {n.attr for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store)}
     own |= {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+    own |= {ast.unparse(node.target) for node in nodes if isinstance(node, ast.AnnAssign)}
+    own |= {"config", "shape", "items"}
     for node in nodes:
         owner = ast.unparse(node.value) if isinstance(node, ast.Attribute) else "tf"
         if owner not in ("tf", "np", "math", "dataclasses") and not owner.endswith("config"):
-            assert node.attr in {*own, "config", "shape"} or is_named(node.attr, manual), node.attr
+            assert node.attr in own or is_named(node.attr, manual), node.attr
 
 
 def is_named(name, text):

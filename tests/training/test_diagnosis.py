@@ -15,6 +15,7 @@ LEARNER = types.SimpleNamespace(
     counters=types.SimpleNamespace(gradient_steps=1_000),
     config=tfl.DQNConfig(discount=0.9),
     transforms=[],
+    assembly=types.SimpleNamespace(hindsight=None, seeks_rare_rewards=False),
 )
 
 
