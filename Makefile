@@ -13,9 +13,11 @@ train: $(VENV)/.core
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -n 2 --dist worksteal
 
-# With the slow tests, every notebook and every pair of features.
+# With the slow tests, every notebook and every pair of features. In one run, they would compile
+# more code than a process has room for.
 test-all: $(VENV)/.dev
-	$(BIN)/python -m pytest -n 2 --dist worksteal --slow
+	$(BIN)/python -m pytest -n 2 --dist worksteal --slow --ignore=tests/test_conformance.py
+	$(BIN)/python -m pytest -n 2 --dist worksteal --slow tests/test_conformance.py
 
 # A short set, on the oldest libraries that setup.py allows.
 test-oldest: .venv-oldest/.ready
@@ -26,7 +28,8 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# Every combination, where `test-all` covers every pair. It takes hours.
+# Every combination, where `test-all` covers every pair. It takes hours, and leaves XLA after the
+# first cases unless vm.max_map_count is raised.
 conformance: $(VENV)/.dev
 	$(BIN)/python -m pytest -n auto --full-cross tests/test_conformance.py
 

@@ -4,11 +4,12 @@ import gc
 import weakref
 
 import numpy as np
+import pytest
 import tensorflow as tf
 from tensorflow.python.eager import context
 
 from tfagents_lite.agents.burst import repeat
-from tfagents_lite.policies import compiled
+from tfagents_lite.policies import compiled, sharing
 from tfagents_lite.policies.compiled import Compiled
 from tfagents_lite.specs.frames import Frame
 
@@ -57,3 +58,12 @@ def test_without_the_private_calls_each_function_keeps_its_own_code(monkeypatch)
     names = shared_names()
     assert descent(8.0, 0.375, [])(FRAMES)["weight"].tolist() == [2, 0.5]
     assert shared_names() == names
+
+
+@pytest.mark.skipif(not sharing.MAPS_LIMIT.exists(), reason="Only Linux has this limit.")
+def test_a_process_that_is_short_of_memory_maps_compiles_no_more(monkeypatch, tmp_path, caplog):
+    (tmp_path / "limit").write_text(f"{sharing.SPARE_MAPS + 100}\n")
+    monkeypatch.setattr(sharing, "MAPS_LIMIT", tmp_path / "limit")
+    monkeypatch.setattr(compiled, "shared_call", lambda _: pytest.fail("It was compiled."))
+    assert descent(8.0, 0.25, [])(FRAMES)["weight"].tolist() == [4, 2]
+    assert "vm.max_map_count" in caplog.text

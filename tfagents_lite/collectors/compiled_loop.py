@@ -13,6 +13,7 @@ from tfagents_lite.environments.tensorflow_envs import TensorNest
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks.watching import unwatched
 from tfagents_lite.policies.compiled import flat_call, suits_xla
+from tfagents_lite.policies.sharing import has_room_for_code
 from tfagents_lite.specs.frames import Frame, Traits
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.layout import Path, label
@@ -96,7 +97,7 @@ class CompiledLoop:
             plain = tf.function(play, autograph=False).get_concrete_function(*specs)
             self._traced = [plain]  # A flat call alone would not keep its function alive.
             self._call = self._plain = flat_call(plain)
-            if suits_xla(plain):
+            if suits_xla(plain) and has_room_for_code():
                 wrapped = tf.function(plain.__call__, jit_compile=True, autograph=False)
                 self._traced.append(wrapped.get_concrete_function(*specs))
                 self._call = flat_call(self._traced[-1])

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tfagents_lite import compile_cache
 from tfagents_lite.networks.watching import unwatched
-from tfagents_lite.policies.sharing import can_share, release, shared_call
+from tfagents_lite.policies.sharing import can_share, has_room_for_code, release, shared_call
 from tfagents_lite.specs.frames import Frame
 
 LARGEST_PACKED = 2**16  # Bytes. Beyond this, the copy costs more than another argument does.
@@ -86,6 +86,7 @@ class Compiled:
             taken = iter(tensors)
             return self._function(frames.map(lambda _: next(taken)), **dict(zip(named, taken)))
 
+        self._jit = self._jit and has_room_for_code()
         program = _Program(with_names, arrays, self._jit)
         if self._jit and not program.suits_xla:
             self._jit = False
