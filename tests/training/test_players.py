@@ -141,8 +141,8 @@ def test_self_play_alternates_seats_and_adds_snapshots_without_compiling():
 
     run = run_with(win_rate=0.5)  # The first seat always wins.
     assert run.history[-1]["self_play/win_rate"] == 0.5
-    assert run.history[-1]["self_play/opponents_added"] > len(run.opponents) == 2
-    assert run_with(win_rate=1.0, max_interval=150).history[-1]["self_play/opponents_added"] == 2
+    assert (run.history[-1]["self_play/opponents_added"], len(run.opponents)) == (5, 2)
+    assert run_with(win_rate=0.7, max_interval=150).history[-1]["self_play/opponents_added"] == 2
     assert len(set(compilations)) == 1
 
 
