@@ -33,6 +33,7 @@ class Assignment(NamedTuple):
     resets: int  # That count as done. A replacement must repeat no episode.
     calls: CallHistory
     compiled_rows: int  # The size of a `TensorFlowEnv`, should it be one.
+    began_in: int  # The stored format under which the run began.
 
 
 class Opened(NamedTuple):
@@ -80,7 +81,7 @@ class Runner:
         watcher = InfoWatcher(assignment.info_keys)
         surroundings = Surroundings(assignment.seed, self._policies, watcher)
         for index in assignment.envs:
-            env = open_environment(assignment.source)
+            env = open_environment(assignment.source, assignment.began_in)
             driver = _make_driver(env, index, surroundings, assignment.compiled_rows)
             driver.resets = assignment.resets
             self._drivers.append(driver)

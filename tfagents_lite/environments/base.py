@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tfagents_lite.errors import UserError
+from tfagents_lite.storage.archive import FORMAT
 from tfagents_lite.wrapping import layers
 
 
@@ -34,6 +35,7 @@ class Adapter:
     """A user's environment, of any kind."""
 
     info: EnvInfo
+    began_in = FORMAT  # A run of an older format keeps that release's reading of it.
 
     def __init__(self, env: Any) -> None:
         self.env = env

@@ -14,6 +14,7 @@ from tfagents_lite.environments.recipes import EnvRecipe, parse_options
 from tfagents_lite.environments.tensorflow_envs import CompiledEnvironment, TensorFlowEnv
 from tfagents_lite.environments.vector_envs import VectorEnvironment
 from tfagents_lite.errors import EnvError, UserError
+from tfagents_lite.storage.archive import FORMAT
 
 __all__ = ["EnvRecipe", "as_source", "is_ready_made", "open_environment", "parse_options"]
 
@@ -29,7 +30,8 @@ def is_ready_made(source: Source) -> bool:
     return not isinstance(source, type) and hasattr(source, "step")
 
 
-def open_environment(source: Source) -> Adapter:
+def open_environment(source: Source, began_in: int = FORMAT) -> Adapter:
+    """`began_in` is the stored format under which the run began, which resumes as it began."""
     env = source
     if callable(source) and not is_ready_made(source):
         try:
@@ -45,6 +47,7 @@ def open_environment(source: Source) -> Adapter:
 
         env = OpenSpielGame(env)
     opened = _adapt(as_gymnasium(env))
+    opened.began_in = began_in
     check_distinct([opened.env])
     warn_of_wrappers(opened.env)
     return opened

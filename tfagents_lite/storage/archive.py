@@ -15,7 +15,7 @@ from tfagents_lite.errors import UserError
 from tfagents_lite.storage import files
 from tfagents_lite.storage.paths import PathLike, local_path
 
-FORMAT = 3
+FORMAT = 4
 AGENT_FILE = "agent.zip"
 
 _READ_ERRORS = (

@@ -17,7 +17,7 @@ from tfagents_lite.collectors.lineup import PolicyFor, by_name
 from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.environments.making import EnvRecipe, as_source
 from tfagents_lite.errors import DivergedError, UserError
-from tfagents_lite.storage import files
+from tfagents_lite.storage import files, migrations
 from tfagents_lite.storage.paths import PathLike, local_path
 from tfagents_lite.training import run_evaluation
 from tfagents_lite.training.demonstrations import Demonstrations
@@ -119,6 +119,7 @@ def train(
             worker_timeout=settings.worker_timeout,
             max_restarts=settings.max_restarts,
             info_keys=settings.info_keys,
+            began_in=migrations.began_in(stored),
         )
         stack.callback(runners.close)
         roster = Roster(given, policy_for, self_play, runners)
@@ -132,6 +133,7 @@ def train(
             "environment": runners.info.name,
             "num_envs": runners.num_envs,
             "overlap": settings.overlap,
+            "began_in": runners.began_in,
             "self_play": self_play and dataclasses.asdict(self_play),
         }
         identity |= shown.identity()

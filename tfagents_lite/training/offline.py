@@ -13,6 +13,7 @@ from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.dataset import fingerprint
 from tfagents_lite.environments.making import EnvRecipe, as_source
 from tfagents_lite.errors import UserError
+from tfagents_lite.storage import migrations
 from tfagents_lite.storage.paths import PathLike, local_path
 from tfagents_lite.training import loop, run_evaluation
 from tfagents_lite.training.run import Run
@@ -78,6 +79,7 @@ def train_offline(
             "env": source.description() if isinstance(source, EnvRecipe) else None,
             "environment": name,
             "data": fingerprint(data),
+            "began_in": migrations.began_in(stored),
             "validation_share": own.validation_share,
         }
         run = Run(settings, identity, Study(settings, agent, logs, source, identity), folder)

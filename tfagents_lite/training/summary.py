@@ -12,6 +12,7 @@ def summarize(
     identity: dict[str, Any], agents: Mapping[str, Agent], env: Any, callbacks: Iterable[Any]
 ) -> dict[str, Any]:
     settings = {name: value for name, value in identity.items() if "seed" not in name}
+    del settings["began_in"]
     if not isinstance(env, EnvRecipe) and callable(env):
         settings["env_function"] = _describe(env)
     settings["callbacks"] = ", ".join(map(_describe, callbacks)) or None  # Such as a curriculum.
