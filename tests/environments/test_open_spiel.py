@@ -2,6 +2,7 @@ import numpy as np
 import pyspiel
 import pytest
 from gymnasium import spaces
+from pettingzoo.utils import BaseWrapper
 
 import tfagents_lite as tfl
 from tfagents_lite.environments.making import EnvRecipe, open_environment
@@ -50,6 +51,67 @@ def test_random_play_earns_the_games_own_returns(game):
     spec = from_space(env.info.spaces[0][0])
     spec.store(seen[0])
     spec.store(env.env.observe("player_0"))
+
+
+def decisions(state):
+    """Every state of a game in which a player must move."""
+    if not state.is_terminal():
+        if not state.is_chance_node():
+            yield state
+        for action in state.legal_actions():
+            yield from decisions(state.child(action))
+
+
+@pytest.mark.parametrize(
+    ("name", "count"), [("leduc_poker", 936), ("liars_dice(dice_sides=3)", 192)]
+)
+def test_players_tell_all_their_information_states_apart(name, count):
+    game = open_environment(EnvRecipe(f"open_spiel:{name}")).env
+    seen = set()
+    for state in decisions(game.game.new_initial_state()):
+        game.game_state = state
+        seen.add(game.observe(f"player_{state.current_player()}").tobytes())
+    assert len(seen) == count
+
+
+@pytest.mark.parametrize(
+    ("source", "began_in"),
+    [
+        (EnvRecipe("open_spiel:leduc_poker"), 3),
+        (pyspiel.load_game("leduc_poker"), 3),
+        (BaseWrapper(OpenSpielGame("leduc_poker")), 3),
+        (EnvRecipe("open_spiel:leduc_poker", {"information_state": False}), 4),
+    ],
+)
+def test_an_older_run_keeps_the_observation_tensor_and_a_new_one_may_ask_for_it(source, began_in):
+    env = open_environment(source, began_in)
+    assert env.info.spaces[0][0] == spaces.Box(-np.inf, np.inf, (16,), float)
+    assert env.reset(0)[0].observation.tolist() == env.env.game_state.observation_tensor(0)
+
+
+def agent_for(name, information_state):
+    game = OpenSpielGame(name, {"information_state": information_state})
+    config = tfl.DQNConfig(hidden=(4,))
+    return tfl.DQN(game.observation_space("player_0"), game.action_space("player_0"), config)
+
+
+@pytest.mark.parametrize("name", ["leduc_poker", "liars_dice"])  # Its tensors have one shape.
+def test_a_policy_is_evaluated_on_the_tensor_on_which_it_was_trained(name, tmp_path):
+    agent_for(name, information_state=False).save(tmp_path / "agent.zip")
+    old, new = tfl.load(tmp_path / "agent.zip"), agent_for(name, information_state=True)
+    game = OpenSpielGame(name)
+    for agent, tensor in [(old, "observation_tensor"), (new, "information_state_tensor")]:
+        seen = []
+
+        def witness(observation, mask, tensor=tensor, seen=seen):
+            seen.append(observation.tolist() == getattr(game.game_state, tensor)())
+            return int(np.flatnonzero(mask)[-1] if name == "leduc_poker" else mask.argmax())
+
+        tfl.evaluate(agent, game, episodes=4, opponent=witness)
+        assert seen
+        assert all(seen)
+    with pytest.raises(tfl.UserError, match="another its information state"):
+        tfl.evaluate(new, game, episodes=1, opponent=old)
 
 
 def test_random_kuhn_poker_is_worth_an_eighth_to_the_first_player():
@@ -101,6 +163,7 @@ def test_stored_runs_find_the_names_and_spaces_that_they_know():
     [
         ("mfg_garnet", {}, "mean-field"),
         ("crossword", {}, "no fixed, numbered set of actions"),
+        ("kuhn_poker", {"information_state": "no"}, "takes true or false"),
         ("misere", {}, "cannot set up misere"),
         ("kuhn_poker", {"player": 3}, r"no parameter 'player'. It has \['players'\]"),
         ("kuhn_poker", {"players": "three"}, "cannot set up kuhn_poker"),

@@ -15,6 +15,7 @@ from tfagents_lite.environments.tensorflow_envs import CompiledEnvironment, Tens
 from tfagents_lite.environments.vector_envs import VectorEnvironment
 from tfagents_lite.errors import EnvError, UserError
 from tfagents_lite.storage.archive import FORMAT
+from tfagents_lite.wrapping import layers
 
 __all__ = ["EnvRecipe", "as_source", "is_ready_made", "open_environment", "parse_options"]
 
@@ -46,6 +47,10 @@ def open_environment(source: Source, began_in: int = FORMAT) -> Adapter:
         from tfagents_lite.environments.open_spiel import OpenSpielGame
 
         env = OpenSpielGame(env)
+    if open_spiel := sys.modules.get("tfagents_lite.environments.open_spiel"):
+        for layer in layers(env):
+            if isinstance(layer, open_spiel.OpenSpielGame):
+                layer.follow_format(began_in)
     opened = _adapt(as_gymnasium(env))
     opened.began_in = began_in
     check_distinct([opened.env])

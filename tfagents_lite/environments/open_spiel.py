@@ -8,6 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from gymnasium import spaces
 
+from tfagents_lite.environments.information_states import (
+    LAST_FORMAT_OF_OBSERVATION_TENSORS,
+    InformationStateSpace,
+)
 from tfagents_lite.errors import UserError, require
 from tfagents_lite.specs.masks import MASK_KEY
 
@@ -21,6 +25,7 @@ else:
 LONGEST_TEXT = 2**16
 MOST_DEALS = 1_000
 SEED_PARAMETER = "rng_seed"  # Of the games that draw their own chance outcomes.
+VIEW_PARAMETER = "information_state"  # Ours, not the game's.
 
 
 class OpenSpielGame(AECEnv):
@@ -32,7 +37,8 @@ class OpenSpielGame(AECEnv):
     Args:
         game: A name such as "kuhn_poker", a name with parameters such as
             "kuhn_poker(players=3)", or a `pyspiel.Game`.
-        parameters: More of the game's parameters, beside a name.
+        parameters: More of the game's parameters, beside a name. With `"information_state": False`
+            the players see the game's observation tensor in place of their information state.
     """
 
     agent_selection: str
@@ -45,8 +51,12 @@ class OpenSpielGame(AECEnv):
         self.metadata = {"name": "OpenSpielCompatibilityV0", "render_modes": []}
         self.render_mode = None
         self._parameters = None
+        parameters = dict(parameters or {})
+        self._asked_view = parameters.pop(VIEW_PARAMETER, None)
+        if self._asked_view not in (None, True, False):
+            raise UserError(f"{VIEW_PARAMETER} takes true or false, but is {self._asked_view!r}.")
         if isinstance(game, str):
-            self._parameters = _parameters(game, parameters or {})
+            self._parameters = _parameters(game, parameters)
             game = _load(self._parameters)
         elif parameters:
             raise UserError("parameters go with a game's name, not with a game that is loaded.")
@@ -61,11 +71,20 @@ class OpenSpielGame(AECEnv):
             if game.num_distinct_actions() < 1:
                 raise UserError(f"{self._type.short_name} has no fixed, numbered set of actions.")
             self._action_space = spaces.Discrete(game.num_distinct_actions())
-            self._view, self._observation_space = _view_of(game)
+            self._choose_view(information_state=True)
         except pyspiel.SpielError as error:
             raise _refusal(self._type.short_name, error) from None
         self.possible_agents = [f"player_{i}" for i in range(game.num_players())]
         self._numbers = {agent: i for i, agent in enumerate(self.possible_agents)}
+
+    def follow_format(self, began_in: int) -> None:
+        """Shows the players what they saw in a run that began under this stored format."""
+        self._choose_view(information_state=began_in > LAST_FORMAT_OF_OBSERVATION_TENSORS)
+
+    def _choose_view(self, information_state: bool) -> None:
+        if self._asked_view is not None:
+            information_state = bool(self._asked_view)
+        self._view, self._observation_space = _view_of(self.game, information_state)
 
     def observation_space(self, agent: str) -> spaces.Space[Any]:
         """The same for every player."""
@@ -80,7 +99,7 @@ class OpenSpielGame(AECEnv):
         seen = getattr(self.game_state, self._view)(self._numbers[agent])
         if isinstance(seen, str):
             return seen
-        return np.array(seen).reshape(self._observation_space.shape)
+        return np.array(seen, self._observation_space.dtype).reshape(self._observation_space.shape)
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         """Starts a game, and plays chance up to the first decision."""
@@ -214,11 +233,14 @@ def _load(parameters: dict[str, Any]) -> "pyspiel.Game":
         raise _refusal(name, error) from None
 
 
-def _view_of(game: "pyspiel.Game") -> tuple[str, spaces.Space[Any]]:
+def _view_of(game: "pyspiel.Game", information_state: bool) -> tuple[str, spaces.Space[Any]]:
     """The method of a state that gives a player's observation, and the space of its values."""
     kind = game.get_type()
     if kind.provides_observation_tensor:
         shape = game.observation_tensor_shape()
+        if information_state and kind.provides_information_state_tensor:
+            space = InformationStateSpace(game.information_state_tensor_shape(), shape)
+            return "information_state_tensor", space
         return "observation_tensor", spaces.Box(-np.inf, np.inf, shape, np.float64)
     if kind.provides_information_state_tensor:
         shape = game.information_state_tensor_shape()

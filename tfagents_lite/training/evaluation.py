@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
 import statistics
 from collections.abc import Hashable, Iterable, Sequence
@@ -11,8 +12,13 @@ from tfagents_lite.collectors.lineup import SOLE, PolicyFor, by_name, cast, make
 from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.collectors.results import EpisodeResult
 from tfagents_lite.environments.base import EnvInfo
+from tfagents_lite.environments.information_states import (
+    LAST_FORMAT_OF_OBSERVATION_TENSORS,
+    needs_observation_tensor,
+)
 from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.policies.policy import NetworkPolicy
+from tfagents_lite.storage.archive import FORMAT
 
 LONGEST_EPISODE = 110_000
 # A `TensorFlowEnv` plays this many episodes side by side, and this many steps in a call.
@@ -83,11 +89,47 @@ def evaluate(
         seat: The number of the player that `policy` is against `opponent`. Unset: each in turn.
         info_keys: Entries of the environment's `info` to report in the result's `infos`.
     """
+    return evaluate_in_format(
+        FORMAT,
+        policy,
+        env,
+        episodes=episodes,
+        seed=seed,
+        greedy=greedy,
+        policy_for=policy_for,
+        opponent=opponent,
+        seat=seat,
+        info_keys=info_keys,
+    )
+
+
+def evaluate_in_format(
+    began_in: int,
+    policy: object,
+    env: object,
+    *,
+    episodes: int,
+    seed: int = 0,
+    greedy: bool = True,
+    policy_for: PolicyFor = None,
+    opponent: object = None,
+    seat: int | None = None,
+    info_keys: Iterable[str] = (),
+) -> Evaluation:
+    """`evaluate`, with `env` read as in a run that began under the stored format `began_in`."""
     check_count("episodes", episodes)
     given = by_name(policy)
     rows = min(episodes, MOST_COMPILED_ROWS)
-    runners = RunnerPool(env, seed=seed, info_keys=info_keys, compiled_rows=rows)
-    with contextlib.closing(runners):
+    open_runners = functools.partial(RunnerPool, env, seed=seed, compiled_rows=rows)
+    with contextlib.ExitStack() as stack:
+        runners = open_runners(info_keys=info_keys, began_in=began_in)
+        stack.callback(runners.close)
+        if _need_observation_tensor([*given.values(), opponent], runners.info):
+            runners.close()
+            runners = open_runners(
+                info_keys=runners.info_keys, began_in=LAST_FORMAT_OF_OBSERVATION_TENSORS
+            )
+            stack.callback(runners.close)
         info = runners.info
         if opponent is None and seat is None:
             runners.seating = [[make_lineup(info, list(given), policy_for)]]
@@ -106,6 +148,22 @@ def evaluate(
         played = _play(runners, episodes)
         runners.warn_of_missing_info_keys()
         return _summarize(played, evaluated, info, runners.info_keys)
+
+
+def _need_observation_tensor(players: list[object], info: EnvInfo) -> bool:
+    """An OpenSpiel game shows networks the one of its two tensors on which they were trained."""
+    policies = [getattr(player, "policy", player) for player in players]
+    needs = {
+        needs_observation_tensor(policy.interface.observation_spec, info.spaces[0][0])
+        for policy in policies
+        if isinstance(policy, NetworkPolicy)
+    }
+    if len(needs) > 1:
+        raise UserError(
+            "One policy reads the game's observation tensor and another its information state, "
+            "but all players of a game see the same kind. Evaluate each against a third."
+        )
+    return any(needs)
 
 
 def _against(
