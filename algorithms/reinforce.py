@@ -45,7 +45,7 @@ class Reinforce(tfl.Algorithm):
         )
 
     def prepare(self, rollout: tfl.parts.Rollout) -> dict[str, np.ndarray]:
-        returns = tfl.parts.discounted_returns(rollout.reward, rollout.last, self.config.discount)
+        returns = tfl.parts.discounted_returns(rollout.reward, rollout.last, rollout.discount)
         return {"return": returns}
 
     def update(self, steps: tfl.parts.Steps, context: tfl.parts.Context) -> tfl.parts.Update:

@@ -145,15 +145,6 @@ def test_a_wrong_step_is_explained(result, message):
         tfl.evaluate("random", env, episodes=1)
 
 
-def test_a_discount_within_an_episode_is_not_dropped_in_silence(caplog):
-    class Discounting(Cards):
-        def _step(self, action):
-            return ts.transition([0], 0, discount=0.9)
-
-    tfl.Collector(Discounting, "random").collect(3)
-    assert caplog.text.count("Multiply it into the agent's own discount") == 1
-
-
 def test_a_class_in_a_file_takes_arguments_and_both_kinds_of_wrapper():
     theirs = 'tfagents_lite.compat.wrappers:TimeLimit {"duration": 5}'
     recipe = EnvRecipe(f"{FILE}:Cards", {"goal": 999}, [theirs, "FlattenObservation"])

@@ -119,12 +119,11 @@ def test_a_replay_takes_any_policys_steps_and_fills_in_the_previous_action():
     assert own[:2].all()
 
 
-def test_experience_waits_in_a_replay_for_the_agents_spaces():
-    replay, seen = tfl.ReplayBuffer(3), np.zeros((2, 2))
-    for reward in (0, 5):
-        replay.add(tfl.Experience(seen, [0, 1], [reward] * 2, seen, [True] * 2, [False] * 2))
-    seen[:] = np.nan  # The replay has copied it.
-    sample = replay.sample(50)
-    tfl.DQN(tf.TensorSpec([2]), TWO, {"hidden": ()}).train(sample)
-    assert (len(replay), set(sample.ids)) == (3, {1, 2, 3})
-    assert sample.to_batch().rewards.tolist() == [5 * (i > 1) for i in sample.ids]
+def test_an_experience_enters_a_replay_once_the_spaces_are_known():
+    replay, seen = tfl.ReplayBuffer(9), np.zeros((2, 2))
+    experience = tfl.Experience(seen, [0, 1], [3, 5], seen, [True] * 2, [False] * 2)
+    with pytest.raises(tfl.UserError, match=r"agent.transform\(experience\)"):
+        replay.add(experience)
+    replay.add(tfl.DQN(tf.TensorSpec([2]), TWO, {"hidden": ()}).transform(experience))
+    replay.add(experience)
+    assert Sample(replay, np.arange(len(replay))).to_batch().rewards.tolist() == [3, 5, 3, 5]

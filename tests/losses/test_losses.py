@@ -20,7 +20,7 @@ def test_generalized_advantages_stop_at_a_sequences_end():
 @pytest.mark.parametrize(("terminated", "target"), [(0, 4), (1, 2)])
 def test_n_steps_at_an_episodes_end(terminated, target):
     ended, real = column(0, terminated, terminated), column(1, 1, 0)
-    total, weight, steps = returns.n_step_return(column(1, 2, 99), ended, real, 0.5, 3)
+    total, weight, steps = returns.n_step_return(column(1, 2, 99), 0.5 * (1 - ended), real, 3)
     assert returns.td_target(total, weight, 8.0).numpy().item() == target
     assert steps.numpy().item() == 2
 

@@ -10,6 +10,7 @@ from tfagents_lite.agents.assembly import Assembly
 from tfagents_lite.agents.burst import merge_axes, repeat
 from tfagents_lite.agents.steps import extras_of
 from tfagents_lite.data.batch import EXTRA, SequenceBatch
+from tfagents_lite.data.extras import ENV_DISCOUNT, step_discounts
 from tfagents_lite.data.sizes import SizedFrames
 from tfagents_lite.networks import actions
 from tfagents_lite.networks.inputs import Inputs
@@ -28,13 +29,21 @@ Arrays = dict[str, np.ndarray]
 class Rollout:
     """A rollout in NumPy, for `Algorithm.prepare`. Its arrays are [steps], sequences end to end.
 
-    `reward` holds the rewards after any transforms. `last` is true on each sequence's last step,
-    and `terminated` where that ended the episode for good. `batch` is the `SequenceBatch`.
+    `last` is true on each sequence's last step, and `terminated` where that ended the episode for
+    good. `batch` is the `SequenceBatch`.
     """
 
-    def __init__(self, batch: SequenceBatch, compile: Callable[[Assessment], Compiled], seed: Any):
+    def __init__(
+        self,
+        batch: SequenceBatch,
+        discount: float,
+        compile: Callable[[Assessment], Compiled],
+        seed: Any,
+    ) -> None:
         self.batch = batch
-        self.reward = batch.rewards
+        self._discount = discount
+        self._was_reward_read = False
+        self._was_discount_read = False
         last_steps = batch.row_splits[1:] - 1
         self.last = np.zeros(batch.steps, bool)
         self.last[last_steps] = True
@@ -42,6 +51,23 @@ class Rollout:
         self.terminated[last_steps[batch.terminated]] = True
         self._compile = compile
         self._seed = seed
+
+    @property
+    def reward(self) -> np.ndarray:
+        """The rewards after any transforms."""
+        self._was_reward_read = True
+        return self.batch.rewards
+
+    @property
+    def discount(self) -> np.ndarray:
+        """The agent's discount times the environment's. Unlike in `Steps`, ends don't zero it."""
+        self._was_discount_read = True
+        return step_discounts(self.batch.extras, self._discount, self.batch.steps)
+
+    @property
+    def _has_dropped_discounts(self) -> bool:
+        has_any = ENV_DISCOUNT in self.batch.extras
+        return has_any and self._was_reward_read and not self._was_discount_read
 
     def evaluate(self, function: Assessment) -> tuple[Arrays, Arrays]:
         """Returns a function's results for each step's frame, and for the frame after it.

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from tfagents_lite.agents.assembly import Assembly
 from tfagents_lite.agents.burst import merge_axes, repeat
-from tfagents_lite.agents.steps import Steps, extras_of
+from tfagents_lite.agents.steps import Steps, discount_of, extras_of
 from tfagents_lite.agents.updating import take_step, update_batch_norm
 from tfagents_lite.networks import actions
 from tfagents_lite.networks.inputs import Inputs
@@ -24,7 +24,7 @@ def _read_steps(
         inputs=Inputs(frames.map(merge_axes), assembly.reader, draws, restart=restart),
         action=actions.from_vectors(assembly.interface.action, flat["action"]),
         reward=flat["reward"],
-        discount=assembly.settings.discount * (1 - flat["terminated"]),
+        discount=discount_of(flat, assembly.settings.discount),
         real=flat["real"],
         extras=extras_of(flat),
     )

@@ -12,7 +12,7 @@ from tfagents_lite.agents.algorithm import Replay
 from tfagents_lite.agents.assembly import Assembly
 from tfagents_lite.agents.burst import merge_axes, repeat
 from tfagents_lite.agents.schedule import Schedule
-from tfagents_lite.agents.steps import Steps, extras_of
+from tfagents_lite.agents.steps import Steps, discount_of, extras_of
 from tfagents_lite.agents.updating import (
     NO_UPDATE,
     Learner,
@@ -143,7 +143,6 @@ class ReplayLearner(Learner):
                 f"{assembly.name} trains on what ReplayBuffer.sample returns or an "
                 f"Experience, not a {type(experience).__name__}."
             )
-        experience.replay.read_experience(assembly.interface)
         experience.check_present()
         if assembly.hindsight and assembly.hindsight.is_unused:
             warn_once("hindsight has seen no steps. Add agent.transform(batch, env) to the replay.")
@@ -289,9 +288,8 @@ def read_steps(
 
     reward, discount, summed = n_step_return(
         arrays["reward"],
-        arrays["terminated"],
+        discount_of(arrays, assembly.settings.discount),
         arrays["exists"],
-        assembly.settings.discount,
         shape.n_step,
     )
     learned = {

@@ -21,6 +21,7 @@ from tfagents_lite.agents.updating import (
 )
 from tfagents_lite.data.batch import EXTRA, RUNNING, SequenceBatch
 from tfagents_lite.data.experience import Experience, to_batch
+from tfagents_lite.data.extras import numeric
 from tfagents_lite.data.packing import Packed, pack
 from tfagents_lite.data.sizes import SizedFrames
 from tfagents_lite.errors import DivergedError, UserError
@@ -91,9 +92,14 @@ class RolloutLearner(Learner):
         if not batch.steps:
             return NO_UPDATE
         clock = self.clock()
-        rollout = Rollout(batch, self._assessment, clock["seed"])
+        rollout = Rollout(batch, assembly.settings.discount, self._assessment, clock["seed"])
         batch = batch.with_extras(**_finite(assembly, assembly.algorithm.prepare(rollout)))
-        arrays = {EXTRA + name: values for name, values in batch.extras.items()}
+        if rollout._has_dropped_discounts:
+            raise UserError(
+                f"The environment gives discounts of its own, but {assembly.name}.prepare reads "
+                "rollout.reward without them. Use rollout.discount in place of config.discount."
+            )
+        arrays = {EXTRA + name: values for name, values in numeric(batch.extras).items()}
         arrays |= {"action": batch.actions, "reward": batch.rewards}
         arrays["terminated"] = rollout.terminated.astype(np.float32)
         length = assembly.settings.sequence_length if assembly.traits.memory_size else None

@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfagents_lite.data.batch import EXTRA
+from tfagents_lite.data.extras import ENV_DISCOUNT
 from tfagents_lite.errors import UserError
 from tfagents_lite.losses import objectives
 from tfagents_lite.networks.inputs import Inputs
@@ -20,10 +21,11 @@ class Steps:
         inputs: What the networks are called on.
         action: A nest like the action space, on the policy's scale.
         reward: [N]. From a replay, the discounted sum over `n_step` steps.
-        discount: [N], the weight of the value of `next_inputs`. It is zero after termination.
+        discount: [N], the weight of the value of `next_inputs`: the agent's discount times the
+            environment's. It is zero after termination.
         real: [N], 0 for padding and otherwise 1.
         importance: The weights that undo a prioritised replay's bias, [N], or 1.
-        extras: What `prepare` returned and what transforms added, by name.
+        extras: What `prepare` returned, and what transforms added or asked of `info`, by name.
     """
 
     inputs: Inputs
@@ -79,6 +81,12 @@ class Steps:
         shape = tf.convert_to_tensor(values).shape
         if not shape.is_compatible_with(self.real.shape):
             raise UserError(f"This takes one value for each step, {self.real.shape}, not {shape}.")
+
+
+def discount_of(arrays: Mapping[str, tf.Tensor], discount: float) -> tf.Tensor:
+    """Each step's weight of the value after it."""
+    weight = discount * (1 - arrays["terminated"])
+    return weight * arrays[EXTRA + ENV_DISCOUNT] if EXTRA + ENV_DISCOUNT in arrays else weight
 
 
 def extras_of(arrays: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:

@@ -11,7 +11,7 @@ from tfagents_lite.agents import transforms
 from tfagents_lite.agents.algorithm import Replay
 from tfagents_lite.agents.assembly import Assembly
 from tfagents_lite.agents.replaying import ReplayLearner
-from tfagents_lite.agents.steps import Steps, extras_of
+from tfagents_lite.agents.steps import Steps, discount_of, extras_of
 from tfagents_lite.agents.updating import METRIC, NO_UPDATE, TrainResult
 from tfagents_lite.data.batch import EXTRA, PROPENSITY, TERMINATED, SequenceBatch
 from tfagents_lite.data.dataset import Dataset
@@ -120,7 +120,7 @@ def _tally(
         inputs=Inputs(frames, assembly.reader, Draws()),
         action=actions.from_vectors(assembly.interface.action, arrays["action"]),
         reward=arrays["reward"],
-        discount=assembly.settings.discount * (1 - arrays["terminated"]),
+        discount=discount_of(arrays, assembly.settings.discount),
         real=arrays["real"],
         extras=extras_of(arrays),
     )

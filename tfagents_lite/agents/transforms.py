@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfagents_lite.data.batch import RUNNING, SequenceBatch
+from tfagents_lite.data.extras import step_discounts
 from tfagents_lite.errors import UserError
 
 LARGEST_SCALED_REWARD = 10.0
@@ -17,10 +18,12 @@ class Transform:
     """Maps a batch to a batch before an agent learns from it. Subclass it if it has a state.
 
     Reported returns stay the environment's own. `reward_scale` is what it divides rewards by, if
-    it does, so that `inspect` can give values in the environment's units.
+    it does, so that `inspect` can give values in the environment's units. `info_extras` names
+    numbers in every step's `info`, which a run then puts into `batch.extras` and `steps.extras`.
     """
 
     reward_scale = 1.0
+    info_extras: Sequence[str] = ()
 
     def __call__(self, batch: SequenceBatch) -> SequenceBatch:
         """Returns the batch to learn from.
@@ -80,7 +83,7 @@ class RewardScaler(Transform):
     """Divides rewards by the running deviation of their discounted sum (Engstrom et al. 2020).
 
     Args:
-        discount: Of that sum.
+        discount: Of that sum. The environment's own discounts multiply it.
     """
 
     def __init__(self, discount: float) -> None:
@@ -111,13 +114,14 @@ class RewardScaler(Transform):
         resumes = ~follows & (offsets > 0)
         earlier = [self._running.pop(episode, 0.0) for episode in episodes[resumes].tolist()]
         rewards[firsts[resumes]] += self._discount * np.array(earlier)
-        decays = np.full(batch.steps, self._discount)
+        decays = np.roll(step_discounts(batch.extras, self._discount, batch.steps)[steps], 1)
         decays[firsts[~follows]] = 0
         sums = discounted_sums(rewards[::-1], decays[::-1])[::-1]
 
         goes_on = (batch.ends[order] == RUNNING) & ~np.append(follows[1:], False)
         lasts = (firsts + lengths - 1)[goes_on]
-        self._running.update(zip(episodes[goes_on].tolist(), sums[lasts].tolist()))
+        carried = sums[lasts] * step_discounts(batch.extras, 1.0, batch.steps)[steps[lasts]]
+        self._running.update(zip(episodes[goes_on].tolist(), carried.tolist()))
         surplus = len(self._running) - max(MOST_RUNNING_EPISODES, len(batch))
         for episode in list(itertools.islice(self._running, max(surplus, 0))):
             del self._running[episode]

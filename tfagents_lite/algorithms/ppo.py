@@ -51,7 +51,7 @@ class PPO(Algorithm):
             now["value"],
             next_value,
             rollout.last,
-            config.discount,
+            rollout.discount,
             config.gae_lambda,
         )
         return {

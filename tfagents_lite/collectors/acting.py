@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -79,6 +79,7 @@ class Episode:
         self.frames: list[Frame] = []
         self.actions: list[np.ndarray] = []
         self.rewards: list[float] = []
+        self.extras: dict[int, dict[str, Any]] = {}  # By step, for those that have any.
         self.offset = 0
         self.total = 0.0
         self.infos: dict[str, float] = {}
@@ -86,9 +87,11 @@ class Episode:
     def cut(self, end: int) -> Fragment:
         """Hands over the complete steps. A move that still awaits its outcome stays."""
         count = len(self.rewards)
+        actions = self.actions[:count]
         fragment = Fragment(
-            self.frames, self.actions[:count], self.rewards, self.identifier, self.offset, end
+            self.frames, actions, self.rewards, self.identifier, self.offset, end, self.extras
         )
+        self.extras = {}
         self.frames = [self.frame]
         self.actions = self.actions[count:]
         self.rewards = []

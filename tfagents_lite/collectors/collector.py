@@ -2,10 +2,14 @@
 
 import dataclasses
 import itertools
+from collections.abc import Iterable
 from typing import Any, Self
 
+from tfagents_lite.collectors.extras import ExtrasRequest
 from tfagents_lite.collectors.lineup import SOLE, PolicyFor, by_name, cast, make_lineup
 from tfagents_lite.collectors.pool import MAX_RESTARTS, WORKER_TIMEOUT, RunnerPool
+from tfagents_lite.collectors.results import check_info_keys
+from tfagents_lite.data.goals import has_goals
 from tfagents_lite.errors import check_count
 
 _serial = itertools.count()
@@ -25,6 +29,7 @@ class Collector:
         ray_address: Runs the workers on Ray: "local", "auto" or a cluster's address.
         worker_timeout: Seconds that a worker may take for one collection.
         max_restarts: How often lost workers are replaced.
+        info_extras: Keys of one number in every step's `info`, to keep in `batch.extras`.
 
     Attributes:
         returns: The return of each player whose episode ended in the last `collect`.
@@ -42,6 +47,7 @@ class Collector:
         ray_address: str | None = None,
         worker_timeout: float = WORKER_TIMEOUT,
         max_restarts: int = MAX_RESTARTS,
+        info_extras: Iterable[str] = (),
     ) -> None:
         given = by_name(policy)
         self.returns: list[float] = []
@@ -56,6 +62,9 @@ class Collector:
             for name, own in cast(given, runners.info, [lineup]).items():
                 own.refresh()
                 runners.add_policy(name, own, records=True)
+            # The steps may be meant for hindsight, whichever policy gathers them.
+            keeps_infos = any(has_goals(own.interface) for own in runners.policies.values())
+            runners.extras = ExtrasRequest(check_info_keys(info_extras, "info_extras"), keeps_infos)
         except BaseException:
             self.close()
             raise

@@ -16,6 +16,7 @@ from tfagents_lite.collectors.grid import Figure, Grid, Harvest, Ledger
 from tfagents_lite.collectors.results import as_rewards
 from tfagents_lite.collectors.traced_env import TracedEnv
 from tfagents_lite.data.batch import RUNNING
+from tfagents_lite.data.extras import ENV_DISCOUNT
 from tfagents_lite.environments.tensorflow_envs import CompiledEnvironment, TensorNest
 from tfagents_lite.errors import UserError
 from tfagents_lite.policies.actors import ScriptedActor
@@ -43,6 +44,7 @@ class CompiledDriver(BatchedDriver):
     _policy: ActingPolicy
     _carried: Carried
     _traced: TracedEnv | None = None
+    _traced_keys: tuple[str, ...] = ()
     _traced_for_state: TracedEnv
 
     @property
@@ -64,9 +66,11 @@ class CompiledDriver(BatchedDriver):
         return super().collect(first_tick, ticks, seating)
 
     def _trace(self) -> TracedEnv:
-        if self._traced is None:
+        keys = (*self._watcher.keys, *self._extras.keys, ENV_DISCOUNT)
+        if self._traced is None or keys != self._traced_keys:
+            self._traced_keys = keys
             try:
-                self._traced = TracedEnv(self.env, self._policy.interface, self._watcher.keys)
+                self._traced = TracedEnv(self.env, self._policy.interface, keys)
             except Exception as error:
                 raise self._fault(error, "while it was traced") from error
         return self._traced
@@ -164,7 +168,8 @@ class CompiledDriver(BatchedDriver):
         next_frames = count + np.arange(cells).reshape(shape)
         next_frames[done] = np.arange(count + cells, len(memory))
         is_step = np.ones(shape, bool)
-        figures = {key: Figure(values, is_step) for key, values in record.figures.items()}
+        watched = (key for key in self._watcher.keys if key in record.figures)
+        figures = {key: Figure(record.figures[key], is_step) for key in watched}
         self._figures = {key: Figure(f.values[-1], f.is_known[-1]) for key, f in figures.items()}
         return Grid(
             frames._replace(memory=memory),
@@ -175,6 +180,7 @@ class CompiledDriver(BatchedDriver):
             is_step,
             np.broadcast_to(seated, shape),
             figures,
+            self._extras.read_arrays(record.figures, cells),
         )
 
     def _call(self, call: EnvCall) -> list[object]:

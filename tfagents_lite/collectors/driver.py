@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from tfagents_lite.collectors.acting import ActingPolicy
 from tfagents_lite.collectors.calls import CallHistory, EnvCall
+from tfagents_lite.collectors.extras import ExtrasReader
 from tfagents_lite.collectors.results import EpisodeResult, InfoWatcher
 from tfagents_lite.environments.base import Adapter
 from tfagents_lite.errors import EnvError, UserError
@@ -29,6 +30,7 @@ class Surroundings(NamedTuple):
     seed: int
     policies: dict[str, ActingPolicy]
     watcher: InfoWatcher
+    extras: ExtrasReader
 
 
 class Driver(abc.ABC):
@@ -44,6 +46,7 @@ class Driver(abc.ABC):
         self._seed = surroundings.seed
         self._policies = surroundings.policies
         self._watcher = surroundings.watcher
+        self._extras = surroundings.extras
         self._has_begun = False
         self._key = 0  # Seeds the latest reset, and numbers its players' episodes.
 

@@ -12,6 +12,7 @@ from tfagents_lite.collectors.calls import CallHistory, EnvCall
 from tfagents_lite.collectors.driver import Driver, Seating, Surroundings
 from tfagents_lite.collectors.results import LARGEST_REWARD, EpisodeResult, as_reward
 from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED, Fragment
+from tfagents_lite.data.extras import ENV_DISCOUNT
 from tfagents_lite.environments.base import Environment, Event
 from tfagents_lite.errors import EnvError, UserError
 from tfagents_lite.policies.policy import check_pointed
@@ -152,6 +153,9 @@ class EventDriver(Driver):
                             frame = frame._replace(central=central)
                 if info:
                     self._watcher.read(info, episode.infos)
+                    is_wanted = self._extras.is_used or ENV_DISCOUNT in info
+                    if is_wanted and episode.frames and policy.records:
+                        episode.extras[len(episode.rewards)] = self._extras.read(info)
             except UserError as error:
                 players = self.env.info.players
                 if len(players) == 1:

@@ -1,10 +1,13 @@
 """Steps several plain environments together, so that a policy acts for all in one call."""
 
+import dataclasses
+
 from tfagents_lite.collectors import lockstep
 from tfagents_lite.collectors.driver import Seating, Surroundings
 from tfagents_lite.collectors.event_driver import EventDriver
+from tfagents_lite.collectors.extras import StepExtras
 from tfagents_lite.collectors.grid import Harvest
-from tfagents_lite.data.batch import SequenceBatch
+from tfagents_lite.data.batch import Fragment, SequenceBatch
 from tfagents_lite.environments.gymnasium_envs import SingleEnvironment
 
 FEWEST_LOCKSTEP_STEPS = 4  # With fewer, setting up its arrays costs more than they save.
@@ -15,6 +18,7 @@ class EventGroup:
         self._drivers = drivers
         self._policies = surroundings.policies
         self._watcher = surroundings.watcher
+        self._extras = surroundings.extras
         self._are_single = all(isinstance(driver.env, SingleEnvironment) for driver in drivers)
         self._lockstep: lockstep.Lockstep | None = None
 
@@ -34,6 +38,9 @@ class EventGroup:
                 batches[name] = SequenceBatch.from_fragments(
                     policy.interface, fragments, policy.traits.memory_size
                 )
+                if self._extras.is_used:
+                    extras = self._extras.columns(_by_step(fragments), batches[name].steps)
+                    batches[name] = dataclasses.replace(batches[name], extras=extras)
         episodes = []
         for driver in self._drivers:
             episodes += driver.results
@@ -63,5 +70,14 @@ class EventGroup:
         if any(d.sole_episode.policy is not policy or d.fragments for d in self._drivers):
             return None
         if self._lockstep is None or self._lockstep.policy is not policy:
-            self._lockstep = lockstep.Lockstep(self._drivers, policy, self._watcher)
+            self._lockstep = lockstep.Lockstep(self._drivers, policy, self._watcher, self._extras)
         return self._lockstep
+
+
+def _by_step(fragments: list[Fragment]) -> dict[int, StepExtras]:
+    found = {}
+    first = 0
+    for fragment in fragments:
+        found.update({first + step: extras for step, extras in fragment.extras.items()})
+        first += len(fragment.rewards)
+    return found

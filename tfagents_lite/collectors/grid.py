@@ -8,6 +8,7 @@ import numpy as np
 from tfagents_lite.collectors.acting import ActingPolicy
 from tfagents_lite.collectors.results import EpisodeResult
 from tfagents_lite.data.batch import RUNNING, SequenceBatch
+from tfagents_lite.data.extras import Extras
 from tfagents_lite.specs.frames import Frame, join_rows
 
 
@@ -29,6 +30,7 @@ class Grid(NamedTuple):
     is_step: np.ndarray  # False where a row only started its next episode.
     owners: np.ndarray  # Which of the policies acted.
     figures: Mapping[str, Figure]
+    extras: Extras  # Flat, by cell.
 
 
 class Harvest(NamedTuple):
@@ -155,4 +157,5 @@ def _to_batch(
         identifiers,
         offsets,
         sequences.ends,
+        {name: values[cells] for name, values in grid.extras.items()},
     )

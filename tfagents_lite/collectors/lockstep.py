@@ -16,8 +16,10 @@ import numpy as np
 from tfagents_lite.collectors.acting import ActingPolicy
 from tfagents_lite.collectors.driver import Seating
 from tfagents_lite.collectors.event_driver import EventDriver
+from tfagents_lite.collectors.extras import ExtrasReader, StepExtras
 from tfagents_lite.collectors.results import LARGEST_REWARD, InfoWatcher, as_reward
 from tfagents_lite.data.batch import RUNNING, SequenceBatch
+from tfagents_lite.data.extras import ENV_DISCOUNT
 from tfagents_lite.environments.gymnasium_envs import SingleEnvironment
 from tfagents_lite.errors import EnvError, UserError
 from tfagents_lite.policies.actors import ScriptedActor
@@ -46,12 +48,17 @@ class Lockstep:
     """The arrays are as wide as the policy's blocks. A cell is `tick * width + row`."""
 
     def __init__(
-        self, drivers: Sequence[EventDriver], policy: ActingPolicy, watcher: InfoWatcher
+        self,
+        drivers: Sequence[EventDriver],
+        policy: ActingPolicy,
+        watcher: InfoWatcher,
+        extras: ExtrasReader,
     ) -> None:
         self.policy = policy
         self._drivers = drivers
         self._envs = [cast(SingleEnvironment, driver.env) for driver in drivers]
         self._watcher = watcher
+        self._extras = extras
         block_size = policy.shape.envs
         first_block, self._first_row = divmod(drivers[0].index, block_size)
         self._blocks = range(first_block, drivers[-1].index // block_size + 1)
@@ -64,6 +71,7 @@ class Lockstep:
         self._frames = self._columns.map(lambda c: np.zeros((cells, *c.shape), c.dtype))
         self._decisions: list[np.ndarray] = []  # By tick, and within that by driver.
         self._rewards: list[float] = []  # The same, flat.
+        self._step_extras: dict[int, StepExtras] = {}  # By the place of the step's reward.
         self._parts: list[list[_Part]] = [[] for _ in self._drivers]
         for cell, driver in enumerate(self._drivers, self._first_row):
             self._write(cell, driver.sole_episode.frame)
@@ -148,6 +156,8 @@ class Lockstep:
             memory[-1] = reward
         if event.info:
             self._watcher.read(event.info, self._drivers[place].sole_episode.infos)
+            if (self._extras.is_used or ENV_DISCOUNT in event.info) and self.policy.records:
+                self._step_extras[len(self._rewards) - 1] = self._extras.read(event.info)
         if event.end and event.observation is None:
             return self._read(cell - self._width), event.end
         is_final = event.end != RUNNING
@@ -246,11 +256,19 @@ class Lockstep:
             for column, arrays in zip(frames.columns(), stacked.columns()):
                 column[list(last_frames)] = arrays
         size = actions.shape[1]
+        extras = {}
+        if self._extras.is_used:
+            by_tick = self._extras.columns(self._step_extras, len(self._rewards))
+            extras = {name: values.reshape(-1, count).T.ravel() for name, values in by_tick.items()}
+        episodes, offsets, ends = np.array(fields, np.int64).T
         return SequenceBatch(
             self.policy.interface,
             frames.without_unused_masks(),
             np.ascontiguousarray(actions.reshape(-1, count, size).swapaxes(0, 1)).reshape(-1, size),
             np.array(self._rewards, np.float32).reshape(-1, count).T.ravel(),
             np.array(splits),
-            *np.array(fields, np.int64).T,
+            episodes,
+            offsets,
+            ends,
+            extras,
         )

@@ -11,6 +11,7 @@ import numpy as np
 from tfagents_lite.collectors.acting import ActingPlan, BlockShape, InlineActor
 from tfagents_lite.collectors.calls import CallHistory, EnvCall
 from tfagents_lite.collectors.driver import Seating
+from tfagents_lite.collectors.extras import ExtrasRequest
 from tfagents_lite.collectors.results import Collected, check_info_keys
 from tfagents_lite.collectors.runner import Assignment, News, Opened, Reply
 from tfagents_lite.collectors.workers.links import LocalLink, RemoteLink
@@ -72,7 +73,7 @@ def _are_same(ours: Parameters, theirs: Parameters) -> bool:
 
 
 class RunnerPool:
-    """Add the policies and set `seating`; then `start` a collection and `finish` it.
+    """Add the policies and set `seating` and `extras`; then `start` a collection and `finish` it.
 
     `compiled_rows` is the size of a `TensorFlowEnv`, where that is to differ from `num_envs`.
     """
@@ -92,6 +93,7 @@ class RunnerPool:
     ) -> None:
         self.policies: dict[str, Policy] = {}
         self.seating: Seating = []
+        self.extras = ExtrasRequest()
         self.info_keys = check_info_keys(info_keys)
         self.links: list[Link] = []
         self.began_in = began_in
@@ -241,7 +243,7 @@ class RunnerPool:
 
     def _news(self) -> Callable[[Link], News]:
         """Reads the policies' parameters. Returns what each link has yet to hear."""
-        news = News({}, {}, self.seating)
+        news = News({}, {}, self.seating, self.extras)
         for name, policy in self.policies.items():
             manner = self._manners[name]
             before = self._sent.get(name)
@@ -261,7 +263,7 @@ class RunnerPool:
             if link in informed:
                 return news
             informed.add(link)
-            return News({name: plans[name] for name in sent}, sent, news.seating)
+            return news._replace(plans={name: plans[name] for name in sent}, parameters=sent)
 
         return news_for
 

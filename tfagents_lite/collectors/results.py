@@ -30,12 +30,12 @@ class Collected(NamedTuple):
     steps: int
 
 
-def check_info_keys(info_keys: str | Iterable[str]) -> tuple[str, ...]:
+def check_info_keys(info_keys: str | Iterable[str], name: str = "info_keys") -> tuple[str, ...]:
     """Returns the keys as a tuple. A lone string is one key."""
     are_several = isinstance(info_keys, Iterable) and not isinstance(info_keys, str)
     keys: tuple[Any, ...] = tuple(info_keys) if are_several else (info_keys,)
     if not all(isinstance(key, str) and key for key in keys):
-        raise UserError(f'info_keys takes names such as ("profit",), but is {info_keys!r:.60}.')
+        raise UserError(f'{name} takes names such as ("profit",), but is {info_keys!r:.60}.')
     return tuple(dict.fromkeys(keys))
 
 

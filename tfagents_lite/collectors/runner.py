@@ -12,6 +12,7 @@ from tfagents_lite.collectors.calls import CallHistory, EnvCall
 from tfagents_lite.collectors.driver import Driver, Seating, Surroundings
 from tfagents_lite.collectors.event_driver import EventDriver
 from tfagents_lite.collectors.event_group import EventGroup
+from tfagents_lite.collectors.extras import ExtrasReader, ExtrasRequest
 from tfagents_lite.collectors.results import EpisodeResult, InfoWatcher
 from tfagents_lite.collectors.vector_driver import VectorDriver
 from tfagents_lite.data.goals import GoalPair, judge_goals
@@ -48,6 +49,7 @@ class News(NamedTuple):
     plans: dict[str, ActingPlan]
     parameters: dict[str, Parameters]
     seating: Seating
+    extras: ExtrasRequest
 
 
 class Reply(NamedTuple):
@@ -79,7 +81,8 @@ class Runner:
         self._assignment = assignment
         self._owns_envs = not is_ready_made(assignment.source)
         watcher = InfoWatcher(assignment.info_keys)
-        surroundings = Surroundings(assignment.seed, self._policies, watcher)
+        self._extras = ExtrasReader(assignment.began_in)
+        surroundings = Surroundings(assignment.seed, self._policies, watcher, self._extras)
         for index in assignment.envs:
             env = open_environment(assignment.source, assignment.began_in)
             driver = _make_driver(env, index, surroundings, assignment.compiled_rows)
@@ -99,6 +102,7 @@ class Runner:
         )
 
     def _hear(self, news: News) -> None:
+        self._extras.ask(news.extras)
         for name, plan in news.plans.items():
             assignment = self._assignment
             self._policies[name] = ActingPolicy(name, plan, assignment.seed, assignment.envs)
@@ -109,8 +113,10 @@ class Runner:
         """Steps every environment `ticks` times."""
         self._hear(news)
         harvest = self._collect(first_tick, ticks, news.seating)
-        batches = {name: batch.state() for name, batch in harvest.batches.items()}
-        return Reply(batches, harvest.episodes)
+        batches = harvest.batches
+        if self._extras.is_used:
+            batches = {name: self._extras.finish(batch) for name, batch in batches.items()}
+        return Reply({name: batch.state() for name, batch in batches.items()}, harvest.episodes)
 
     def cut_off(self, longest: int, seating: Seating) -> list[bool]:
         return [driver.cut_off(longest, seating) for driver in self._drivers]

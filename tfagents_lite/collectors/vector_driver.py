@@ -10,6 +10,7 @@ from tfagents_lite.collectors.calls import CallHistory, EnvCall
 from tfagents_lite.collectors.grid import Figure, Grid, join_frames
 from tfagents_lite.collectors.results import as_rewards
 from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED
+from tfagents_lite.data.extras import ENV_DISCOUNT, Extras, with_defaults
 from tfagents_lite.environments.vector_envs import VectorEnvironment, VectorInfo, View, entry
 from tfagents_lite.errors import UserError
 from tfagents_lite.policies.actors import ScriptedActor
@@ -29,6 +30,7 @@ class _Tick(NamedTuple):
     is_step: np.ndarray
     owners: np.ndarray
     figures: dict[str, Figure]
+    extras: Extras
     last_frames: Frame | None  # Of the rows that ended, unless the next tick's frames hold them.
 
 
@@ -107,7 +109,8 @@ class VectorDriver(BatchedDriver):
             if traits[place].feeds_reward:
                 column = memory[:, traits[place].memory_size - 1]
                 np.copyto(column, rewards, where=self._owners == place)
-        tick = _Tick(self._frames, actions, rewards, ends, is_step, self._owners, {}, None)
+        extras = self._read_extras(step.view.info, env.count)
+        tick = _Tick(self._frames, actions, rewards, ends, is_step, self._owners, {}, extras, None)
         if env.mode != AutoresetMode.NEXT_STEP and done.any():
             return self._restart(tick, step.view, memory, seated)
         self._start_episodes(~is_step, seated)
@@ -126,6 +129,8 @@ class VectorDriver(BatchedDriver):
             last_view = self.env.last_view(view.info, ended)
             last_frames = self._read(last_view, done[ended])
             self._note(last_view.info, ended)
+            last_extras = self._read_extras(last_view.info, len(ended))
+            tick = tick._replace(extras=_with_rows(tick.extras, last_extras, done))
             figures = self._figures
             frames = self._read(view, np.zeros_like(done))
         else:
@@ -181,6 +186,11 @@ class VectorDriver(BatchedDriver):
                 figure.is_known[reporting] = True
                 self._figures = self._figures | {key: figure}
 
+    def _read_extras(self, info: VectorInfo, count: int) -> Extras:
+        if self._extras.is_used or not isinstance(info, dict) or ENV_DISCOUNT in info:
+            return self._extras.read_rows(info, count)
+        return {}
+
     def _to_grid(self, played: list[_Tick]) -> Grid:
         count = self.env.count
         ends = np.array([tick.ends for tick in played])
@@ -195,6 +205,8 @@ class VectorDriver(BatchedDriver):
             key: Figure(*map(np.array, zip(*(tick.figures.get(key, unknown) for tick in played))))
             for key in self._figures
         }
+        names = played[-1].extras  # Discounts may have begun in the midst of the collection.
+        extras = [with_defaults(tick.extras, names, count) for tick in played] if names else []
         return Grid(
             join_frames(parts),
             next_frames,
@@ -204,6 +216,7 @@ class VectorDriver(BatchedDriver):
             np.array([tick.is_step for tick in played]),
             np.array([tick.owners for tick in played]),
             figures,
+            {name: np.concatenate([each[name] for each in extras]) for name in names},
         )
 
     def _call(self, call: EnvCall) -> list[object]:
@@ -219,3 +232,10 @@ class VectorDriver(BatchedDriver):
         self.resets = state["episode"] + 1
         failed_call = self.catch_up(calls)
         return failed_call if state["steps"] is None else "a vector environment cannot be rebuilt"
+
+
+def _with_rows(extras: Extras, others: Extras, is_replaced: np.ndarray) -> Extras:
+    """`others` has only the rows that are replaced."""
+    extras = with_defaults(extras, others, len(is_replaced))
+    places = np.cumsum(is_replaced) - 1
+    return {name: np.where(is_replaced, others[name][places], extras[name]) for name in others}

@@ -24,7 +24,8 @@ class TimeStep(NamedTuple):
     Args:
         step_type: One of the values of `StepType`.
         reward: What the action before it earned.
-        discount: On a last step, 0 makes it a termination and any other value a truncation.
+        discount: Multiplies the agent's own. On a last step, 0 makes it a termination and any
+            other value a truncation.
         observation: An array, or a nest of them.
     """
 
@@ -72,7 +73,7 @@ def transition(
     Args:
         observation: An array, or a nest of them.
         reward: A number, or one for each row of a batch.
-        discount: Not used in training, where the agent's own `discount` applies.
+        discount: Weighs all that follows this step. It multiplies the agent's own `discount`.
         outer_dims: The batch's shape. By default it is the reward's.
     """
     return _time_step(StepType.MID, observation, reward, discount, outer_dims)
@@ -100,7 +101,7 @@ def truncation(
     Args:
         observation: An array, or a nest of them.
         reward: A number, or one for each row of a batch.
-        discount: 0 would make it a termination. Other values are all alike.
+        discount: As in `transition`. 0 would make it a termination.
         outer_dims: The batch's shape. By default it is the reward's.
     """
     return _time_step(StepType.LAST, observation, reward, discount, outer_dims)

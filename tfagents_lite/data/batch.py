@@ -1,13 +1,14 @@
 """Sequences of unequal length."""
 
 import dataclasses
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfagents_lite import quiet
 from tfagents_lite.data import padding
+from tfagents_lite.data.extras import numeric, with_defaults
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.frames import Frame, join_rows, stack
 from tfagents_lite.specs.interface import Interface
@@ -33,6 +34,7 @@ class Fragment(NamedTuple):
     episode: int
     offset: int
     end: int
+    extras: Mapping[int, dict[str, Any]] = {}  # By step, for those that have any.
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -161,7 +163,8 @@ class SequenceBatch:
         """
         from tfagents_lite.data import minari_sets
 
-        return minari_sets.write(self, dataset_id, metadata)
+        batch = dataclasses.replace(self, extras=numeric(self.extras))
+        return minari_sets.write(batch, dataset_id, metadata)
 
     @classmethod
     def load(cls, path: PathLike) -> "SequenceBatch":
@@ -230,14 +233,15 @@ class SequenceBatch:
         memory_size = next(filter(None, reversed(sizes)), 0)
         batches = [batch.fitted(interface, memory_size) for batch in batches]
         extras = {name for batch in batches for name in batch.extras}
-        if any(batch.steps and batch.extras.keys() != extras for batch in batches):
+        filled = [with_defaults(batch.extras, extras, batch.steps) for batch in batches]
+        if any(batch.steps and own.keys() != extras for batch, own in zip(batches, filled)):
             raise UserError(f"Only some of these batches have the extras {sorted(extras)}.")
         frames = [join_rows(parts) for parts in zip(*(batch.frames.columns() for batch in batches))]
         splits = np.cumsum(np.concatenate([[0], *(batch.lengths for batch in batches)]))
         names = ("actions", "rewards", "episodes", "offsets", "ends")
         joined = {name: np.concatenate([getattr(b, name) for b in batches]) for name in names}
         added = {
-            name: np.concatenate([batch.extras[name] for batch in batches if name in batch.extras])
+            name: np.concatenate([own[name] for own in filled if name in own])
             for name in sorted(extras)
         }
         named = interface.name_columns(frames)

@@ -27,7 +27,7 @@ def save(batch: SequenceBatch, path: PathLike) -> None:
     }
     # Widest first, so that each lies aligned in the file's bytes. NumPy would copy all of an
     # unaligned array to take a few rows from it.
-    aligned = dict(sorted(arrays.items(), key=lambda pair: -pair[1].itemsize))
+    aligned = dict(sorted(arrays.items(), key=lambda pair: -pair[1].dtype.alignment))
     archive.write(local_path(path, "The file to save in"), {"spaces": spaces, "steps": aligned})
 
 

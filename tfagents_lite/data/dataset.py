@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfagents_lite.data.batch import RUNNING, SequenceBatch
+from tfagents_lite.data.extras import DEFAULTS, numeric
 from tfagents_lite.data.replay import StoredSteps
 from tfagents_lite.data.sum_tree import SumTree
 from tfagents_lite.errors import UserError
@@ -35,6 +36,7 @@ class Dataset:
         self._paid = None if paid is batch.rewards else paid
         self.interface = batch.interface
         self._splits = batch.row_splits
+        self._extras = numeric(batch.extras)
         self._previous, self._next = _neighbours(batch)
         self._drawn: np.ndarray | None = None  # The sequences that are sampled. None: all.
         self._drawn_splits = batch.row_splits
@@ -107,7 +109,7 @@ class Dataset:
             action=action,
             reward=batch.rewards.take(ids),
             end=np.where(is_last, batch.ends[sequences], RUNNING),
-            extras={name: values.take(ids, axis=0) for name, values in batch.extras.items()},
+            extras={name: values.take(ids, axis=0) for name, values in self._extras.items()},
             paid=None if self._paid is None else self._paid.take(ids),
         )
 
@@ -169,7 +171,9 @@ def fingerprint(batch: SequenceBatch) -> str:
     """Tells a resumed run whether it has been given the same steps."""
     frames = batch.frames
     arrays = [*frames.observation, frames.illegal, batch.actions, batch.rewards]
-    arrays += [batch.row_splits, batch.ends, *(batch.extras[name] for name in sorted(batch.extras))]
+    # Logs that a script records anew lacked the environment's own extras under format 3.
+    names = sorted(batch.extras.keys() - DEFAULTS.keys())
+    arrays += [batch.row_splits, batch.ends, *(batch.extras[name] for name in names)]
     checksum = 0
     for array in arrays:
         checksum = zlib.crc32(np.ascontiguousarray(array).reshape(-1).data, checksum)

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, VectorRewardWrapper
 
 from tfagents_lite.errors import EnvError, UserError
+from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.layout import Layout, difference
 from tfagents_lite.specs.restoring import restore_nest
 from tfagents_lite.wrapping import layers_with_member
@@ -19,6 +20,11 @@ ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
 GoalPair = tuple[Any, Any]  # An achieved and a desired goal, as the environment gives them.
 # Returns each pair's reward and whether it ends an episode: [pairs, 2].
 Judge = Callable[[Sequence[GoalPair]], np.ndarray]
+
+
+def has_goals(interface: Interface) -> bool:
+    spec = interface.observation_spec
+    return isinstance(spec, dict) and {ACHIEVED, DESIRED} <= spec.keys()
 
 
 class GoalColumns:

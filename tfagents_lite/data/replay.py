@@ -1,6 +1,5 @@
 """Replay: the most recent steps, linked into their episodes."""
 
-import copy
 import dataclasses
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.experience import Experience, to_batch
+from tfagents_lite.data.extras import DEFAULTS, numeric, with_defaults
 from tfagents_lite.data.frame_store import FrameStore, least_bytes
 from tfagents_lite.data.linking import END, FRAME, LINKS, NEXT_FRAME, PREVIOUS, Linker
 from tfagents_lite.data.ring import Ring
@@ -40,8 +40,6 @@ class Sample:
         return len(self.ids)
 
     def check_present(self) -> None:
-        if not len(self.replay.steps):
-            raise UserError("An Experience names no spaces. Pass this sample to agent.train first.")
         if self.ids.min() < self.replay.steps.start:
             raise UserError("The replay has overwritten steps of this sample. Sample again.")
 
@@ -86,11 +84,9 @@ class ReplayBuffer:
         self._extras: list[str] = []
         self._memory_size = 0
         self._has_owner = False  # An agent's own replay keeps that agent's spaces and memory.
-        self._unread: list[Experience] = []  # They wait for spaces, which they do not name.
-        self._unread_steps = 0
 
     def __len__(self) -> int:
-        return len(self.steps) or min(self._unread_steps, self.capacity)
+        return len(self.steps)
 
     @property
     def nbytes(self) -> int:
@@ -110,26 +106,19 @@ class ReplayBuffer:
         self._memory_size = memory_size
         self._has_owner = for_good
 
-    def read_experience(self, interface: Interface) -> None:
-        """Stores each `Experience` that was added before the spaces were known."""
-        batches = [to_batch(experience, interface) for experience in self._unread]
-        self._unread = []
-        self._unread_steps = 0
-        for batch in batches:
-            self.add(batch)
-
     def add(self, batch: SequenceBatch | Experience) -> None:
         """Adds steps. Sequences join the earlier steps of their episodes.
 
         Args:
-            batch: A `SequenceBatch` or an `Experience`. An `Experience` is checked as soon as
-                the spaces are known: from a batch, or from the first agent that trains on it.
+            batch: A `SequenceBatch`. An `Experience` names no spaces, so it must follow a batch;
+                `agent.transform` makes a batch of one.
         """
         if isinstance(batch, Experience):
             if not hasattr(self, "interface"):
-                self._unread.append(copy.deepcopy(batch))
-                self._unread_steps += np.size(batch.reward)
-                return
+                raise UserError(
+                    "An Experience names no spaces, and this replay has none yet. Add "
+                    "agent.transform(experience) in its place."
+                )
             batch = to_batch(batch, self.interface)
         if not isinstance(batch, SequenceBatch):
             raise UserError(
@@ -137,8 +126,6 @@ class ReplayBuffer:
             )
         if not batch.steps:
             return
-        if self._unread:
-            self.read_experience(batch.interface)
         batch = self._fitted(batch)
         links, ends, stored = self._linker.link(batch, self.frames.rows.end)
         extras = [batch.extras[name] for name in self._extras]
@@ -154,19 +141,29 @@ class ReplayBuffer:
         """Of several policies' memories, the replay keeps its owner's, or else the latest kind."""
         size = batch.frames.memory.shape[1]
         if not len(self.steps):
-            self._extras = sorted(batch.extras)
+            self._extras = sorted(numeric(batch.extras))
             if not self._has_owner:
                 self.prepare(batch.interface, size)
-        if sorted(batch.extras) != self._extras:
-            raise UserError(
-                f"These steps have the extras {sorted(batch.extras)}, but the replay's have "
-                f"{self._extras}."
-            )
+        if batch.extras.keys() != set(self._extras):
+            batch = self._with_own_extras(batch)
         if size and size != self._memory_size and not self._has_owner:
             self.interface.check_accepts(batch.interface)
             self.frames.clear(len(batch.frames.observation) + 1)
             self._memory_size = size
         return batch.fitted(self.interface, self._memory_size)
+
+    def _with_own_extras(self, batch: SequenceBatch) -> SequenceBatch:
+        """An environment's first discount may come at any time, and adds a column."""
+        extras = with_defaults(numeric(batch.extras), self._extras, batch.steps)
+        if extras.keys() - DEFAULTS.keys() != set(self._extras) - DEFAULTS.keys():
+            raise UserError(
+                f"These steps have the extras {sorted(extras)}, but the replay's have "
+                f"{self._extras}."
+            )
+        for name in sorted(extras.keys() - set(self._extras)):
+            self._extras = [*self._extras, name]
+            self.steps.add_column(DEFAULTS[name])
+        return dataclasses.replace(batch, extras=extras)
 
     def read(self, ids: np.ndarray) -> StoredSteps:
         links, action, reward, end, *extras = self.steps.take(ids)
@@ -188,7 +185,7 @@ class ReplayBuffer:
         if not len(self):
             raise UserError("The replay is empty. Add a collected batch before sampling.")
         fractions = self._rng.random(check_count("batch_size", batch_size))
-        start = self._unread_steps - len(self) if self._unread else self.steps.start
+        start = self.steps.start
         if not self._priorities:
             return Sample(self, (fractions * len(self)).astype(np.int64) + start)
         rows = self._priorities.find(fractions)
@@ -227,7 +224,7 @@ class ReplayBuffer:
         """Call after `prepare`."""
         self.prepare(self.interface, self._memory_size, for_good=self._has_owner)
         self._extras = state.get("extras", [])
-        self.steps.restore(state["steps"], _with_ends)
+        self.steps.restore(state["steps"], self._completed)
         self.frames.restore(state["frames"])
         self._linker.restore(state["open"])
         self._priorities = None
@@ -236,7 +233,8 @@ class ReplayBuffer:
         if state["priorities"] is not None:
             self.set_priorities(np.arange(len(self)), state["priorities"])
 
-
-def _with_ends(columns: list[np.ndarray]) -> list[np.ndarray]:
-    """Format 1 stored only whether a step terminates, as a boolean."""
-    return [*columns[:END], columns[END].astype(np.uint8), *columns[END + 1 :]]
+    def _completed(self, columns: list[np.ndarray]) -> list[np.ndarray]:
+        """A chunk lacks the extras that came after it. Format 1 stored its ends as booleans."""
+        extras = dict(zip(self._extras, columns[END + 1 :]))
+        extras = with_defaults(extras, self._extras, len(columns[END]))
+        return [*columns[:END], columns[END].astype(np.uint8), *extras.values()]

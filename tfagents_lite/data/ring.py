@@ -53,6 +53,10 @@ class Ring:
         if self.end - self.start > self.size:
             self.start = self.end - self.size
 
+    def add_column(self, value: np.ndarray) -> None:
+        """Gives every row this value. Chunks that were stored before lack it."""
+        self.columns.append(np.full(self.size, value))
+
     def make_room(self, count: int, oldest_needed: Callable[[], int]) -> None:
         """Ensures that appending `count` rows overwrites none from `oldest_needed()` on."""
         if self.end + count - self.start <= self.size:

@@ -9,6 +9,7 @@ import numpy as np
 from tfagents_lite.data import padding
 from tfagents_lite.data.batch import EXTRA, TERMINATED
 from tfagents_lite.data.dataset import Dataset, LoggedSample
+from tfagents_lite.data.extras import ENV_DISCOUNT
 from tfagents_lite.data.replay import ReplayBuffer, Sample, StoredSteps
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.frames import Frame, Traits, widen
@@ -114,6 +115,9 @@ def sequences(
 
 def side_by_side(own: Windows, logged: Windows, interface: Interface) -> Windows:
     """Gives each update the windows of both. Of the logs' extras, it keeps those of the others."""
+    if EXTRA + ENV_DISCOUNT in own.arrays.keys() ^ logged.arrays.keys():
+        for part in (own, logged):
+            part.arrays.setdefault(EXTRA + ENV_DISCOUNT, np.ones_like(part.arrays["reward"]))
     if lacking := own.arrays.keys() - logged.arrays.keys():
         name = min(lacking).removeprefix(EXTRA)
         raise UserError(f"The collected steps have the extra {name!r}, but the logged ones do not.")

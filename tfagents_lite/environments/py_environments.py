@@ -13,9 +13,9 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
-from tfagents_lite.advice import warn_once
 from tfagents_lite.compat.py_environment import PyEnvironment
 from tfagents_lite.compat.time_step import StepType, TimeStep
+from tfagents_lite.data.extras import ENV_DISCOUNT
 from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.specs.array_specs import as_space
 from tfagents_lite.specs.masks import MASK_KEY
@@ -104,12 +104,6 @@ class _View:
             info.setdefault(MASK_KEY, getattr(step.observation, MASK_KEY))
         return info
 
-    def _warn_of_discount(self) -> None:
-        warn_once(
-            f"{self.metadata['name']} gives a discount other than 1 within an episode, which is "
-            "not used. Multiply it into the agent's own discount."
-        )
-
 
 class SingleView(_View, gymnasium.Env[Any, Any]):
     def __init__(self, env: PyEnvironment) -> None:
@@ -141,11 +135,12 @@ class SingleView(_View, gymnasium.Env[Any, Any]):
                 "truncation, and have _reset clear the flag that marks the end."
             )
         is_last = step_type == _LAST
-        if not is_last and discount != 1:
-            self._warn_of_discount()
         terminated = is_last and discount == 0
         truncated = is_last and discount != 0
-        return step.observation, step.reward, terminated, truncated, self._info(step)
+        info = self._info(step)
+        if discount != 1 and not terminated:
+            info[ENV_DISCOUNT] = float(discount)
+        return step.observation, step.reward, terminated, truncated, info
 
     def render(self) -> Any:
         takes_mode = bool(inspect.signature(self.env.render).parameters)
@@ -192,12 +187,13 @@ class BatchedView(_View, VectorEnv[Any, Any, Any]):
                 "other, must give that row StepType.FIRST."
             )
         self._ended = step_type == _LAST
-        if (discount != 1)[~is_first & ~self._ended].any():
-            self._warn_of_discount()
         terminated = self._ended & (discount == 0)
         truncated = self._ended & (discount != 0)
         reward = self._rows(step.reward, "reward")
-        return step.observation, reward, terminated, truncated, self._info(step)
+        info = self._info(step)
+        if (counts := (discount != 1) & ~is_first & ~terminated).any():
+            info[ENV_DISCOUNT] = np.where(counts, discount, 1.0)
+        return step.observation, reward, terminated, truncated, info
 
     def _rows(self, value: Any, name: str) -> np.ndarray:
         array = np.asarray(value)

@@ -15,13 +15,15 @@ def discounted_sums(values: np.ndarray, decays: np.ndarray) -> np.ndarray:
     return sums
 
 
-def discounted_returns(reward: np.ndarray, last: np.ndarray, discount: float) -> np.ndarray:
+def discounted_returns(
+    reward: np.ndarray, last: np.ndarray, discount: float | np.ndarray
+) -> np.ndarray:
     """Returns G_t = r_t + discount * G_t+1, up to the end of each sequence.
 
     Args:
         reward: [steps], with sequences end to end.
         last: [steps], true for each sequence's last step.
-        discount: The weight of the next step.
+        discount: The weight of the next step, such as `rollout.discount`.
     """
     return discounted_sums(reward, np.where(last, 0.0, discount)).astype(np.float32)
 
@@ -31,7 +33,7 @@ def generalized_advantages(
     value: np.ndarray,
     next_value: np.ndarray,
     last: np.ndarray,
-    discount: float,
+    discount: float | np.ndarray,
     gae_lambda: float,
 ) -> np.ndarray:
     """Returns A_t = d_t + discount * lambda * A_t+1, where d = r + discount * V(s') - V(s).
@@ -43,27 +45,27 @@ def generalized_advantages(
         value: V(s).
         next_value: V(s'). It is zero after termination, but not after truncation.
         last: True for each sequence's last step.
-        discount: The weight of the next step.
+        discount: The weight of the next step, such as `rollout.discount`.
         gae_lambda: The decay, from 0 for one step to 1 for the whole return.
     """
-    return discounted_returns(reward + discount * next_value - value, last, discount * gae_lambda)
+    weight = np.asarray(discount, np.result_type(next_value, np.float32))
+    return discounted_returns(reward + weight * next_value - value, last, discount * gae_lambda)
 
 
 def n_step_return(
-    reward: tf.Tensor, terminated: tf.Tensor, exists: tf.Tensor, discount: float, n: int
+    reward: tf.Tensor, discount: tf.Tensor, exists: tf.Tensor, n: int
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Returns sum_k discount^k r_t+k, the weight of the value after it, and the steps summed.
+    """Returns the discounted sum of n rewards, the weight of the next value, and their number.
 
     Arguments are [T + n - 1, B] and results [T, B]. `exists` is 0 past an episode's known steps,
-    where the sum stops early. The weight is zero after termination, but not after truncation.
+    where the sum stops. `discount` is zero after termination, but not after truncation.
     """
     length = reward.shape[0] - n + 1
     total, weight, steps = 0.0, 1.0, 0.0
     for k in range(n):
         ahead = slice(k, k + length)
         total += weight * exists[ahead] * reward[ahead]
-        step_discount = discount * (1 - terminated[ahead])
-        weight *= tf.where(exists[ahead] > 0, step_discount, 1.0)  # Padding leaves it alone.
+        weight *= tf.where(exists[ahead] > 0, discount[ahead], 1.0)  # Padding leaves it alone.
         steps += exists[ahead]
     return total, weight, steps
 

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from tfagents_lite.agents.agent import Agent
+from tfagents_lite.collectors.extras import ExtrasRequest
 from tfagents_lite.collectors.lineup import SOLE, PolicyFor
 from tfagents_lite.collectors.pool import Collected, RunnerPool
-from tfagents_lite.collectors.results import EpisodeResult
+from tfagents_lite.collectors.results import EpisodeResult, check_info_keys
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.goals import GoalPair
 from tfagents_lite.errors import UserError
@@ -51,6 +52,7 @@ class Play(Course):
         self._episodes_seen = 0  # Since this process took up the run.
         self._check_overlap(self.agents)
         self._loans = contextlib.ExitStack()
+        self._ask_for_extras()
         self._lend_judge()
 
     @property
@@ -68,6 +70,7 @@ class Play(Course):
         if name in self.agents:
             self.agents[name].begin(max(self._settings.steps - steps, 1))
             self._watch_new_agents(steps)
+            self._ask_for_extras()
             self._lend_judge()
 
     def call_envs(self, name: str, *arguments: object) -> list[Any]:
@@ -76,6 +79,17 @@ class Play(Course):
 
     def close(self) -> None:
         self._loans.close()
+
+    def _ask_for_extras(self) -> None:
+        assemblies = [agent.assembly for agent in self.agents.values()]
+        keys = {
+            key
+            for assembly in assemblies
+            for transform in assembly.transforms
+            for key in check_info_keys(transform.info_extras, "info_extras")
+        }
+        has_hindsight = any(assembly.hindsight for assembly in assemblies)
+        self._runners.extras = ExtrasRequest(tuple(sorted(keys)), whole_info=has_hindsight)
 
     def _lend_judge(self) -> None:
         for agent in self.agents.values():
@@ -143,6 +157,11 @@ class Play(Course):
     def _learn(self, name: str, batch: SequenceBatch, steps: int, means: Means) -> None:
         agent = self.agents[name]
         prefix = "" if name == SOLE else f"{name}/"
+        if asked := self._runners.extras.keys:  # What only another agent wants may come and go.
+            own = [check_info_keys(each.info_extras) for each in agent.assembly.transforms]
+            unwanted = set(asked).difference(*own)
+            extras = {key: values for key, values in batch.extras.items() if key not in unwanted}
+            batch = dataclasses.replace(batch, extras=extras)
         for result in agent.learn(batch, steps, self._runners.num_envs):
             means.add(result.metrics, result.gradient_steps, f"{prefix}train/")
         for transform in agent.assembly.transforms:
@@ -201,6 +220,7 @@ class Play(Course):
     def restore(self, tree: Tree) -> bool:
         self._demonstrations.hand_out(tree)  # The agents' own states then replace what this moved.
         self._roster.restore(tree)
+        self._ask_for_extras()
         self._lend_judge()
         for name, agent in self.agents.items():
             if tree["replay_is_whole"]:

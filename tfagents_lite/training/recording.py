@@ -3,12 +3,16 @@
 import contextlib
 import dataclasses
 import itertools
+from collections.abc import Iterable
 
 import numpy as np
 
+from tfagents_lite.collectors.extras import ExtrasRequest
 from tfagents_lite.collectors.lineup import SOLE, cast, make_lineup
 from tfagents_lite.collectors.pool import RunnerPool
+from tfagents_lite.collectors.results import check_info_keys
 from tfagents_lite.data.batch import PROPENSITY, RUNNING, TRUNCATED, SequenceBatch
+from tfagents_lite.data.goals import has_goals
 from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.policies.on_logs import PolicyOnLogs
 from tfagents_lite.training.evaluation import LONGEST_EPISODE
@@ -27,6 +31,7 @@ def record(
     seed: int = 0,
     num_envs: int = 1,
     propensities: bool = False,
+    info_extras: Iterable[str] = (),
 ) -> SequenceBatch:
     """Plays without learning, and returns a batch with one sequence for each episode.
 
@@ -40,6 +45,7 @@ def record(
         seed: Seeds the environment, and whatever the policy draws.
         num_envs: Environments that are stepped together. A vector environment has its own size.
         propensities: Keep the chance of each discrete action, for `evaluate_offline`.
+        info_extras: Keys of one number in every step's `info`, to keep in `batch.extras`.
     """
     if (steps is None) == (episodes is None):
         raise UserError("record takes either steps= or episodes=.")
@@ -51,6 +57,8 @@ def record(
         own = cast({SOLE: policy}, runners.info, [lineup])[SOLE]
         own.refresh()
         runners.add_policy(SOLE, own, records=True, greedy=greedy)
+        keys = check_info_keys(info_extras, "info_extras")
+        runners.extras = ExtrasRequest(keys, whole_info=has_goals(own.interface))
         batch = _play_episodes(runners, count) if steps is None else _play_steps(runners, count)
     batch = _as_logs(batch)
     if not propensities:
