@@ -17,6 +17,8 @@ TINY = 1e-30
 TIE = 1e-6  # Bounds that differ by this share are equal.
 REACH = 4.0  # Deviations within which a draw is taken to fall.
 LEVELS = np.append(0, np.geomspace(1e-4, 1, 96)).astype(np.float32)
+MOST_CDFS = 2**22  # Of rows, arms and levels, that are computed at once.
+FEWEST_LEVELS = 4  # At once, however many rows and arms there are.
 
 
 class Ridge(tf.Module):
@@ -122,15 +124,34 @@ def thompson_chances(mean: tf.Tensor, deviation: tf.Tensor, legal: tf.Tensor) ->
     deviation = tf.maximum(deviation, TIE * tf.abs(mean) + 1e-12)
     low = highest(mean - REACH * deviation, legal)
     span = highest(mean + REACH * deviation, legal) - low
-    z = ((low - mean)[..., None] + span[..., None] * LEVELS) / deviation[..., None]
-    z = tf.clip_by_value(z, -5.0, 6.0)
-    # Within 0.0002 of the normal CDF, which LiteRT lacks.
-    log_cdf = tf.math.log(tf.sigmoid(1.5976 * z + 0.070566 * z * z * z))
-    log_cdf *= tf.cast(legal, tf.float32)[..., None]
-    below = tf.exp(tf.reduce_sum(log_cdf, axis=1, keepdims=True))
-    between = tf.nn.relu(below[..., 1:] - below[..., :-1])
-    rise = tf.nn.relu(log_cdf[..., 1:] - log_cdf[..., :-1])
-    return shares(tf.reduce_sum(shares(rise) * between, axis=2))
+
+    def wins_between(levels: tf.Tensor) -> tf.Tensor:
+        z = ((low - mean)[..., None] + span[..., None] * levels) / deviation[..., None]
+        z = tf.clip_by_value(z, -5.0, 6.0)
+        # Within 0.0002 of the normal CDF, which LiteRT lacks.
+        log_cdf = tf.math.log(tf.sigmoid(1.5976 * z + 0.070566 * z * z * z))
+        log_cdf *= tf.cast(legal, tf.float32)[..., None]
+        below = tf.exp(tf.reduce_sum(log_cdf, axis=1, keepdims=True))
+        between = tf.nn.relu(below[..., 1:] - below[..., :-1])
+        rise = tf.nn.relu(log_cdf[..., 1:] - log_cdf[..., :-1])
+        return tf.reduce_sum(shares(rise) * between, axis=2)
+
+    if mean.shape[0] is not None:  # A collector's few rows.
+        return shares(wins_between(LEVELS))
+    # A user's batch may be large, and all levels at once take 400 times the result's memory.
+    stride = tf.maximum(MOST_CDFS // tf.maximum(tf.size(mean), 1), FEWEST_LEVELS)
+
+    def add_levels(start: tf.Tensor, wins: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        levels = tf.constant(LEVELS)[start : start + stride + 1]
+        return start + stride, wins + wins_between(levels)
+
+    _, wins = tf.while_loop(
+        lambda start, _: start < len(LEVELS) - 1,
+        add_levels,
+        (0, tf.zeros_like(mean)),
+        parallel_iterations=1,
+    )
+    return shares(wins)
 
 
 class LinearBandit(Algorithm):
