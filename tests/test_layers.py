@@ -1,20 +1,34 @@
 """Imports run one way, and the acting side needs no TensorFlow."""
 
-import re
+import ast
 import subprocess
 import sys
 from pathlib import Path
 
+PACKAGE = Path(__file__).parents[1] / "tfagents_lite"
 LAYERS = [
     *("storage", "specs", "compat", "data", "networks", "losses", "policies", "agents"),
     *("algorithms", "environments", "collectors", "training", "judging", "tuning", "bin"),
 ]
 
 
+def imported_layers(source):
+    """The parts of the package that a file imports, in any form of the statement."""
+    names = []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, "Imports are absolute."
+            names += [f"{node.module}.{alias.name}" for alias in node.names]
+    return {name.split(".")[1] for name in names if name.startswith("tfagents_lite.")}
+
+
 def test_a_folder_imports_only_from_those_before_it():
+    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} == set(LAYERS)
     for position, layer in enumerate(LAYERS):
-        for path in Path("tfagents_lite", layer).rglob("*.py"):
-            imported = set(re.findall(r"from tfagents_lite\.(\w+)", path.read_text()))
+        for path in (PACKAGE / layer).rglob("*.py"):
+            imported = imported_layers(path.read_text(encoding="utf-8"))
             assert not imported & set(LAYERS[position + 1 :]), path
 
 
