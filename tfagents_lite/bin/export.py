@@ -1,7 +1,7 @@
 """Exports a trained policy, to run without this toolkit.
 
-tfagents-export --root_dir=runs/cartpole --format=saved_model --output=policy
-tfagents-export --root_dir=runs/cartpole --format=litert --output=policy.tflite
+tfagents-export --root_dir=runs/cartpole --output=policy
+tfagents-export --root_dir=runs/cartpole --output=policy.tflite
 """
 
 from absl import flags as absl_flags
@@ -15,7 +15,11 @@ FLAGS = absl_flags.FlagValues()
 stored_run.define(FLAGS)
 absl_flags.DEFINE_string("output", None, "The folder or file to write.", flag_values=FLAGS)
 absl_flags.DEFINE_enum(
-    "format", "saved_model", ["saved_model", "litert"], "What to write.", flag_values=FLAGS
+    "format",
+    None,
+    ["saved_model", "litert"],
+    "What to write. Unset: litert for an output that ends in .tflite, else saved_model.",
+    flag_values=FLAGS,
 )
 absl_flags.DEFINE_string("policy", None, "Which of several policies.", flag_values=FLAGS)
 absl_flags.DEFINE_bool(
@@ -24,7 +28,6 @@ absl_flags.DEFINE_bool(
 absl_flags.DEFINE_bool(
     "inspect", False, "Add Q-values, probabilities and values to the outputs.", flag_values=FLAGS
 )
-absl_flags.DEFINE_string("env", None, "Not needed: the run holds its spaces.", flag_values=FLAGS)
 code_flags.define_factories(FLAGS)
 
 

@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,10 @@ from tfagents_lite.policies.noise import noise_size
 from tfagents_lite.policies.policy import NetworkPolicy, Source
 from tfagents_lite.specs.actions import ActionLayout
 from tfagents_lite.specs.frames import Frame
+from tfagents_lite.storage import files
 from tfagents_lite.storage.paths import PathLike, local_path
+
+_OTHER_FORMATS = (".onnx", ".h5", ".hdf5", ".keras", ".pb", ".pt", ".pth", ".pkl", ".zip", ".npz")
 
 
 def _names(root: str, names: list[str]) -> list[str]:
@@ -89,11 +93,25 @@ def _signature(source: Source, rows: int | None, masked: bool, shown: list[str])
     return tf.function(act, input_signature=specs, autograph=False)
 
 
+def _format_for(path: Path, asked: str | None) -> str:
+    suffix = path.suffix.lower()
+    if asked not in (None, "saved_model", "litert"):
+        raise UserError(f'format is "saved_model" or "litert", not {asked!r}.')
+    if asked is None and suffix in _OTHER_FORMATS:
+        raise UserError(
+            f"Cannot export as {suffix}. Name a .tflite file for LiteRT, or a folder for a "
+            "SavedModel."
+        )
+    if asked == "saved_model" and suffix == ".tflite":
+        raise UserError(f"{path} names a LiteRT file, but format is saved_model. Leave format out.")
+    return asked or ("litert" if suffix == ".tflite" else "saved_model")
+
+
 def export(
     policy: Any,
     path: PathLike,
     *,
-    format: str = "saved_model",
+    format: str | None = None,
     masked: bool | None = None,
     inspect: bool = False,
 ) -> None:
@@ -102,16 +120,16 @@ def export(
     Args:
         policy: An agent, or its `agent.policy`.
         path: The folder or file to write.
-        format: "saved_model" for a folder, or "litert" for one file.
+        format: "saved_model" for a folder, or "litert" for one file. Unset: "litert" if the
+            path ends in .tflite, and else "saved_model".
         masked: Add an `action_mask` input. By default it does if the agent has seen masks.
         inspect: Add what `policy.inspect` gives to the outputs.
     """
     policy = getattr(policy, "policy", policy)
     if not isinstance(policy, NetworkPolicy) or policy.frozen:
         raise UserError("export takes one agent, or its agent.policy.")
-    if format not in ("saved_model", "litert"):
-        raise UserError(f'format is "saved_model" or "litert", not {format!r}.')
     path = local_path(path, "The export's path")
+    format = _format_for(path, format)
     if path.is_file() if format == "saved_model" else path.is_dir():
         kind = "folder" if format == "saved_model" else "file"
         raise UserError(f"{path} exists, and is not the {kind} that {format} needs.")
@@ -134,4 +152,5 @@ def export(
                 raise UserError(
                     "This network uses operations that LiteRT lacks. Export it as saved_model."
                 ) from error
-            path.write_bytes(content)
+            with files.replacing(path) as file:
+                file.write(content)

@@ -46,6 +46,10 @@ class Policy(abc.ABC):
     def actor(self, rows: int) -> Actor:
         """Returns a new actor that decides for `rows` frames at a time."""
 
+    @property
+    def needs_mask(self) -> bool:
+        return False
+
     def parameters(self, greedy: bool = False) -> Parameters:
         return Parameters(NO_WEIGHTS, 0.0)
 
@@ -70,12 +74,15 @@ class Policy(abc.ABC):
             observation: As the environment gave it.
             state: What the call before returned. None starts an episode.
             greedy: Take the best action. Otherwise explore, which counts as a step of the agent.
-            mask: The legal choices, unless the observation holds them.
+            mask: The legal choices, unless the observation holds them. True says that all are
+                legal, which an agent that was trained with masks must be told.
             reward: With `feed_previous`, the reward that followed the previous action.
         """
         interface = self.interface
         traits = self.traits
-        frame = interface.frame(observation, mask, self._memory(state, reward, ()))
+        frame = interface.frame(
+            observation, self._mask(observation, mask), self._memory(state, reward, ())
+        )
         with self._lock:
             actor = self._single = self._single or self.actor(1)
             actor.load(self.parameters(greedy))
@@ -125,8 +132,16 @@ class Policy(abc.ABC):
         return draw_noise(self._rng, self.interface.action, (rows,))
 
     def _frames(self, observations: Any, state: Any, mask: Any, reward: Any) -> Frame:
-        frames = self.interface.frames(observations, mask)
+        frames = self.interface.frames(observations, self._mask(observations, mask))
         return frames._replace(memory=self._memory(state, reward, (len(frames.illegal),)))
+
+    def _mask(self, observation: Any, mask: Any) -> Any:
+        if mask is None and self.needs_mask and self.interface.masks.find(observation) is None:
+            raise UserError(
+                "This agent was trained with action masks, but got none. Pass the legal actions "
+                "as mask=, or mask=True if all are legal."
+            )
+        return None if mask is True else mask
 
     def _memory(self, state: Any, reward: Any, rows: tuple[int, ...]) -> np.ndarray:
         shape = (*rows, self.traits.memory_size)
@@ -201,10 +216,14 @@ class NetworkPolicy(Policy):
         self.graph = source.graph
         self.frozen = frozen
         self._no_noise = np.zeros((1, noise_size(self.interface.action)), np.float32)
-        super()._noise(False, 1)  # Keeps what `act` has always drawn from a seed.
 
     def actor(self, rows: int) -> Actor:
         return self.graph.actor(rows)
+
+    @property
+    def needs_mask(self) -> bool:
+        """Masked actions were never trained, so their values and probabilities mean nothing."""
+        return self.source.saw_masks
 
     def parameters(self, greedy: bool = False) -> Parameters:
         if greedy:
