@@ -1,3 +1,4 @@
+import functools
 import importlib
 import json
 import logging
@@ -12,6 +13,8 @@ import pytest
 
 import tfagents_lite as tfl
 from tests.tasks import same_weights
+from tests.training.shop import Shop
+from tests.training.test_callbacks import idler
 from tfagents_lite.training.reading import read_run
 
 SPECS = sorted(Path("specs").glob("*.flags"))
@@ -79,15 +82,16 @@ def test_help_needs_no_tensorflow(name):
         ("--env=CartPole-v1 --env_wrappers=TimeLimit", "Cannot apply the wrapper TimeLimit"),
         ("--env=CartPole-v1 --self_play", "Self-play needs several players"),
         ("--flagfile=missing.flags", "missing.flags"),
-        ("--env=CartPole-v1 --seeds=0,1", "--seeds needs --root_dir"),
         ("--env=CartPole-v1 --seeds=0-4 --root_dir=x", "--seeds takes numbers"),
         ("--env=CartPole-v1 --parallel=2", "--parallel needs --seeds"),
         ("--steps=5", "--env is needed"),
         ("--env=CartPole-v1 --steps=100.000", "may mean 100000 or 100"),
     ],
 )
-def test_a_mistake_gives_one_line(flags, message, call):
+def test_a_mistake_gives_one_line(flags, message, call, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     error = call("train", *flags.split())
+    assert not list(tmp_path.glob("runs/*"))
     assert error.startswith("error: ")
     assert message in error
     assert "\n" not in error
@@ -174,8 +178,47 @@ def test_stored_code_is_shown_and_never_imported(call, tmp_path):
     assert network in call("eval", root, env)
     assert network in call("export", root, f"--output={tmp_path}/policy")
     assert call("eval", root, env, network).startswith("mean return 6")
-    call("export", root, network, "--format=litert", f"--output={tmp_path}/policy.tflite")
+    call("export", root, network, f"--output={tmp_path}/policy.tflite")
     assert (tmp_path / "policy.tflite").read_bytes()[4:8] == b"TFL3"
+
+
+SHOP = "--env=tests.training.shop:Shop"
+IDLE = ["--agent=dqn", "--steps=6", "--hidden=", "--warmup_steps=1e6", "--collect_steps=6"]
+
+
+def test_a_run_without_a_root_dir_is_kept_in_a_new_folder(call, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first, second = (tmp_path / f"runs/dqn-Shop-{number}" for number in (1, 2))
+    score = "final episode/return 6, at step 6"
+    assert call("train", SHOP, *IDLE) == f"The run is in {first}\n{score}\n"
+    assert call("train", SHOP, *IDLE, "--seeds=4") == f"The run is in {second}\nseed 4: {score}\n"
+    assert [tfl.load(run).steps for run in (first, second / "4")] == [6, 6]
+
+
+def test_an_evaluation_takes_the_runs_arguments_and_wrappers(call, tmp_path):
+    def profit(*flags):
+        shown = call("eval", root, SHOP, "--info_keys=profit", "--episodes=1", "--json", *flags)
+        return shown if shown.startswith("error") else json.loads(shown)["infos"]["profit"][0]
+
+    root = f"--root_dir={tmp_path}/plain"
+    kwargs = '--env_kwargs={"price": 100, "lengths": [5]}'
+    call("train", SHOP, *IDLE, root, kwargs, '--env_wrappers=TimeLimit {"max_episode_steps": 4}')
+    assert profit() == 400
+    assert profit('--env_kwargs={"price": 2}') == 8
+    assert profit("--env_wrappers=") == 500
+    assert profit("--env_kwargs={}") == 30
+
+    root = f"--root_dir={tmp_path}/code"
+    wrapper = "--env_wrappers=gymnasium:Wrapper"
+    call("train", SHOP, *IDLE, root, kwargs, wrapper)
+    assert profit().endswith(f"add {wrapper}")
+    assert profit(wrapper) == 500
+
+    tfl.train(idler(), functools.partial(Shop, 7), steps=6, root_dir=tmp_path / "python")
+    root = f"--root_dir={tmp_path}/python"
+    assert "was Shop(price=7)" in profit()
+    assert profit('--env_kwargs={"price": 7}') == 21
+    assert "price is not given but was 7" in call("train", SHOP, *IDLE, root)
 
 
 def test_a_new_run_starts_from_saved_weights_and_can_be_filmed(call, tmp_path):

@@ -6,7 +6,9 @@ from tests.tasks import Counter
 class Shop(Counter):
     """Its episodes take three steps. Its profit grows by `price` with each."""
 
-    price = 10
+    def __init__(self, price=10, **options):
+        super().__init__(**options)
+        self.price = price
 
     def set_price(self, price):
         self.price = price

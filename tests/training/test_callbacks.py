@@ -34,12 +34,12 @@ def test_a_missing_key_is_named_without_evaluations(caplog):
 
 @pytest.mark.parametrize(("lower_is_better", "best_step"), [(False, 12), (True, 18)])
 def test_the_best_agent_follows_any_evaluated_metric(lower_is_better, best_step, tmp_path):
-    eval_env = Shop()
+    eval_env = Shop(price=5)
     options = {"best_metric": "eval/profit", "lower_is_better": lower_is_better}
     options |= {"info_keys": ["profit"], "eval_every": 6, "eval_env": eval_env}
-    for steps, price in ((6, 5), (12, 9), (18, 2), (24, 4)):  # Each resumes the one before.
-        eval_env.set_price(price)
-        train(idler(), Shop, steps=steps, root_dir=tmp_path, **options)
+    prices = iter([9, 2, 4, None])
+    callbacks = [lambda _: eval_env.set_price(next(prices))]
+    train(idler(), Shop, steps=24, root_dir=tmp_path, callbacks=callbacks, **options)
     assert tfl.load(tmp_path, best=True).steps == best_step
 
 

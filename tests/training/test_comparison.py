@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -53,9 +54,45 @@ def test_runs_are_grouped_and_scored_by_their_ends(tmp_path):
     assert compare({"a": tmp_path / "a"}, last=0).scores["a"].values == [2, 3]
 
 
+def test_copies_of_a_seed_count_once(tmp_path):
+    for seed in range(2):
+        run = write_run(tmp_path / f"a/{seed}", {1: 0, 2: 10 + seed})
+        for copy in range(4):
+            shutil.copytree(run, tmp_path / f"a/copy {copy}/{seed}")
+    write_run(tmp_path / "a/a backup/0", {1: 0})
+    assert compare(tmp_path / "a", last=0).scores["PPO"].values == [10, 11]
+    result = compare({"a": tmp_path / "a", "rule": 5})
+    assert result.contests["a", "rule"].verdict == "too few seeds to tell"
+    assert plot(tmp_path).legends[0].get_texts()[0].get_text() == "PPO (2 runs)"
+
+
+def test_a_seed_with_two_results_is_refused_unless_a_dict_groups_them(tmp_path):
+    write_run(tmp_path / "cheap/0", {1: 1})
+    write_run(tmp_path / "dear/0", {1: 100})
+    for use in (compare, plot):
+        with pytest.raises(UserError, match=r"cheap/0 and .*dear/0 have the same seed"):
+            use(tmp_path)
+    assert "counts a seed more than once" in str(compare({"both": tmp_path}))
+
+
+@pytest.mark.parametrize(
+    ("metric", "options", "verdict"),
+    [
+        ("validation/loss", {}, "worse"),
+        ("left/train/value_loss", {}, "worse"),
+        ("validation/loss", {"lower_is_better": False}, "better"),
+        ("eval/profit_and_loss", {}, "better"),
+    ],
+)
+def test_a_loss_is_a_cost(metric, options, verdict):
+    result = compare({"high": [8, 9, 8, 9, 8], "low": 0.005}, metric=metric, **options)
+    assert result.contests["high", "low"].verdict == verdict
+    assert ("lower is better" in str(result)) == (verdict == "worse")
+
+
 def test_a_seed_from_an_older_release_joins_its_experiment(tmp_path):
-    write_run(tmp_path / "old", {1: 1})
-    path = write_run(tmp_path / "new", {1: 1}) / "run.json"
+    write_run(tmp_path / "0", {1: 1})
+    path = write_run(tmp_path / "1", {1: 1}) / "run.json"
     description = json.loads(path.read_text()) | {"format": 2}
     description["settings"]["added"] = 1
     path.write_text(json.dumps(description))

@@ -15,12 +15,13 @@ PNG = b"\x89PNG"
 
 
 def write_run(folder, returns, label="PPO", **settings):
-    """Writes a run. `returns` maps steps to values."""
+    """Writes a run. `returns` maps steps to values. A number as its name is its seed."""
     folder.mkdir(parents=True)
     records = [{"step": 0, "train/loss": 1.0}]
     records += [{"step": step, "episode/return": value} for step, value in returns.items()]
     (folder / "metrics.jsonl").write_text("".join(json.dumps(each) + "\n" for each in records))
-    description = {"seed": 0, "label": label, "settings": {"agent": label, "config": settings}}
+    seed = int(folder.name) if folder.name.isdigit() else 0
+    description = {"seed": seed, "label": label, "settings": {"agent": label, "config": settings}}
     (folder / "run.json").write_text(json.dumps(description))
     return folder
 

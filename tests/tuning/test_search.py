@@ -1,12 +1,15 @@
 """The agents here never update. An environment pays by the config under trial, which is quick."""
 
 import dataclasses
+import functools
+import json
 import math
 
 import pytest
 
 import tfagents_lite as tfl
 from tests.tasks import Counter, spaces_of
+from tests.training.shop import Shop
 from tfagents_lite.agents.configs import CONFIGS
 from tfagents_lite.tuning.search import tune
 from tfagents_lite.tuning.search_space import SearchSpace, default_space
@@ -38,11 +41,11 @@ def kill(run):
             raise KeyboardInterrupt
 
 
-def search(root, **changes):
+def search(root, env=Judge, **changes):
     options = {"config": IDLE, "steps": 16, "eval_every": 3, "eval_episodes": 1, "space": SPACE}
     options |= {"info_keys": ["cost"], "best_metric": "eval/cost", "lower_is_better": True}
     options |= {"trials": 12, "check_seeds": 0, "progress": False, "checkpoint_every": 6}
-    return tune(make_agent, Judge, root_dir=root, callbacks=[kill], **options | changes)
+    return tune(make_agent, env, root_dir=root, callbacks=[kill], **options | changes)
 
 
 @pytest.fixture(scope="module")
@@ -79,6 +82,55 @@ def test_a_killed_search_ends_as_an_unbroken_one(unbroken, tmp_path, monkeypatch
         return [(t.settings, t.state, t.score, dict(t.evaluations)) for t in trials]
 
     assert plain(search(tmp_path).trials) == plain(unbroken.trials)
+
+
+def test_searches_with_other_seeds_share_no_draw_and_no_seed(tmp_path):
+    found = []
+    for seed in (0, 1, 20_250_101):
+        result = search(tmp_path / str(seed), seed=seed, trials=2, check_seeds=2, steps=3)
+        found += [trial.settings["discount"] for trial in result.trials]
+        found += [trial.seed for trial in result.trials]
+        found += [int(run.name) for run in (tmp_path / f"{seed}/check/baseline").iterdir()]
+    assert len(set(found)) == 3 * 6
+
+
+def shop_search(root, price=1, **changes):
+    options = {"info_keys": ["profit"], "best_metric": "eval/profit", "trials": 1, "steps": 3}
+    return search(root, functools.partial(Shop, price=price), **options | changes)
+
+
+def test_a_finished_search_refuses_other_inputs(tmp_path):
+    flags = {"spec_flags": ["--network=a.py:build"]}
+    shop_search(tmp_path / "named later")
+    assert "--network=a.py" in shop_search(tmp_path / "named later", **flags).spec.read_text()
+    shop_search(tmp_path, **flags)
+    for changes, message in [
+        ({"price": 100}, "holds: price is 100 but was 1. "),
+        ({"eval_env": functools.partial(Shop, price=2)}, "for eval_env, price is 2 but was 1"),
+        ({"demonstrations": tfl.record("random", Shop, episodes=1)}, "demonstrations is"),
+        ({"spec_flags": ["--network=b.py:build"]}, "b.py:build.* but was .*a.py:build"),
+    ]:
+        with pytest.raises(tfl.UserError, match=message):
+            shop_search(tmp_path, **flags | changes)
+
+
+def test_a_search_of_format_3_keeps_its_seeds_and_only_warns(tmp_path, caplog):
+    shop_search(tmp_path, seed=1)
+    stored = json.loads((tmp_path / "search.json").read_text())
+    del stored["began_in"], stored["inputs"]
+    (tmp_path / "search.json").write_text(json.dumps(stored))
+    shop_search(tmp_path, price=100, seed=1)
+    assert 'is "Shop(price=100)" but was "Shop(price=1)"' in caplog.text
+    assert shop_search(tmp_path, price=100, seed=1, trials=2).trials[1].seed == 2
+
+
+def test_trials_get_the_demonstrations(tmp_path):
+    logs = tfl.record("random", Shop, episodes=2)
+    result = shop_search(tmp_path, demonstrations=logs, demonstration_share=0.5)
+    settings = json.loads((tmp_path / "trials/0/run.json").read_text())["settings"]
+    assert settings["demonstrations"].startswith("6 steps")
+    assert settings["demonstration_share"] == 0.5
+    assert "--demonstration_share=0.5\n" in result.spec.read_text()
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,12 @@ absl_flags.DEFINE_float(
     "A run's score is the mean over this last share of its steps. 0 takes the last value.",
     flag_values=FLAGS,
 )
-absl_flags.DEFINE_bool("lower_is_better", False, "The metric is a cost.", flag_values=FLAGS)
+absl_flags.DEFINE_bool(
+    "lower_is_better",
+    None,
+    "The metric is a cost. Unset: if it is a loss, or the runs took it for a cost.",
+    flag_values=FLAGS,
+)
 
 
 def _compare(arguments: list[str]) -> None:

@@ -8,7 +8,6 @@ import contextlib
 import dataclasses
 import json
 import math
-import shlex
 import statistics
 import sys
 from typing import Any
@@ -51,24 +50,6 @@ code_flags.define_env(FLAGS)
 code_flags.define_factories(FLAGS)
 
 
-def _recipe(stored: dict[str, Any] | None) -> EnvRecipe:
-    if FLAGS.env:
-        return code_flags.recipe(FLAGS)
-    if FLAGS.env_kwargs or FLAGS.env_wrappers:
-        raise UserError("--env_kwargs and --env_wrappers need --env.")
-    if not stored:
-        raise UserError(f"{FLAGS.root_dir} does not name its environment. Add --env.")
-    recipe = EnvRecipe(**stored)
-    if recipe.imports_code:
-        flags = [f"--env={recipe.name}", *(f"--env_wrappers={w}" for w in recipe.wrappers)]
-        flags += [f"--env_kwargs={json.dumps(recipe.kwargs)}"] if recipe.kwargs else []
-        raise UserError(
-            "This run's environment imports code, which is never done unasked. "
-            f"If you trust it, add {shlex.join(flags)}"
-        )
-    return recipe
-
-
 def _players(tree: dict[str, Any], recipe: EnvRecipe) -> dict[str, Any]:
     """The arguments of `evaluate` that say who plays."""
     opponent = FLAGS.opponent or ("random" if tree.get("pool") else None)
@@ -92,7 +73,7 @@ def _evaluate(arguments: list[str]) -> None:
     # Before any environment can change the working directory.
     video = FLAGS.video and local_path(FLAGS.video, "--video")
     tree = read_run(FLAGS.root_dir, FLAGS.best)
-    recipe = _recipe(tree.get("identity", {}).get("env"))
+    recipe = stored_run.environment(tree, FLAGS)
     with contextlib.redirect_stdout(sys.stderr):  # What an environment prints is no result.
         options = _players(tree, recipe)
         options.update(env=recipe, seed=FLAGS.seed, greedy=FLAGS.greedy)

@@ -1,6 +1,8 @@
 """Opens a run for `tfagents-eval` and `tfagents-export`. Code that it names is never imported."""
 
 import collections
+import json
+import logging
 import shlex
 from typing import Any
 
@@ -8,14 +10,64 @@ from absl import flags as absl_flags
 
 from tfagents_lite import quiet
 from tfagents_lite.bin import code_flags
+from tfagents_lite.environments.making import EnvRecipe, parse_options
 from tfagents_lite.errors import UserError
+from tfagents_lite.training import provenance
+from tfagents_lite.training.reading import run_folder
 
 
 def define(flags: absl_flags.FlagValues) -> None:
-    absl_flags.DEFINE_string("root_dir", None, "A run, or a saved agent.", flag_values=flags)
+    meaning = "A run, one of its .zip files, or a saved agent."
+    absl_flags.DEFINE_string("root_dir", None, meaning, flag_values=flags)
     absl_flags.DEFINE_bool("best", False, "Take the best-evaluated agent.", flag_values=flags)
     meaning = "file.py:Class, if the run has an algorithm of your own."
     absl_flags.DEFINE_string("agent", None, meaning, flag_values=flags)
+
+
+def environment(tree: dict[str, Any], flags: absl_flags.FlagValues) -> EnvRecipe:
+    """The run's environment, with the changes that the flags ask for."""
+    record = provenance.stored_env(tree.get("identity", {}), run_folder(flags.root_dir))
+    stored = record["env"] or {"name": None, "kwargs": {}, "wrappers": []}
+    name = flags.env or stored["name"]
+    if not name:
+        raise UserError(f"{flags.root_dir} does not name its environment. Add --env.")
+    if record["env_function"] and not flags.env_kwargs:
+        _check_stands_in(name, record["env_function"])
+
+    kwargs = stored["kwargs"]
+    if flags.env_kwargs:
+        given = parse_options(flags.env_kwargs, "--env_kwargs")
+        kwargs = kwargs | given if given and name == stored["name"] else given
+    wrappers = flags.env_wrappers or stored["wrappers"]
+    recipe = EnvRecipe(name, kwargs, [wrapper for wrapper in wrappers if wrapper])
+
+    missing = [f"--env={name}"] if recipe.name_imports_code and not flags.env else []
+    if recipe.wrappers_import_code and not flags.env_wrappers:
+        missing += [f"--env_wrappers={wrapper}" for wrapper in wrappers]
+    if missing:
+        # A run's arguments reach that code, so they are shown before anyone trusts it.
+        arguments = f" It gets the arguments {json.dumps(kwargs)}." if kwargs else ""
+        raise UserError(
+            f"This run's environment imports code, which is never done unasked.{arguments} "
+            f"If you trust it, add {shlex.join(missing)}"
+        )
+    return recipe
+
+
+def _check_stands_in(name: str, function: provenance.Record) -> None:
+    """For a run that Python began, whose function no flag can name."""
+    bare, _, scalars = function["name"].removesuffix(")").partition("(")
+    arguments = ", ".join(f"{k}={v!r}" for k, v in function.get("arguments", {}).items()) or scalars
+    if arguments:
+        raise UserError(
+            f"This run's environment was {bare}({arguments}). Give those arguments as "
+            "--env_kwargs, or --env_kwargs={} for none."
+        )
+    if bare != name.rpartition(":")[2]:
+        logging.getLogger("tfagents_lite").warning(
+            f"This run's environment came from the Python function {bare}. Any arguments and "
+            f"wrappers in it are not applied to {name}."
+        )
 
 
 def revive(tree: dict[str, Any], flags: absl_flags.FlagValues) -> Any:

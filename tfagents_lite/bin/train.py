@@ -1,23 +1,28 @@
-"""Trains an agent. The same command resumes the run, and a larger --steps extends it.
+"""Trains an agent. With --root_dir, the same command resumes the run, and more --steps extend it.
 
 tfagents-train --agent=ppo --env=CartPole-v1 --steps=100000 --root_dir=runs/cartpole
 tfagents-train --flagfile=specs/dqn_cartpole.flags --root_dir=runs/dqn --seeds=0,1,2 --parallel=2
 tfagents-train --agent=iql --data=logs.zip --updates=20000 --root_dir=runs/iql
 """
 
+import logging
+from pathlib import Path
 from typing import Any
 
 from absl import flags as absl_flags
 
 import tfagents_lite as tfl
-from tfagents_lite.bin import agent_flags, cli, log_flags, run_flags
+from tfagents_lite.bin import agent_flags, cli, default_folder, log_flags, run_flags
 from tfagents_lite.errors import UserError
 from tfagents_lite.storage.paths import local_path
 from tfagents_lite.training.seeds import train_seeds
 
 FLAGS = absl_flags.FlagValues()
 absl_flags.DEFINE_string(
-    "root_dir", None, "Where metrics and checkpoints go. Unset: nothing is kept.", flag_values=FLAGS
+    "root_dir",
+    None,
+    "Where metrics and checkpoints go. Unset: a new folder under runs/.",
+    flag_values=FLAGS,
 )
 absl_flags.DEFINE_string(
     "seeds", None, "Such as 0,1,2: one run for each, in root_dir/SEED.", flag_values=FLAGS
@@ -30,8 +35,6 @@ log_flags.define(FLAGS)
 
 
 def _seeds() -> list[int]:
-    if FLAGS.root_dir is None:
-        raise UserError("--seeds needs --root_dir.")
     try:
         return [int(seed) for seed in FLAGS.seeds.split(",")]
     except ValueError:
@@ -40,8 +43,19 @@ def _seeds() -> list[int]:
 
 def _train(arguments: list[str]) -> None:
     cli.require_flags(FLAGS, arguments, "data" if FLAGS.data else "env")
-    # Before any environment can change the working directory.
-    root = None if FLAGS.root_dir is None else local_path(FLAGS.root_dir, "--root_dir")
+    # The folder is settled before any environment can change the working directory.
+    if FLAGS.root_dir is not None:
+        _train_in(local_path(FLAGS.root_dir, "--root_dir"))
+        return
+    with default_folder.new(FLAGS.agent, FLAGS.env or Path(FLAGS.data).stem) as root:
+        runs = _train_in(root)
+    print(f"The run is in {root}")
+    for run in runs:
+        print(("" if run == root else f"seed {run.name}: ") + default_folder.final_score(run))
+
+
+def _train_in(root: Path) -> list[Path]:
+    """Returns the folder of each run."""
     seeds = None if FLAGS.seeds is None else _seeds()
     if not seeds and FLAGS.parallel > 1:
         raise UserError("--parallel needs --seeds. To spread one run, use --num_workers.")
@@ -53,10 +67,12 @@ def _train(arguments: list[str]) -> None:
     if data is not None:
         source = data
         options = log_flags.offline_options(FLAGS, options, plan.env)
-    if root and seeds:
+    if FLAGS.root_dir is None:
+        logging.getLogger("tfagents_lite").info(f"To resume this run, add --root_dir={root}")
+    if seeds:
         if plan.options["seed"] is not None:
             raise UserError("Give --seed or --seeds, not both. --seed=none clears a run spec's.")
-        train_seeds(
+        return train_seeds(
             plan.make_agent,
             source,
             seeds=seeds,
@@ -64,10 +80,10 @@ def _train(arguments: list[str]) -> None:
             parallel=FLAGS.parallel,
             **options,
         )
-    else:
-        agent = plan.make_agent(seed=plan.options["seed"] or 0)
-        train: Any = tfl.train if data is None else tfl.train_offline
-        train(agent, source, root_dir=root, **options)
+    agent = plan.make_agent(seed=plan.options["seed"] or 0)
+    train: Any = tfl.train if data is None else tfl.train_offline
+    train(agent, source, root_dir=root, **options)
+    return [root]
 
 
 def main() -> None:

@@ -71,11 +71,11 @@ class EnvRecipe:
         return {"name": self.name, "kwargs": self.kwargs, "wrappers": self.wrappers}
 
     @property
-    def imports_code(self) -> bool:
-        return self._names_code or any(":" in own.partition("{")[0] for own in self.wrappers)
+    def wrappers_import_code(self) -> bool:
+        return any(":" in own.partition("{")[0] for own in self.wrappers)
 
     @property
-    def _names_code(self) -> bool:
+    def name_imports_code(self) -> bool:
         name = self.name.partition(":")[2] if self.name.startswith(_FAMILIES) else self.name
         return ":" in name.partition("{")[0]
 
@@ -108,7 +108,7 @@ class EnvRecipe:
         if family == "open_spiel":
             return _open_spiel(rest, self.kwargs)
         for part, (package, extra) in _PLUGINS.items():
-            if part in self.name and not self._spec and not self._names_code:
+            if part in self.name and not self._spec and not self.name_imports_code:
                 require(package, extra=extra)
         if family == "pettingzoo":
             return _pettingzoo(rest, self.kwargs)

@@ -15,7 +15,9 @@ from tfagents_lite.training.experiments import (
     Folders,
     MissingMetricError,
     find_experiments,
+    is_cost,
     read_curve,
+    same_seed_pairs,
 )
 from tfagents_lite.training.intervals import Estimate
 
@@ -70,15 +72,18 @@ class Comparison:
         scores: Each experiment's `Scores`, by label.
         contests: A `Contest` for each pair of labels, in both orders.
         notes: What may make the comparison unfair.
+        lower_is_better: Whether the metric was taken for a cost.
     """
 
     metric: str
     scores: dict[str, Scores]
     contests: dict[tuple[str, str], Contest]
     notes: list[str]
+    lower_is_better: bool = False
 
     def __repr__(self) -> str:
-        rows = [(self.metric, "seeds", "mean [95%]", "interquartile mean [95%]")]
+        title = f"{self.metric} (lower is better)" if self.lower_is_better else self.metric
+        rows = [(title, "seeds", "mean [95%]", "interquartile mean [95%]")]
         for label, own in self.scores.items():
             seeds = "exact" if own.is_exact else str(len(own.values))
             rows.append((label, seeds, str(own.mean), str(own.interquartile_mean)))
@@ -99,7 +104,7 @@ def compare(
     *,
     metric: str | None = None,
     last: float = DEFAULT_LAST,
-    lower_is_better: bool = False,
+    lower_is_better: bool | None = None,
 ) -> Comparison:
     """Compares experiments by the final scores of their seeds, with 95% bootstrap intervals.
 
@@ -111,13 +116,17 @@ def compare(
             and else "episode/return".
         last: A run's score is the metric's mean over this last share of its steps. 0 takes the
             last value alone.
-        lower_is_better: For a cost.
+        lower_is_better: For a cost. Unset: true for an algorithm's loss, such as
+            "validation/loss", and for a `best_metric` that the runs took for a cost.
     """
     if not 0 <= last <= 1:
         raise UserError(f"last is a share of a run's steps, from 0 to 1, but is {last}.")
     folders, given = _sort_entries(runs)
+    all_runs = list(itertools.chain(*folders.values()))
     if metric is None:
-        metric = _default_metric(list(itertools.chain(*folders.values()))) if folders else "score"
+        metric = _default_metric(all_runs) if folders else "score"
+    if lower_is_better is None:
+        lower_is_better = is_cost(metric, all_runs)
     ends: dict[Path, float] = {}
     for label, own in folders.items():
         given[label] = np.zeros(len(own))
@@ -133,7 +142,7 @@ def compare(
         contest = _contest(scores[first], scores[second], lower_is_better)
         contests[first, second] = contest
         contests[second, first] = _reversed(contest)
-    return Comparison(metric, scores, contests, _notes(scores, ends))
+    return Comparison(metric, scores, contests, _notes(scores, folders, ends), lower_is_better)
 
 
 def _sort_entries(
@@ -207,8 +216,13 @@ def _reversed(contest: Contest) -> Contest:
     return Contest(gain, 1 - contest.chance, verdict)
 
 
-def _notes(scores: dict[str, Scores], ends: dict[Path, float]) -> list[str]:
+def _notes(
+    scores: dict[str, Scores], folders: dict[str, list[Path]], ends: dict[Path, float]
+) -> list[str]:
     notes = []
+    for label, runs in folders.items():
+        for first, second in same_seed_pairs(runs)[:1]:
+            notes.append(f"{label} counts a seed more than once: {first} and {second} share one.")
     if few := [label for label, own in scores.items() if not own.has_enough_seeds]:
         notes.append(f"Too few seeds to trust an interval: {'; '.join(few)}. Run {ENOUGH_SEEDS}.")
     if ends and min(ends.values()) < 0.9 * max(ends.values()):

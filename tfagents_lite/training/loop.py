@@ -15,11 +15,11 @@ from tfagents_lite.agents.agent import Agent
 from tfagents_lite.algorithms.agents import BC
 from tfagents_lite.collectors.lineup import PolicyFor, by_name
 from tfagents_lite.collectors.pool import RunnerPool
-from tfagents_lite.environments.making import EnvRecipe, as_source
+from tfagents_lite.environments.making import as_source
 from tfagents_lite.errors import DivergedError, UserError
 from tfagents_lite.storage import files, migrations
 from tfagents_lite.storage.paths import PathLike, local_path
-from tfagents_lite.training import run_evaluation
+from tfagents_lite.training import provenance, run_evaluation
 from tfagents_lite.training.demonstrations import Demonstrations
 from tfagents_lite.training.play import Play
 from tfagents_lite.training.reading import Tree
@@ -37,6 +37,11 @@ from tfagents_lite.training.settings import (
 from tfagents_lite.training.summary import summarize
 
 Callback = Callable[[Run], Any]
+
+_CLONES_ITSELF = (
+    "BC copies the steps that it is given, and in train those are its own. Give it logs with "
+    "train_offline, or --data."
+)
 
 _log = logging.getLogger("tfagents_lite")
 
@@ -73,7 +78,8 @@ def train(
         self_play: Makes the agent play against a pool of its snapshots.
         callbacks: Functions that get the `Run` after every collection, its updates and any
             evaluation.
-        eval_env: The environment for `eval_every`. Unset: `env`.
+        eval_env: The environment to evaluate in, every `eval_every` steps or else at the end.
+            Unset: `env`.
         demonstrations: A `SequenceBatch`, or a dict of them by policy name, that fills a share of
             every batch that is drawn from a replay.
         demonstration_share: That share.
@@ -95,16 +101,19 @@ def train(
         raise UserError(f"self_play takes a SelfPlay(...), not {self_play!r}.")
     if settings.best_metric.startswith(VALIDATION):
         raise UserError(f"best_metric={settings.best_metric!r} is for train_offline.")
-    if settings.eval_every is None:
-        if settings.best_metric != DEFAULT_BEST_METRIC or settings.lower_is_better:
-            raise UserError("best_metric and lower_is_better need eval_every.")
-        if eval_env is not None:
-            _log.warning("eval_env is never used, since eval_every is not set.")
-    if any(isinstance(learner, BC) for learner in learners):
-        _log.warning("BC copies the steps that it is given, here its own. Use train_offline.")
+    if settings.eval_every is None and eval_env is not None:
+        settings = dataclasses.replace(settings, eval_every=settings.steps)
+    has_criterion = settings.best_metric != DEFAULT_BEST_METRIC or settings.lower_is_better
+    if settings.eval_every is None and has_criterion:
+        raise UserError("best_metric and lower_is_better need eval_every.")
+    described = provenance.describe_env(source)  # Before an environment can change its arguments.
     shown = Demonstrations(demonstrations, demonstration_share, given)
     with contextlib.ExitStack() as stack:
         folder, stored = stack.enter_context(opened(root, settings))
+        if any(isinstance(learner, BC) for learner in learners):
+            if not stored:
+                raise UserError(_CLONES_ITSELF)
+            _log.warning(_CLONES_ITSELF)
         seed = learners[0].seed if settings.seed is None else settings.seed
         # An agent that trains again must not meet the same episodes again.
         stream_seed = (
@@ -129,7 +138,7 @@ def train(
             "policy_for": roster.lineup,
             "seed": seed,
             "stream_seed": stream_seed,
-            "env": source.description() if isinstance(source, EnvRecipe) else None,
+            **described,
             "environment": runners.info.name,
             "num_envs": runners.num_envs,
             "overlap": settings.overlap,
@@ -141,7 +150,8 @@ def train(
         course = Play(settings, runners, roster, eval_source, shown)
         stack.callback(course.close)
         run = Run(settings, identity, course, folder)
-        run.begin(summarize(identity, roster.agents, source, callbacks), stored)
+        own_eval_env = None if eval_source is source else eval_source
+        run.begin(summarize(identity, roster.agents, settings, callbacks, own_eval_env), stored)
         return finish(run, settings, callbacks, "step")
 
 

@@ -11,11 +11,12 @@ from tfagents_lite.collectors.lineup import SOLE, cast
 from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.dataset import fingerprint
-from tfagents_lite.environments.making import EnvRecipe, as_source
+from tfagents_lite.environments.making import as_source
 from tfagents_lite.errors import UserError
 from tfagents_lite.storage import migrations
 from tfagents_lite.storage.paths import PathLike, local_path
-from tfagents_lite.training import loop, run_evaluation
+from tfagents_lite.training import loop, provenance, run_evaluation
+from tfagents_lite.training.experiments import is_loss
 from tfagents_lite.training.run import Run
 from tfagents_lite.training.settings import (
     DEFAULT_BEST_METRIC,
@@ -68,6 +69,7 @@ def train_offline(
     logs = Logs(agent.assembly, data, "data")
     callbacks = loop.checked_callbacks(callbacks)
     source = None if eval_env is None else as_source(eval_env)
+    described = provenance.describe_env(source)
     name = "logs" if source is None else _name_if_it_fits(source, agent)
     with loop.opened(root, settings) as (folder, stored):
         seed = agent.seed if settings.seed is None else settings.seed
@@ -76,7 +78,7 @@ def train_offline(
         identity = {
             "seed": seed,
             "stream_seed": stored["identity"]["stream_seed"] if stored else fresh_seed,
-            "env": source.description() if isinstance(source, EnvRecipe) else None,
+            **described,
             "environment": name,
             "data": fingerprint(data),
             "began_in": migrations.began_in(stored),
@@ -84,7 +86,7 @@ def train_offline(
         }
         run = Run(settings, identity, Study(settings, agent, logs, source, identity), folder)
         with _judging_goals(agent, source):
-            run.begin(summarize(identity, run.agents, source, callbacks), stored)
+            run.begin(summarize(identity, run.agents, settings, callbacks), stored)
         return loop.finish(run, settings, callbacks, "update")
 
 
@@ -107,7 +109,7 @@ def _run_settings(own: OfflineSettings, has_env: bool, **options: Any) -> RunSet
     if settings.best_metric.startswith(VALIDATION):
         if not own.validation_share:
             raise UserError(f"best_metric={settings.best_metric!r} needs a validation_share.")
-        if settings.best_metric.endswith("loss"):
+        if is_loss(settings.best_metric):
             settings = dataclasses.replace(settings, lower_is_better=True)
     elif not has_env and (settings.best_metric != DEFAULT_BEST_METRIC or settings.lower_is_better):
         raise UserError('best_metric needs an eval_env, or a name such as "validation/loss".')

@@ -17,8 +17,15 @@ Tree = dict[str, Any]
 
 
 def read_run(directory: PathLike, best: bool = False) -> Tree:
-    """Returns the agents that were written last to a folder, or the best, without any replay."""
+    """Returns the agents that were written last to a folder, or the best, without any replay.
+
+    `directory` may also be one file of a run, such as its best.zip or a checkpoint.
+    """
     root = local_path(directory, "The folder")
+    if not root.exists():
+        raise UserError(f"{root} does not exist. Name a run's root_dir, or a saved agent.")
+    if root.is_file():
+        return _read_file(root, best)
     if best:
         if not (root / BEST_FILE).is_file():
             raise UserError(f"{root} has no best agent. Train with eval_every to keep one.")
@@ -34,6 +41,27 @@ def read_run(directory: PathLike, best: bool = False) -> Tree:
         if "identity" not in newest and "identity" in tree and _kinds(tree) == _kinds(newest):
             return tree | newest
     return newest
+
+
+def run_folder(path: PathLike) -> Path:
+    """The folder of a run that is named by that folder, or by one of its files."""
+    place = local_path(path, "The folder")
+    if not place.is_file():
+        return place
+    return place.parents[1] if place.parent.name == "checkpoints" else place.parent
+
+
+def _read_file(path: Path, best: bool) -> Tree:
+    is_ours = path.suffix == ".zip" and not archive.is_foreign(path)
+    tree = archive.read(path) if is_ours else None
+    if not isinstance(tree, dict) or "agents" not in tree:
+        raise UserError(
+            f"{path} holds no agent of tfagents_lite. Name a run's root_dir, or its "
+            f"{BEST_FILE}, {AGENT_FILE} or a checkpoint."
+        )
+    if best and "score" not in tree:
+        raise UserError(f"{path} is not a run's best agent. Name the run's root_dir instead.")
+    return tree
 
 
 def _whole_trees(root: Path) -> dict[Path, Tree]:

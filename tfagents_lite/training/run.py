@@ -11,8 +11,8 @@ from tfagents_lite.agents.agent import Agent
 from tfagents_lite.collectors.lineup import PolicyFor
 from tfagents_lite.collectors.results import EpisodeResult
 from tfagents_lite.errors import UserError
-from tfagents_lite.storage import archive
-from tfagents_lite.training import loading, metrics, run_evaluation
+from tfagents_lite.storage import archive, migrations
+from tfagents_lite.training import loading, metrics, provenance, run_evaluation
 from tfagents_lite.training.course import Course
 from tfagents_lite.training.device import CPU, Device, current_device
 from tfagents_lite.training.evaluation import Evaluation
@@ -64,6 +64,7 @@ class Run:
         self._last_row_time = time.monotonic()
         self._last_row_step = 0
         self._last_checkpoint_step = 0
+        self._has_evaluated = False  # Since this process took up the run.
 
     @property
     def agents(self) -> dict[str, Agent]:
@@ -140,7 +141,26 @@ class Run:
             scores = run_evaluation.as_metrics(self.evaluation)
             self._means.add(scores)
             if not self._settings.best_metric.startswith(VALIDATION):
+                if not self._has_evaluated:
+                    self._score_best_again()
                 self._keep_if_best(scores)
+            self._has_evaluated = True
+
+    def _score_best_again(self) -> None:
+        """A resumed run may evaluate otherwise, and scores on two scales cannot be compared."""
+        best = self._folder.stored_best() if self._folder else None
+        if not self._folder or not best or best["lineup"] != self._course.policies()["lineup"]:
+            return
+        agents = {name: agent for name, agent in self.agents.items() if name in best["agents"]}
+        present = {name: agent.get_weights() for name, agent in agents.items()}
+        try:
+            for name, agent in agents.items():
+                agent.set_weights(best["agents"][name]["weights"])
+            scores = run_evaluation.as_metrics(self._course.evaluate(self._identity["seed"]))
+        finally:
+            for name, agent in agents.items():
+                agent.set_weights(present[name])
+        self._folder.rescore_best(best, scores, self._settings.best_metric)
 
     def _keep_if_best(self, scores: dict[str, float]) -> None:
         if not self._folder:
@@ -204,10 +224,11 @@ class Run:
     def _check_is_same_run(self, tree: Tree) -> None:
         stored = _WITHOUT_LOGS | tree["identity"]
         identity = _WITHOUT_LOGS | self._identity
-        del identity["stream_seed"]
-        if not identity["env"] or not stored["env"]:  # A function has no name to compare.
+        del identity["stream_seed"], identity["env_function"]
+        if not identity["env"] or not stored["env"]:  # A function is compared below.
             del identity["env"]
-        if identity["data"] or stored["data"]:  # Its environment only evaluates.
+        is_offline = identity["data"] or stored["data"]  # Its environment only evaluates.
+        if is_offline:
             identity = {key: value for key, value in identity.items() if not key.startswith("env")}
         found = self._course.differences(tree) + loading.differences(stored, identity)
         if found:
@@ -215,6 +236,10 @@ class Run:
                 f"This is not the run that root_dir holds: {'; '.join(dict.fromkeys(found))}. "
                 "Use its settings, or another root_dir."
             )
+        if self._folder and not is_offline:
+            before = provenance.stored_env(tree["identity"], self._folder.root)
+            found = provenance.env_differences(before, self._identity)
+            provenance.check_unchanged(found, "run", migrations.began_in(tree))
 
     def _restore(self, tree: Tree) -> None:
         self._check_is_same_run(tree)

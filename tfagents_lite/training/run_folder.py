@@ -3,6 +3,7 @@
 import itertools
 import json
 import logging
+import math
 from pathlib import Path
 from typing import Any
 
@@ -88,6 +89,17 @@ class RunFolder:
 
     def best_score(self, metric: str) -> float | None:
         return self._best.get(metric)
+
+    def stored_best(self) -> Tree | None:
+        return archive.read(self.root / BEST_FILE) if self._best else None
+
+    def rescore_best(self, tree: Tree, evaluation: dict[str, float], metric: str) -> None:
+        """Without a score, the stored best is set aside as soon as another agent has one."""
+        if math.isnan(evaluation.get(metric, math.nan)):
+            self._best = {name: value for name, value in evaluation.items() if name != metric}
+        elif evaluation != self._best or evaluation[metric] != tree["score"]:
+            self._best = evaluation
+            self.save_best(tree, evaluation, metric)
 
     def save_best(self, tree: Tree, evaluation: dict[str, float], metric: str) -> None:
         path = self.root / BEST_FILE

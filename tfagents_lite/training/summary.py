@@ -1,36 +1,51 @@
 """What goes into run.json. Runs with equal settings there are seeds of one experiment."""
 
-import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.environments.making import EnvRecipe
+from tfagents_lite.training import provenance
+from tfagents_lite.training.settings import RunSettings
 
 
 def summarize(
-    identity: dict[str, Any], agents: Mapping[str, Agent], env: Any, callbacks: Iterable[Any]
+    identity: dict[str, Any],
+    agents: Mapping[str, Agent],
+    run_settings: RunSettings,
+    callbacks: Iterable[Any],
+    eval_env: Any = None,
 ) -> dict[str, Any]:
+    """`eval_env` is given only if evaluations have an environment of their own."""
     settings = {name: value for name, value in identity.items() if "seed" not in name}
-    del settings["began_in"]
-    if not isinstance(env, EnvRecipe) and callable(env):
-        settings["env_function"] = _describe(env)
-    settings["callbacks"] = ", ".join(map(_describe, callbacks)) or None  # Such as a curriculum.
+    del settings["began_in"], settings["env_function"]
+    settings |= _env_settings(identity)
+    if eval_env is not None:
+        settings["eval_env"] = _env_settings(provenance.describe_env(eval_env))
+    # Such as a curriculum.
+    settings["callbacks"] = ", ".join(map(provenance.name_of, callbacks)) or None
     for name, agent in agents.items():
         prefix = f"{name}." if name else ""
         settings |= {prefix + key: value for key, value in agent.summary().items()}
     kinds = "+".join(dict.fromkeys(agent.name for agent in agents.values()))
-    label = f"{kinds} {identity['environment']}"
-    return {"seed": identity["seed"], "label": label, "settings": settings}
+    return {
+        "seed": identity["seed"],
+        "agent_seeds": [agent.seed for agent in agents.values()],
+        "label": f"{kinds} {identity['environment']}",
+        "settings": settings,
+        "best_metric": run_settings.best_metric,
+        "lower_is_better": run_settings.lower_is_better,
+    }
 
 
-def _describe(function: Any) -> str:
-    """Its name, and a partial's plain arguments but a seed."""
-    if not isinstance(function, functools.partial):
-        return getattr(function, "__name__", type(function).__name__)
-    plain = bool | int | float | str
-    arguments = [repr(value) for value in function.args if isinstance(value, plain)]
-    for name, value in sorted(function.keywords.items()):
-        if isinstance(value, plain) and "seed" not in name:
-            arguments.append(f"{name}={value!r}")
-    return f"{_describe(function.func)}({', '.join(arguments)})"
+def _env_settings(record: provenance.Record) -> dict[str, Any]:
+    """What a function captures is left out, since it may be the seed under any name."""
+    settings = {"env": record["env"]}
+    if function := record["env_function"]:
+        settings["env_function"] = function["name"]
+        others = {
+            name: value
+            for name, value in function["arguments"].items()
+            if "seed" not in name and f"{name}={value!r}" not in function["name"]
+        }
+        settings |= {"env_arguments": others} if others else {}
+    return settings

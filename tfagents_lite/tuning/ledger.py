@@ -10,7 +10,9 @@ from typing import Any, Literal
 
 from tfagents_lite import quiet
 from tfagents_lite.errors import UserError
+from tfagents_lite.storage.archive import FORMAT
 from tfagents_lite.storage.files import write_text
+from tfagents_lite.training import provenance
 
 SEARCH_FILE = "search.json"
 
@@ -39,9 +41,13 @@ class Trial:
 
 
 class Ledger:
-    def __init__(self, root: Path, identity: dict[str, Any]) -> None:
+    """`identity` holds a search's settings. `inputs` records its environments, code and logs."""
+
+    def __init__(self, root: Path, identity: dict[str, Any], inputs: dict[str, Any]) -> None:
         self._path = root / SEARCH_FILE
         self._identity = identity
+        self._inputs = inputs
+        self.began_in = FORMAT
         self.trials: list[Trial] = []
         self.checks: list[Trial] = []  # The runs on fresh seeds.
         if not self._path.exists():
@@ -58,15 +64,37 @@ class Ledger:
             raise UserError(
                 f"{self._path} is not the record of a search ({error!r}). Use another root_dir."
             ) from None
-        if found and self.trials:
+        if not self.trials:
+            return
+        if found:
             raise UserError(
                 f"This is not the search that root_dir holds: {'; '.join(found)}. "
                 "Use its settings, or another root_dir."
             )
+        self.began_in = stored.get("began_in", 3)
+        provenance.check_unchanged(self._changed_inputs(stored), "search", self.began_in)
+
+    def _changed_inputs(self, stored: dict[str, Any]) -> list[str]:
+        now = self._inputs
+        if "inputs" not in stored:  # Only its trials recorded their environment.
+            env = provenance.stored_env(stored["identity"], self._path.parent / self.trials[0].name)
+            return provenance.env_differences(env, now["env"])
+        before = stored["inputs"]
+        of_eval_env = provenance.env_differences(before["eval_env"], now["eval_env"])
+        of_env = provenance.env_differences(before["env"], now["env"])
+        return [
+            *of_env,
+            *(f"for eval_env, {text}" for text in of_eval_env if text not in of_env),
+            *provenance.value_differences(before["others"], now["others"]),
+            # From Python, flags only name code for the run spec, and may be added afterwards.
+            *provenance.value_differences(before["flags"] or now["flags"], now["flags"]),
+        ]
 
     def save(self) -> None:
         tree = {
+            "began_in": self.began_in,
             "identity": self._identity,
+            "inputs": self._inputs,
             "trials": [dataclasses.asdict(trial) for trial in self.trials],
             "checks": [dataclasses.asdict(trial) for trial in self.checks],
         }

@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any
 import tqdm
 
 import tfagents_lite
-from tfagents_lite.agents.configs import CONFIGS
+from tfagents_lite.agents.configs import CONFIGS, FACTORIES
+from tfagents_lite.data.batch import SequenceBatch
+from tfagents_lite.data.dataset import fingerprint
 from tfagents_lite.environments.making import EnvRecipe
 from tfagents_lite.errors import DivergedError, UserError, check_count, require
 from tfagents_lite.storage import files
 from tfagents_lite.storage.paths import PathLike, local_path
-from tfagents_lite.training import run_specs
+from tfagents_lite.training import provenance, run_specs
 from tfagents_lite.training.comparison import ENOUGH_SEEDS, Comparison, compare
 from tfagents_lite.training.experiments import METRICS_FILE
 from tfagents_lite.training.jobs import Ask, Job, JobLostError, new_agent, own_copy, run_jobs
@@ -38,7 +40,13 @@ SPEC_FILE = "best.flags"
 _EVALUATIONS = 5  # Of each trial, unless eval_every is given.
 _UNPRUNED_SHARE = 0.4  # Of a trial's steps: a slow start may still end best.
 _CHECK_SEEDS_FROM = 10_000  # Beyond the seed of any trial.
-_ARGUMENTS_OF_TRAIN = ("env", "eval_env", "callbacks", "policy_for", "self_play")
+_SEEDS_OF_A_SEARCH = 2 * _CHECK_SEEDS_FROM
+_ARGUMENTS_OF_TRAIN = (
+    *("env", "eval_env", "callbacks", "policy_for", "self_play"),
+    *("demonstrations", "demonstration_share"),
+)
+# The flags that decide what `make_agent` builds, beside the config.
+_AGENT_FLAGS = ("agent", "init_from", "central_critic", "override", *FACTORIES)
 # Run settings that leave every score as it is, so a search may resume with others.
 _FREE_SETTINGS = (
     *("num_workers", "ray_address", "worker_timeout", "max_restarts", "log_every"),
@@ -121,7 +129,10 @@ def tune(
         raise UserError(f"config takes settings such as tfl.PPOConfig(), but is {config!r:.60}.")
     if check_count("trials", trials) > _CHECK_SEEDS_FROM:
         raise UserError(f"trials takes at most {_CHECK_SEEDS_FROM:,}, but is {trials:,}.")
-    check_count("check_seeds", check_seeds, 0)
+    if check_count("check_seeds", check_seeds, 0) > _CHECK_SEEDS_FROM:
+        raise UserError(f"check_seeds takes at most {_CHECK_SEEDS_FROM:,}, but is {check_seeds:,}.")
+    if isinstance(env, SequenceBatch):
+        raise UserError("tune needs an environment. Pass logs beside it as demonstrations=.")
     if (root / METRICS_FILE).exists():
         raise UserError(f"{root} holds a single run. Give the search a root_dir of its own.")
     if options.get("eval_every") is None:
@@ -133,7 +144,8 @@ def tune(
     identity = _identity(config, search_space, settings, options, spec_flags or [])
 
     with files.holding(root, settings.lock), _quiet_optuna():
-        tuner = _Tuner(make_agent, config, search_space, settings, options, root, identity)
+        ledger = Ledger(root, identity, _inputs(make_agent, options, spec_flags or []))
+        tuner = _Tuner(make_agent, config, search_space, settings, options, root, ledger)
         runs = trials + 2 * check_seeds
         with tqdm.tqdm(total=runs, unit="run", disable=not settings.progress) as bar:
             run_jobs(tuner.trial_jobs(trials, bar), parallel)
@@ -158,7 +170,7 @@ class _Tuner:
         settings: RunSettings,
         options: dict[str, Any],
         root: Path,
-        identity: dict[str, Any],
+        ledger: Ledger,
     ) -> None:
         self._optuna = require("optuna", extra="tune")
         self._make_agent = make_agent
@@ -166,8 +178,9 @@ class _Tuner:
         self._settings = settings
         self._options = options | {"progress": False}
         self._root = root
-        self._seed = settings.seed or 0
-        self.ledger = Ledger(root, identity)
+        self.ledger = ledger
+        # Searches share no seed. Before format 4 they overlapped, and those resume as they began.
+        self._seed = (settings.seed or 0) * (_SEEDS_OF_A_SEARCH if ledger.began_in >= 4 else 1)
         if not self.ledger.trials and (root / SPEC_FILE).exists():
             raise UserError(f"{root / SPEC_FILE} would be overwritten. Use another root_dir.")
         unpruned = math.ceil(_UNPRUNED_SHARE * settings.steps / options["eval_every"])
@@ -348,6 +361,35 @@ def _identity(
     }
 
 
+def _inputs(
+    make_agent: Callable[..., Any], options: dict[str, Any], flags: list[str]
+) -> dict[str, Any]:
+    """What else decides the scores, as far as it can be recorded."""
+    others = provenance.arguments_of(make_agent)
+    for name in ("policy_for", "demonstration_share"):
+        if options.get(name) is not None:
+            others[name] = provenance.recorded(options[name])
+    if (logs := options.get("demonstrations")) is not None:
+        by_name = logs if isinstance(logs, Mapping) else {"": logs}
+        others["demonstrations"] = {
+            name: fingerprint(batch)
+            for name, batch in by_name.items()
+            if isinstance(batch, SequenceBatch)  # `train` explains any other.
+        }
+    agent_flags: dict[str, list[str]] = {}
+    for flag in flags:
+        name, _, value = flag.partition("=")
+        if name.removeprefix("--") in _AGENT_FLAGS:
+            agent_flags.setdefault(name, []).append(value)
+    env = options["env"]
+    return {
+        "env": provenance.describe_env(env),
+        "eval_env": provenance.describe_env(options["eval_env"] or env),
+        "others": others,
+        "flags": agent_flags,
+    }
+
+
 def _spec(
     winner: Any,
     best: Trial,
@@ -362,10 +404,16 @@ def _spec(
     if spec_flags is None:
         lines.append("# Add flags for whatever you passed as code, such as --env or --network.")
     run = {"steps": settings.steps} | run_specs.changed(settings)
+    if options.get("self_play"):
+        run |= {"self_play": True} | run_specs.changed(options["self_play"])
+    if options.get("demonstrations") is not None:
+        lines.append("# It had demonstrations. Save them, and add --demonstrations=FILE.")
+    if "demonstration_share" in options:
+        run["demonstration_share"] = options["demonstration_share"]
     values = {name: value for name, value in run.items() if name not in ("seed", "progress")}
     values |= run_specs.changed(winner) | {name: getattr(winner, name) for name in best.settings}
     lines += [flag for flag in spec_flags or () if flag not in lines]
-    lines += run_specs.as_flags(values)
+    lines += [flag for flag in run_specs.as_flags(values) if flag not in lines]
     return "\n".join(lines) + "\n"
 
 
