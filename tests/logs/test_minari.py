@@ -8,6 +8,7 @@ from minari.data_collector import EpisodeBuffer
 import tfagents_lite as tfl
 from tests.logs.samples import ODD_ACTIONS, ODD_OBSERVATIONS, assert_same
 from tests.tasks import UNIT, Sampled
+from tfagents_lite.data import minari_sets
 
 # Minari would store a picture of this size as a JPEG.
 STORABLE = spaces.Dict(
@@ -51,17 +52,76 @@ def test_minari_reads_the_values_that_the_environment_had():
         ({"actions": [0, 2]}, "1: action is .*outside"),
         ({"rewards": [np.inf, 0]}, "0: reward"),
         ({"infos": {"action_mask": np.array([[1, 1], [1, 0], [0, 0]])}}, "1: the mask rules"),
+        ({"terminations": [True, True]}, "0: terminations is true, but"),
+        ({"truncations": [True, False]}, "0: truncations is true, but"),
+        ({"infos": {"extras": {"cost": np.array([0, 1, np.nan])}}}, '1: .*"cost"] is NaN'),
     ],
 )
 def test_bad_data_is_refused_with_its_episode_and_step(change, message):
+    with pytest.raises(tfl.UserError, match=f"Episode 1, step {message}"):
+        tfl.SequenceBatch.from_minari(second_episode_with(change))
+
+
+def second_episode_with(change):
     sound = {"observations": np.zeros((3, 2)), "actions": [0, 1], "rewards": [0.0, 1.0]}
     sound |= {"terminations": [False, True], "truncations": [False, False]}
     buffers = [EpisodeBuffer(**sound), EpisodeBuffer(**sound | change)]
-    dataset = minari.create_dataset_from_buffers(
+    return minari.create_dataset_from_buffers(
         "bad-v0", buffers, observation_space=UNIT, action_space=spaces.Discrete(2)
     )
-    with pytest.raises(tfl.UserError, match=f"Episode 1, step {message}"):
-        tfl.SequenceBatch.from_minari(dataset)
+
+
+@pytest.mark.filterwarnings("ignore:.*None")
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"observations": np.zeros((2, 2))}, "observation has 2 entries, but 2 steps need 3"),
+        ({"observations": np.zeros((4, 2))}, "observation has 4 entries"),
+        ({"actions": [0]}, "action has 1 entries"),
+        ({"infos": {"action_mask": np.ones((2, 2))}}, "the mask has 2 entries"),
+        ({"infos": {"extras": {"cost": np.ones(5)}}}, '.*"cost"] has 5 entries'),
+        ({"infos": {"extras": {"cost": np.ones(3)}}}, ".*'cost'.* but the first episode's"),
+    ],
+)
+def test_an_episode_whose_parts_do_not_fit_is_named(change, message):
+    with pytest.raises(tfl.UserError, match=f"Episode 1: {message}"):
+        tfl.SequenceBatch.from_minari(second_episode_with(change))
+
+
+@pytest.mark.filterwarnings("ignore:.*None")
+@pytest.mark.parametrize("foreign", [np.ones(3), {"log": {"x": np.ones(3)}, "by": [*"abc"]}])
+def test_another_programs_extras_are_left_out_like_its_other_infos(foreign):
+    batch = tfl.SequenceBatch.from_minari(second_episode_with({"infos": {"extras": foreign}}))
+    assert batch.steps == 4 and not batch.extras
+
+
+@pytest.mark.parametrize("data_format", ["arrow", "parquet"])
+def test_extras_pass_through_the_arrow_formats(data_format):
+    pytest.importorskip("pyarrow")
+    batch = tfl.record("random", Sampled(UNIT, spaces.Discrete(2), "info"), steps=9)
+    batch = batch.with_extras(propensity=np.linspace(0.1, 1, 9), pair=np.ones((9, 2)))
+    written = batch.to_minari("arrows-v0", data_format=data_format)
+    assert_same(tfl.SequenceBatch.from_minari(written), batch)
+
+
+def test_a_write_that_fails_leaves_nothing_and_can_be_repeated(tmp_path, monkeypatch):
+    batch = tfl.record("random", Sampled(UNIT, UNIT), episodes=3)
+    with pytest.raises(tfl.UserError, match="cannot write"):
+        batch.to_minari("shop/random-v0", author=5)
+    buffers = minari_sets._buffers
+
+    def interrupted(batch):
+        yield next(buffers(batch))
+        with pytest.raises(tfl.UserError, match="has no episodes"):  # As a kill would leave it.
+            tfl.SequenceBatch.from_minari("shop/random-v0")
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(minari_sets, "_buffers", interrupted)
+        batch.to_minari("shop/random-v0")
+    assert not (tmp_path / "shop/random-v0").exists()
+    assert batch.to_minari("shop/random-v0").id == "shop/random-v0"
+    assert list(minari.list_local_datasets()) == ["shop/random-v0"]
 
 
 def test_what_minari_lacks_is_named_and_leaves_nothing_behind(tmp_path):
