@@ -2,6 +2,7 @@ import re
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 from gymnasium import spaces
 
@@ -85,6 +86,8 @@ def test_a_method_that_the_logs_do_not_allow_is_refused():
         (rounds.with_extras(propensity=[1, 1, 0, 1, 1]), {}, "step 2 is 0"),
         (episodes, {"method": "doubly_robust"}, "after one step"),
         (episodes, {}, "at least 10"),
+        (episodes[[0] * 10], {"config": {"discount": 0.5}}, "cannot set discount"),
+        (episodes[[0] * 10], {"config": {"critics": 1}}, "critics takes .* at least 2"),
     ]:
         with pytest.raises(tfl.UserError, match=message):
             tfl.evaluate_offline("random", logs, **options)
@@ -173,3 +176,19 @@ def test_fitted_q_gives_no_number_for_actions_that_the_logs_lack():
     logs = tfl.record(lambda seen: walker(0, rng.random())(seen), Walk, episodes=50)
     estimate = judged(1, 0.5, logs)
     assert estimate.value is None and estimate.coverage < 0.5 and "hardly ever" in estimate.problem
+
+
+def test_fitted_q_needs_the_starts_of_episodes_which_single_transitions_lack():
+    place = np.tile(np.arange(3), 20)
+    table = pd.DataFrame({"observation": place, "next": place + 1, "terminated": place == 2})
+    table = table.assign(action=0, reward=1, truncated=False)
+
+    def corridor(**options):
+        both = (spaces.Discrete(4), spaces.Discrete(2))
+        logs = tfl.SequenceBatch.from_table(table, *both, next_observation="next", **options)
+        config = {"hidden": (16,), "critics": 2}
+        return tfl.evaluate_offline(lambda seen: 0, logs, discount=0.9, updates=600, config=config)
+
+    single = corridor(episode=None)
+    assert single.value is None and "where episodes start" in single.problem
+    assert corridor().value == pytest.approx(1 + 0.9 + 0.81, abs=0.1)

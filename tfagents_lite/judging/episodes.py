@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tfagents_lite.agents.agent import Agent
 from tfagents_lite.data.batch import SequenceBatch
-from tfagents_lite.errors import UserError
+from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.judging.estimate import Estimate, half_width
 from tfagents_lite.networks import actions
 from tfagents_lite.networks.inputs import Inputs
@@ -47,6 +47,12 @@ def judge_episodes(
         raise UserError("No logged episode terminates, so returns need a discount below 1.")
     rng = np.random.default_rng(seed)
     returns = discounted_returns(batch, discount)[starts]
+    if discount and len(batch) == batch.steps and not batch.terminated.all():
+        problem = (
+            "the logs are single transitions, which do not say where episodes start. Read them as "
+            "episodes: give from_table their ids as episode=, or their ends as truncated=."
+        )
+        return Estimate("fitted_q", None, None, math.nan, math.nan, problem=problem)
     horizon = 1 / (1 - discount) if discount < 1 else math.inf
     if batch.terminated.all():  # A better policy may outlast the logged one, but hardly by more.
         horizon = min(horizon, 4 * batch.lengths.max())
@@ -54,6 +60,7 @@ def judge_episodes(
     updates = updates or int(np.clip(UPDATES_PER_STEP_AHEAD * ahead, FEWEST_UPDATES, MOST_UPDATES))
     scale = float(np.sqrt(np.square(returns).mean()) or 1) / TYPICAL_VALUE
     model = make_model(discount=discount, **_bounds(batch.rewards / scale, discount))
+    check_count("critics", model.config.critics, 2)  # Their spread is the interval.
 
     vectors = _policy_actions(played, batch)
     weights = rng.exponential(size=(len(batch), model.config.critics)).astype(np.float32)

@@ -16,7 +16,8 @@ class Estimate:
         value: The policy's mean reward in a round, or its mean discounted return in an episode.
             None if there is a `problem`.
         interval: The 95% interval of `value`, or None likewise.
-        logged_value: The mean of the same in the logs themselves.
+        logged_value: The mean of the same in the logs themselves. NaN, as `coverage` is, if the
+            logs do not say where episodes start.
         coverage: The estimated share of the policy's actions that the logs also try.
         effective_rounds: How many of the policy's own rounds one-step logs are worth. None for
             "fitted_q".

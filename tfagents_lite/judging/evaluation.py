@@ -9,6 +9,7 @@ from tfagents_lite.algorithms.agents import LinearBandit
 from tfagents_lite.algorithms.fitted_q import FittedQ
 from tfagents_lite.collectors.lineup import as_policy
 from tfagents_lite.data.batch import PROPENSITY, SequenceBatch
+from tfagents_lite.data.rewards import require_rewards
 from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.judging.episodes import judge_episodes
 from tfagents_lite.judging.estimate import Estimate
@@ -48,6 +49,7 @@ def evaluate_offline(
     """
     if not isinstance(data, SequenceBatch) or not data.steps:
         raise UserError(f"data must be a SequenceBatch that has steps, not {data!r:.60}.")
+    require_rewards(data.rewards, "evaluate_offline")
     discount = AgentConfig(discount=discount).discount
     check_count("updates", 1 if updates is None else updates)
     spaces = (data.interface.observation_spec, data.interface.action.spec)
@@ -64,6 +66,10 @@ def evaluate_offline(
         return LinearBandit(*spaces, settings, network=network, seed=seed)
 
     def value_model(**derived: Any) -> Agent:
+        if both := settings.keys() & derived.keys():
+            raise UserError(
+                f"config cannot set {min(both)}, which follows from evaluate_offline's discount=."
+            )
         return Agent(FittedQ, *spaces, settings | derived, network=network, seed=seed)
 
     if method == "fitted_q":
