@@ -7,6 +7,7 @@ from tfagents_lite.agents import transforms
 from tfagents_lite.agents.assembly import Assembly
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.dataset import Dataset
+from tfagents_lite.data.rewards import require_rewards
 from tfagents_lite.errors import UserError
 
 
@@ -30,6 +31,7 @@ class Logs:
             )
         if not batch.steps:
             raise UserError(f"There are no steps in {name}.")
+        require_rewards(batch.rewards, assembly.name)
         self._assembly = assembly
         self._name = name
         # A logged memory is another network's, even where its size fits.
