@@ -178,17 +178,23 @@ def test_fitted_q_gives_no_number_for_actions_that_the_logs_lack():
     assert estimate.value is None and estimate.coverage < 0.5 and "hardly ever" in estimate.problem
 
 
-def test_fitted_q_needs_the_starts_of_episodes_which_single_transitions_lack():
+def corridor(**options):
+    """Three steps, each of which pays 1."""
     place = np.tile(np.arange(3), 20)
     table = pd.DataFrame({"observation": place, "next": place + 1, "terminated": place == 2})
     table = table.assign(action=0, reward=1, truncated=False)
+    both = (spaces.Discrete(4), spaces.Discrete(2))
+    return tfl.SequenceBatch.from_table(table, *both, next_observation="next", **options)
 
-    def corridor(**options):
-        both = (spaces.Discrete(4), spaces.Discrete(2))
-        logs = tfl.SequenceBatch.from_table(table, *both, next_observation="next", **options)
-        config = {"hidden": (16,), "critics": 2}
-        return tfl.evaluate_offline(lambda seen: 0, logs, discount=0.9, updates=600, config=config)
 
-    single = corridor(episode=None)
-    assert single.value is None and "where episodes start" in single.problem
-    assert corridor().value == pytest.approx(1 + 0.9 + 0.81, abs=0.1)
+def test_fitted_q_gives_no_number_for_single_transitions():
+    estimate = tfl.evaluate_offline(lambda seen: 0, corridor(episode=None))
+    assert estimate.value is None and "where episodes start" in estimate.problem
+
+
+def test_fitted_q_counts_from_the_starts_and_with_the_environments_discounts():
+    logs = corridor().with_extras(env_discount=np.tile([0.5, 1, 1], 20))
+    config = {"hidden": (16,), "critics": 2}
+    estimate = tfl.evaluate_offline(lambda seen: 0, logs, discount=0.9, updates=600, config=config)
+    assert estimate.logged_value == pytest.approx(1 + 0.45 + 0.405)
+    assert estimate.value == pytest.approx(1 + 0.45 + 0.405, abs=0.1)

@@ -107,7 +107,7 @@ def _read_extras(episode: Any) -> dict[str, np.ndarray]:
             place = f'infos["{EXTRAS_KEY}"]["{name}"]'
             _check_length(episode, place, values, length + 1, length)
             extras[name] = values[-length:].astype(np.float32)
-            is_finite = np.isfinite(extras[name]).reshape(length, -1).all(axis=1)
+            is_finite = np.asarray(np.isfinite(extras[name]).reshape(length, -1).all(axis=1))
             _refuse(episode, ~is_finite, f"{place} is NaN or infinite.")
     return extras
 

@@ -11,8 +11,10 @@ import tensorflow as tf
 
 from tfagents_lite.agents.agent import Agent
 from tfagents_lite.data.batch import SequenceBatch
+from tfagents_lite.data.extras import ENV_DISCOUNT, step_discounts
 from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.judging.estimate import Estimate, half_width
+from tfagents_lite.losses.returns import discounted_sums
 from tfagents_lite.networks import actions
 from tfagents_lite.networks.inputs import Inputs
 from tfagents_lite.networks.seeding import Draws
@@ -65,6 +67,8 @@ def judge_episodes(
     vectors = _policy_actions(played, batch)
     weights = rng.exponential(size=(len(batch), model.config.critics)).astype(np.float32)
     extras = {"weights": weights.repeat(batch.lengths, axis=0)}
+    if ENV_DISCOUNT in batch.extras:
+        extras[ENV_DISCOUNT] = batch.extras[ENV_DISCOUNT]
     for name, positions in (("now", batch.frame_of_step), ("next", batch.frame_of_step + 1)):
         leaves = tf.nest.flatten(_as_nest(batch, vectors[positions]))
         extras |= {f"{name}/{i}": np.asarray(leaf, np.float32) for i, leaf in enumerate(leaves)}
@@ -100,8 +104,9 @@ def judge_episodes(
 
 
 def discounted_returns(batch: SequenceBatch, discount: float) -> np.ndarray:
-    times = np.arange(batch.steps) - batch.row_splits[:-1].repeat(batch.lengths)
-    return np.add.reduceat(batch.rewards * discount**times, batch.row_splits[:-1])
+    decays = step_discounts(batch.extras, discount, batch.steps)
+    decays[batch.row_splits[1:] - 1] = 0
+    return discounted_sums(batch.rewards, decays)[batch.row_splits[:-1]]
 
 
 def _bounds(rewards: np.ndarray, discount: float) -> dict[str, float]:
