@@ -101,14 +101,25 @@ def test_another_environment_is_refused_by_train_and_train_seeds(tmp_path):
     assert (tmp_path / "0/run.json").read_text() == before
 
 
-def test_a_run_of_format_3_warns_of_another_environment(tmp_path, caplog):
-    train(idler(), partial(Shop, price=1), steps=6, root_dir=tmp_path)
-    (path,) = checkpoints(tmp_path)
+def as_format_3(root):
+    (path,) = checkpoints(root)
     tree = archive.read(path)
     del tree["identity"]["began_in"], tree["identity"]["env_function"]
-    for agent in tree["held"]:  # An empty replay needs no chunks.
-        tree["held"][agent] = idler().held_steps()
+    tree["held"][""] = idler().held_steps()  # An empty replay needs no chunks.
     archive.write(path, tree)
+
+
+def test_new_seeds_in_a_folder_of_format_3_begin_as_the_others_did(tmp_path):
+    make_agent = partial(tfl.DQN, *spaces_of(Shop), idler().config)
+    tfl.train_seeds(make_agent, Shop, seeds=[1], steps=6, root_dir=tmp_path, progress=False)
+    as_format_3(tmp_path / "1")
+    tfl.train_seeds(make_agent, Shop, seeds=[0, 1], steps=6, root_dir=tmp_path, progress=False)
+    assert read_run(tmp_path / "0")["identity"]["began_in"] == 3
+
+
+def test_a_run_of_format_3_warns_of_another_environment(tmp_path, caplog):
+    train(idler(), partial(Shop, price=1), steps=6, root_dir=tmp_path)
+    as_format_3(tmp_path)
     train(idler(), partial(Shop, price=1), steps=6, root_dir=tmp_path)
     assert "This is not the run" not in caplog.text
     assert train(idler(), partial(Shop, price=100), steps=12, root_dir=tmp_path).steps == 12

@@ -18,7 +18,9 @@ import tfagents_lite as tfl
 from tfagents_lite.bin import cli, code_flags, stored_run
 from tfagents_lite.environments.making import EnvRecipe, open_environment
 from tfagents_lite.errors import UserError
+from tfagents_lite.storage import migrations
 from tfagents_lite.storage.paths import local_path
+from tfagents_lite.training.evaluation import evaluate_in_format
 from tfagents_lite.training.reading import read_run
 
 FLAGS = absl_flags.FlagValues()
@@ -50,7 +52,7 @@ code_flags.define_env(FLAGS)
 code_flags.define_factories(FLAGS)
 
 
-def _players(tree: dict[str, Any], recipe: EnvRecipe) -> dict[str, Any]:
+def _players(tree: dict[str, Any], recipe: EnvRecipe, began_in: int) -> dict[str, Any]:
     """The arguments of `evaluate` that say who plays."""
     opponent = FLAGS.opponent or ("random" if tree.get("pool") else None)
     if opponent not in (None, "random"):
@@ -61,7 +63,7 @@ def _players(tree: dict[str, Any], recipe: EnvRecipe) -> dict[str, Any]:
         if scripts := [name for name, kind in tree["frozen"].items() if kind == "scripted"]:
             raise UserError(f"The policy {scripts[0]!r} is a script, so evaluate from Python.")
         policy = dict.fromkeys(tree["names"], "random") | ({} if FLAGS.random else policy)
-        with contextlib.closing((probe := open_environment(recipe)).env):
+        with contextlib.closing((probe := open_environment(recipe, began_in)).env):
             options["policy_for"] = dict(zip(probe.info.players, tree["lineup"]))
     elif FLAGS.random:
         policy = "random"
@@ -74,12 +76,15 @@ def _evaluate(arguments: list[str]) -> None:
     video = FLAGS.video and local_path(FLAGS.video, "--video")
     tree = read_run(FLAGS.root_dir, FLAGS.best)
     recipe = stored_run.environment(tree, FLAGS)
+    began_in = migrations.began_in(tree if "identity" in tree else None)
     with contextlib.redirect_stdout(sys.stderr):  # What an environment prints is no result.
-        options = _players(tree, recipe)
+        options = _players(tree, recipe, began_in)
         options.update(env=recipe, seed=FLAGS.seed, greedy=FLAGS.greedy)
         if video:
             tfl.record_video(path=video, **options)
-        result = tfl.evaluate(episodes=FLAGS.episodes, info_keys=FLAGS.info_keys, **options)
+        result = evaluate_in_format(
+            began_in, episodes=FLAGS.episodes, info_keys=FLAGS.info_keys, **options
+        )
     players = {str(player): returns for player, returns in result.player_returns.items()}
     if FLAGS.json:
         summary = {"mean_return": result.mean_return, **dataclasses.asdict(result)}

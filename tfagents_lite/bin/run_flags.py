@@ -15,6 +15,7 @@ from tfagents_lite.environments.base import EnvInfo
 from tfagents_lite.environments.making import EnvRecipe, open_environment, parse_options
 from tfagents_lite.errors import UserError
 from tfagents_lite.importing import import_function
+from tfagents_lite.storage.archive import FORMAT
 from tfagents_lite.training import run_specs
 from tfagents_lite.training.settings import RunSettings, SelfPlay
 
@@ -57,7 +58,12 @@ def given(flags: absl_flags.FlagValues, leave_out: Container[str] = ()) -> list[
 class RunPlan:
     """What the flags say. It holds them as text, so that another process can build its agents."""
 
-    def __init__(self, flags: absl_flags.FlagValues, data: SequenceBatch | None = None) -> None:
+    def __init__(
+        self,
+        flags: absl_flags.FlagValues,
+        data: SequenceBatch | None = None,
+        began_in: int = FORMAT,  # Of what root_dir holds, which keeps its reading of the spaces.
+    ) -> None:
         settings = setting_flags.build(RunSettings, setting_flags.given(flags, RunSettings))
         pool_flags = setting_flags.given(flags, SelfPlay)
         if pool_flags and not flags.self_play:
@@ -67,7 +73,7 @@ class RunPlan:
             raise UserError("--env_kwargs, --eval_env_kwargs and --env_wrappers need --env.")
         env: Any = code_flags.recipe(flags) if flags.env else None
         self.env = env
-        self._info = _info_of_env(self.env) if data is None else _info_of_logs(data)
+        self._info = _info_of_env(self.env, began_in) if data is None else _info_of_logs(data)
         self._lineup = _lineup(flags, self._info)
         by_player = dict(zip(self._info.players, self._lineup))
         self.options: dict[str, Any] = dataclasses.asdict(settings) | {
@@ -95,10 +101,10 @@ class RunPlan:
         return agents.get(SOLE, agents)
 
 
-def _info_of_env(env: EnvRecipe) -> EnvInfo:
+def _info_of_env(env: EnvRecipe, began_in: int) -> EnvInfo:
     # An environment that changes the working directory must not hide the other flags' files.
     with contextlib.chdir(os.getcwd()):
-        probe = open_environment(env)
+        probe = open_environment(env, began_in)
         probe.env.close()
     return probe.info
 

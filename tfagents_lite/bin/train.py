@@ -15,6 +15,7 @@ import tfagents_lite as tfl
 from tfagents_lite.bin import agent_flags, cli, default_folder, log_flags, run_flags
 from tfagents_lite.errors import UserError
 from tfagents_lite.storage.paths import local_path
+from tfagents_lite.training import precedents
 from tfagents_lite.training.seeds import train_seeds
 
 FLAGS = absl_flags.FlagValues()
@@ -61,7 +62,8 @@ def _train_in(root: Path) -> list[Path]:
         raise UserError("--parallel needs --seeds. To spread one run, use --num_workers.")
     data = log_flags.read_data(FLAGS)
     demonstrations = log_flags.demonstration_options(FLAGS)
-    plan = run_flags.RunPlan(FLAGS, data)
+    precedent = precedents.of_seeds(root) if seeds else precedents.of_runs([root])
+    plan = run_flags.RunPlan(FLAGS, data, precedent.began_in)
     source: Any = plan.env
     options = plan.options | demonstrations
     if data is not None:

@@ -17,9 +17,9 @@ from tfagents_lite.collectors.lineup import PolicyFor, by_name
 from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.environments.making import as_source
 from tfagents_lite.errors import DivergedError, UserError
-from tfagents_lite.storage import files, migrations
+from tfagents_lite.storage import files
 from tfagents_lite.storage.paths import PathLike, local_path
-from tfagents_lite.training import provenance, run_evaluation
+from tfagents_lite.training import precedents, provenance, run_evaluation
 from tfagents_lite.training.demonstrations import Demonstrations
 from tfagents_lite.training.play import Play
 from tfagents_lite.training.reading import Tree
@@ -87,6 +87,7 @@ def train(
             and `best_metric`.
     """
     root = None if root_dir is None else local_path(root_dir, "root_dir")
+    precedent = options.pop("_precedent", precedents.NONE)  # From `train_seeds` and `tune`.
     settings = run_settings(
         steps=steps, num_envs=num_envs, num_workers=num_workers, seed=seed, **options
     )
@@ -110,8 +111,9 @@ def train(
     shown = Demonstrations(demonstrations, demonstration_share, given)
     with contextlib.ExitStack() as stack:
         folder, stored = stack.enter_context(opened(root, settings))
+        precedent = precedents.of_checkpoint(stored) if stored else precedent
         if any(isinstance(learner, BC) for learner in learners):
-            if not stored:
+            if precedent.began_in >= 4:
                 raise UserError(_CLONES_ITSELF)
             _log.warning(_CLONES_ITSELF)
         seed = learners[0].seed if settings.seed is None else settings.seed
@@ -128,12 +130,12 @@ def train(
             worker_timeout=settings.worker_timeout,
             max_restarts=settings.max_restarts,
             info_keys=settings.info_keys,
-            began_in=migrations.began_in(stored),
+            began_in=precedent.began_in,
         )
         stack.callback(runners.close)
         roster = Roster(given, policy_for, self_play, runners)
         if settings.eval_every and eval_source is not source:
-            run_evaluation.check_fits(eval_source, roster, runners.info)
+            run_evaluation.check_fits(eval_source, roster, runners.info, runners.began_in)
         identity = {
             "policy_for": roster.lineup,
             "seed": seed,

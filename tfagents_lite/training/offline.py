@@ -13,9 +13,8 @@ from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.dataset import fingerprint
 from tfagents_lite.environments.making import as_source
 from tfagents_lite.errors import UserError
-from tfagents_lite.storage import migrations
 from tfagents_lite.storage.paths import PathLike, local_path
-from tfagents_lite.training import loop, provenance, run_evaluation
+from tfagents_lite.training import loop, precedents, provenance, run_evaluation
 from tfagents_lite.training.experiments import is_loss
 from tfagents_lite.training.run import Run
 from tfagents_lite.training.settings import (
@@ -58,6 +57,7 @@ def train_offline(
             `eval_every`, `log_every` and `best_metric`. They count updates.
     """
     root = None if root_dir is None else local_path(root_dir, "root_dir")
+    precedent = options.pop("_precedent", precedents.NONE)  # From `train_seeds`.
     own = OfflineSettings(updates=updates, validation_share=validation_share)
     settings = _run_settings(own, eval_env is not None, seed=seed, **options)
     if not isinstance(agent, Agent):
@@ -70,8 +70,9 @@ def train_offline(
     callbacks = loop.checked_callbacks(callbacks)
     source = None if eval_env is None else as_source(eval_env)
     described = provenance.describe_env(source)
-    name = "logs" if source is None else _name_if_it_fits(source, agent)
     with loop.opened(root, settings) as (folder, stored):
+        precedent = precedents.of_checkpoint(stored) if stored else precedent
+        name = "logs" if source is None else _name_if_it_fits(source, agent, precedent.began_in)
         seed = agent.seed if settings.seed is None else settings.seed
         # An agent that trains again must not draw the same batches again.
         fresh_seed = seed + (agent.counters.gradient_steps << 64)
@@ -81,20 +82,21 @@ def train_offline(
             **described,
             "environment": name,
             "data": fingerprint(data),
-            "began_in": migrations.began_in(stored),
+            "began_in": precedent.began_in,
             "validation_share": own.validation_share,
         }
         run = Run(settings, identity, Study(settings, agent, logs, source, identity), folder)
-        with _judging_goals(agent, source):
+        with _judging_goals(agent, source, precedent.began_in):
             run.begin(summarize(identity, run.agents, settings, callbacks), stored)
         return loop.finish(run, settings, callbacks, "update")
 
 
 @contextlib.contextmanager
-def _judging_goals(agent: Agent, source: Any) -> Iterator[None]:
+def _judging_goals(agent: Agent, source: Any, began_in: int) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if agent.assembly.hindsight and source is not None:
-            runners = stack.enter_context(contextlib.closing(RunnerPool(source)))
+            runners = RunnerPool(source, began_in=began_in)
+            stack.callback(runners.close)
             stack.enter_context(agent.assembly.judging_goals(runners.judge_goals))
         yield
 
@@ -123,7 +125,7 @@ def _run_settings(own: OfflineSettings, has_env: bool, **options: Any) -> RunSet
     return settings
 
 
-def _name_if_it_fits(source: Any, agent: Agent) -> str:
-    with run_evaluation.checking(source) as info:
+def _name_if_it_fits(source: Any, agent: Agent, began_in: int) -> str:
+    with run_evaluation.checking(source, began_in) as info:
         cast({SOLE: agent}, info, [[SOLE] * len(info.players)])
     return info.name

@@ -13,6 +13,7 @@ from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.environments.making import as_source, is_ready_made
 from tfagents_lite.errors import DivergedError, UserError, check_count
 from tfagents_lite.storage.paths import PathLike, local_path
+from tfagents_lite.training import precedents
 from tfagents_lite.training.experiments import METRICS_FILE
 from tfagents_lite.training.jobs import Ask, Job, JobLostError, new_agent, own_copy, run_jobs
 
@@ -60,6 +61,7 @@ def train_seeds(
     if length not in options:
         raise UserError(f"train_seeds needs {length}=, the length of each run.")
     options = options_for_jobs(env, parallel, **options)
+    options["_precedent"] = precedents.of_seeds(root)
     failures: dict[int, Exception] = {}
 
     def finish(seed: int, outcome: Exception | None) -> None:

@@ -3,6 +3,7 @@
 Optuna's own storages cannot take up a trial that a kill left running.
 """
 
+import contextlib
 import dataclasses
 import json
 from pathlib import Path
@@ -40,6 +41,15 @@ class Trial:
     error: str | None = None
 
 
+def began_in(root: Path) -> int:
+    """The format under which the search in a folder began. `Ledger` explains a damaged one."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        stored = json.loads((root / SEARCH_FILE).read_bytes())
+        if stored["trials"]:
+            return stored.get("began_in", 3)
+    return FORMAT
+
+
 class Ledger:
     """`identity` holds a search's settings. `inputs` records its environments, code and logs."""
 
@@ -47,7 +57,7 @@ class Ledger:
         self._path = root / SEARCH_FILE
         self._identity = identity
         self._inputs = inputs
-        self.began_in = FORMAT
+        self.began_in = began_in(root)
         self.trials: list[Trial] = []
         self.checks: list[Trial] = []  # The runs on fresh seeds.
         if not self._path.exists():
@@ -71,7 +81,6 @@ class Ledger:
                 f"This is not the search that root_dir holds: {'; '.join(found)}. "
                 "Use its settings, or another root_dir."
             )
-        self.began_in = stored.get("began_in", 3)
         provenance.check_unchanged(self._changed_inputs(stored), "search", self.began_in)
 
     def _changed_inputs(self, stored: dict[str, Any]) -> list[str]:

@@ -23,6 +23,7 @@ from tfagents_lite.training import provenance, run_specs
 from tfagents_lite.training.comparison import ENOUGH_SEEDS, Comparison, compare
 from tfagents_lite.training.experiments import METRICS_FILE
 from tfagents_lite.training.jobs import Ask, Job, JobLostError, new_agent, own_copy, run_jobs
+from tfagents_lite.training.precedents import Precedent
 from tfagents_lite.training.run_evaluation import as_metrics
 from tfagents_lite.training.seeds import check_maker, options_for_jobs
 from tfagents_lite.training.settings import RunSettings, run_settings
@@ -176,7 +177,7 @@ class _Tuner:
         self._make_agent = make_agent
         self._space = space
         self._settings = settings
-        self._options = options | {"progress": False}
+        self._options = options | {"progress": False, "_precedent": Precedent(ledger.began_in, {})}
         self._root = root
         self.ledger = ledger
         # Searches share no seed. Before format 4 they overlapped, and those resume as they began.
@@ -406,7 +407,7 @@ def _spec(
     run = {"steps": settings.steps} | run_specs.changed(settings)
     if options.get("self_play"):
         run |= {"self_play": True} | run_specs.changed(options["self_play"])
-    if options.get("demonstrations") is not None:
+    if options.get("demonstrations") is not None and spec_flags is None:
         lines.append("# It had demonstrations. Save them, and add --demonstrations=FILE.")
     if "demonstration_share" in options:
         run["demonstration_share"] = options["demonstration_share"]
