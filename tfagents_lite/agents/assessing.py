@@ -1,6 +1,8 @@
 """What an algorithm may compute from a whole rollout, before its epochs begin."""
 
-from collections.abc import Callable, Mapping
+import functools
+import types
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from tfagents_lite.agents.steps import extras_of
 from tfagents_lite.data.batch import EXTRA, SequenceBatch
 from tfagents_lite.data.extras import ENV_DISCOUNT, step_discounts
 from tfagents_lite.data.sizes import SizedFrames
+from tfagents_lite.errors import UserError
 from tfagents_lite.networks import actions
 from tfagents_lite.networks.inputs import Inputs
 from tfagents_lite.networks.seeding import Draws
@@ -21,6 +24,7 @@ from tfagents_lite.specs.frames import Frame, next_power_of_two, previous_power_
 CHUNK_FRAMES = 512  # The layers' outputs then stay in the CPU's cache.
 CALL_BYTES = 2**18  # Several chunks of small frames go in one call.
 FEWEST_CHUNKS = 8
+MOST_ASSESSMENTS = 64
 
 Assessment = Callable[[Inputs, Any], Mapping[str, tf.Tensor]]
 Arrays = dict[str, np.ndarray]
@@ -73,8 +77,9 @@ class Rollout:
         """Returns a function's results for each step's frame, and for the frame after it.
 
         Args:
-            function: A method of the algorithm that takes `Inputs` and an action, and returns a
-                dict of tensors, [N, ...]. After a sequence's last step the action is zeros.
+            function: Takes `Inputs` and an action, and returns a dict of tensors, [N, ...]. After a
+                sequence's last step the action is zeros. It is compiled once for each set of
+                objects and numbers that it closes over.
         """
         batch = self.batch
         program = self._compile(function)
@@ -94,6 +99,68 @@ class Rollout:
         results = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         now = {name: values[here] for name, values in results.items()}
         return now, {name: values[here + 1] for name, values in results.items()}
+
+
+class Assessments:
+    """Compiles each function once, though a closure is a new object in every `prepare`."""
+
+    def __init__(self, assembly: Assembly) -> None:
+        self._assembly = assembly
+        self._programs: dict[Hashable, Compiled] = {}
+        # The latest of each, for a new trace: an older one's variables may have been assigned to.
+        self._functions: dict[Hashable, Assessment] = {}
+
+    def program(self, function: Assessment) -> Compiled:
+        key = _identity(function)
+        functions = self._functions
+        functions[key] = function
+        if key not in self._programs:
+            if len(self._programs) == MOST_ASSESSMENTS:
+                raise UserError(
+                    f"rollout.evaluate has compiled {MOST_ASSESSMENTS} functions, so one closes "
+                    "over a value that is new in each rollout. Keep that in a build.variable, or "
+                    "apply it to the results."
+                )
+            own = functools.partial(assess, self._assembly, lambda *given: functions[key](*given))
+            self._programs[key] = self._assembly.compile(own)
+        return self._programs[key]
+
+
+class _Same:
+    """Compares by identity, and keeps its object alive so that no other gets its id."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.value is self.value
+
+
+def _identity(value: object, within: tuple[object, ...] = ()) -> Hashable:
+    """Is equal for two functions that have the same code and are bound to the same things."""
+    parts: Any
+    match value:
+        case None | int() | float() | str() | np.generic():
+            return repr(value)
+        case _ if any(value is outer for outer in within):  # A function that calls itself.
+            return None
+        case types.FunctionType():
+            cells = [cell.cell_contents for cell in value.__closure__ or ()]
+            parts = [value.__code__, value.__defaults__, value.__kwdefaults__, *cells]
+        case types.MethodType():
+            parts = [value.__func__, value.__self__]
+        case functools.partial():
+            parts = [value.func, value.args, value.keywords]
+        case dict():
+            parts = value.items()
+        case list() | tuple():
+            parts = value
+        case _:
+            return _Same(value)
+    return tuple(_identity(part, (*within, value)) for part in parts)
 
 
 def _call_shape(frames: SizedFrames, steps: int) -> tuple[int, int]:

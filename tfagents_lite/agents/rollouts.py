@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfagents_lite.agents import transforms
 from tfagents_lite.agents.algorithm import Rollouts
 from tfagents_lite.agents.assembly import Assembly
-from tfagents_lite.agents.assessing import Arrays, Assessment, Rollout, assess
+from tfagents_lite.agents.assessing import Arrays, Assessments, Rollout
 from tfagents_lite.agents.epochs import move_batch_norm, move_moments, run_epochs, run_minibatch
 from tfagents_lite.agents.updating import (
     NO_UPDATE,
@@ -44,7 +44,7 @@ class RolloutLearner(Learner):
         self._move_batch_norm = assembly.compile(functools.partial(move_batch_norm, assembly))
         self._move_moments = assembly.compile(functools.partial(move_moments, assembly))
         self._step_memory = assembly.compile(functools.partial(_step_memory, assembly))
-        self._assessments: dict[Any, Compiled] = {}
+        self._assessments = Assessments(assembly)
 
     def collection_length(self, num_envs: int) -> int:
         return self._feed.steps
@@ -92,7 +92,9 @@ class RolloutLearner(Learner):
         if not batch.steps:
             return NO_UPDATE
         clock = self.clock()
-        rollout = Rollout(batch, assembly.settings.discount, self._assessment, clock["seed"])
+        rollout = Rollout(
+            batch, assembly.settings.discount, self._assessments.program, clock["seed"]
+        )
         batch = batch.with_extras(**_finite(assembly, assembly.algorithm.prepare(rollout)))
         if rollout._has_dropped_discounts:
             raise UserError(
@@ -142,13 +144,6 @@ class RolloutLearner(Learner):
         weights = self.assembly.graph.weights
         weights.forget()
         return totals | {"weights": weights.read()}
-
-    def _assessment(self, function: Assessment) -> Compiled:
-        key = getattr(function, "__code__", function)  # A lambda is a new object in every call.
-        if key not in self._assessments:
-            own = functools.partial(assess, self.assembly, function)
-            self._assessments[key] = self.assembly.compile(own)
-        return self._assessments[key]
 
     def _minibatches(self, packed: Packed) -> tuple[np.ndarray, int]:
         """Deals the rows out evenly for each epoch, in a shape that only the padding decides."""
