@@ -35,6 +35,18 @@ def test_means_bounds_and_choices_are_those_worked_by_hand():
     assert agent.policy.act([2.0])[0] == 0 and result.loss == pytest.approx(6)
 
 
+@pytest.mark.parametrize("offline", [False, True])
+def test_logs_longer_than_the_replay_are_fitted_whole(offline):
+    config = {"normalize_observations": True, "replay_size": 50, "ridge": 1e-6, "warmup_steps": 0}
+    agent = tfl.LinearBandit(LINE, TWO, config | {"train_every": 200, "gradient_steps": 1})
+    logs = agent.transform(rounds([[0.0]] * 200, [0] * 200, [4.0] * 150 + [0.0] * 50))
+    if offline:
+        tfl.train_offline(agent, logs, updates=2, progress=False)
+    else:
+        assert agent.train(logs).gradient_steps == 2
+    assert agent.policy.inspect([[0.0]])["q_values"][0, 0] == pytest.approx(3, abs=1e-3)
+
+
 def test_old_rounds_fade_by_their_half_life():
     agent = tfl.LinearBandit(LINE, TWO, {"half_life": 1.0, "ridge": 1e-6})
     agent.train(rounds([[0.0]] * 2, [0, 0], [7.0, 0.0]))

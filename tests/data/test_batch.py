@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import tfagents_lite as tfl
 from tests.tasks import Counter, spaces_of
+from tfagents_lite.data.dataset import Dataset
 from tfagents_lite.data.packing import pack
 
 lengths = st.lists(st.integers(1, 9), min_size=1, max_size=6)
@@ -47,6 +48,30 @@ def test_splitting_and_shuffling_can_be_undone(lengths, longest, seed):
     assert whole.terminated.all()
     for name in ("observation", "next_observation", "reward", "action"):
         assert sorted(getattr(whole, name).to_list()) == sorted(getattr(batch, name).to_list())
+
+
+def counting(first, rewards):
+    """One episode, with the id 0, that observes `first`, the next number and so on."""
+    seen = [[[float(first + time)] for time in range(len(rewards) + 1)]]
+    given = {"action": [[0] * len(rewards)], "reward": [rewards], "terminated": [True]}
+    return tfl.SequenceBatch.from_ragged(*spaces_of(Counter), observation=seen, **given)
+
+
+@pytest.mark.parametrize("lengths", [(2, 2), (2, 3)])
+@pytest.mark.parametrize(("second", "seed"), [(0, None), (50, None), (50, 0), (50, 1)])
+def test_joined_batches_keep_their_episodes_apart(lengths, second, seed):
+    rewards = [[1, 2, 3, 4, 5, 6, 7], [11, 12, 13, 14, 15, 16, 17]]
+    batches = map(counting, (0, second), rewards)
+    joined = tfl.SequenceBatch.concatenate(map(tfl.SequenceBatch.split, batches, lengths))
+    joined = joined if seed is None else joined.shuffle(seed)
+    assert sorted(joined.stitch().reward.to_list()) == rewards
+
+
+def test_parts_that_only_share_an_id_and_an_offset_are_not_joined():
+    parts = [counting(0, [1, 2]).split(1)[0], counting(50, [3, 4]).split(1)[1]]
+    joined = tfl.SequenceBatch.concatenate(parts)
+    assert joined.stitch().lengths.tolist() == [1, 1]
+    assert Dataset(joined).following(np.array([0])).tolist() == [0]
 
 
 def test_27_wide_batches_with_different_longest_sequences_join_and_train():

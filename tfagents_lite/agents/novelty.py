@@ -64,7 +64,7 @@ class NoveltyBonus(Transform):
         cells = self._cells(batch.interface.observation, batch.frames.observation).tolist()
         is_new = np.zeros(batch.steps, bool)
         self._finished = []
-        for sequence in np.lexsort((batch.offsets, batch.episodes)).tolist():
+        for sequence in batch.episode_order().tolist():
             first, stop = batch.row_splits[sequence : sequence + 2].tolist()
             start, *reached = cells[first + sequence : stop + sequence + 1]
             identifier = int(batch.episodes[sequence])

@@ -59,8 +59,11 @@ class TallyLearner(ReplayLearner):
         if self._has_optimizer:
             self.replay.add(batch)
             if updates := self.earn_updates(steps):
-                held = self.replay.steps.start + np.arange(len(self.replay))
-                self._count(self.replay, held, restart=True)
+                if batch.steps > len(self.replay):  # Logs, of which the replay holds only the end.
+                    self._count(Dataset(batch), np.arange(batch.steps), restart=True)
+                else:
+                    held = self.replay.steps.start + np.arange(len(self.replay))
+                    self._count(self.replay, held, restart=True)
                 results += updates
         return results
 
@@ -89,7 +92,7 @@ class TallyLearner(ReplayLearner):
 
     def after_study(self, dataset: Dataset) -> None:
         if self._has_optimizer:
-            self._count(dataset, dataset.in_order(self.settings.replay_size), restart=True)
+            self._count(dataset, dataset.in_order(), restart=True)
 
     def _count(self, source: ReplayBuffer | Dataset, ids: np.ndarray, restart: bool) -> TrainResult:
         """Tallies the steps in the order given. All of them count as one update."""

@@ -103,7 +103,7 @@ class RewardScaler(Transform):
         """Each step's discounted sum of rewards so far, in the order of episodes and offsets."""
         from tfagents_lite.losses.returns import discounted_sums  # It needs TensorFlow.
 
-        order = np.lexsort((batch.offsets, batch.episodes))
+        order = batch.episode_order()
         episodes = batch.episodes[order]
         offsets = batch.offsets[order]
         lengths = batch.lengths[order]

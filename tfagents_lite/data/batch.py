@@ -1,5 +1,6 @@
 """Sequences of unequal length."""
 
+import bisect
 import dataclasses
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -326,9 +327,8 @@ class SequenceBatch:
         """Rejoins the parts of an episode that follow each other."""
         if not len(self):
             return self
-        batch = self[np.lexsort((self.offsets, self.episodes))]
-        follows = batch.offsets[1:] == (batch.offsets + batch.lengths)[:-1]
-        follows &= batch.episodes[1:] == batch.episodes[:-1]
+        batch = self[self.episode_order()]
+        follows = batch.continues(np.arange(len(batch) - 1), np.arange(1, len(batch)))
         first, last = np.append(True, ~follows), np.append(~follows, True)
         doubled = batch.row_splits[1:][~last] + np.flatnonzero(~last)
         return dataclasses.replace(
@@ -339,6 +339,45 @@ class SequenceBatch:
             offsets=batch.offsets[first],
             ends=batch.ends[last],
         )
+
+    def continues(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+        """For pairs of sequences. Joined batches may give one id to several episodes."""
+        follows = self.episodes[earlier] == self.episodes[later]
+        follows &= self.ends[earlier] == RUNNING
+        follows &= self.offsets[earlier] + self.lengths[earlier] == self.offsets[later]
+        pairs = np.flatnonzero(follows)
+        last = self.row_splits[earlier[pairs] + 1] + earlier[pairs]
+        first = self.row_splits[later[pairs]] + later[pairs]
+        for column in self.frames.observation:
+            follows[pairs] &= (column[last] == column[first]).all(axis=tuple(range(1, column.ndim)))
+        return follows
+
+    def episode_order(self) -> np.ndarray:
+        """Sorts the sequences by id, with the parts of each episode together and in turn."""
+        order = np.lexsort((self.offsets, self.episodes))
+        ids = self.episodes[order]
+        overlaps = self.offsets[order][1:] < (self.offsets + self.lengths)[order][:-1]
+        shared = ids[1:][overlaps & (ids[1:] == ids[:-1])]
+        if not len(shared):
+            return order
+        first_parts = np.zeros(len(self), np.int64)
+        stops = self.offsets + self.lengths
+        open_parts: dict[tuple[Any, ...], list[int]] = {}  # By id, offset and last observation.
+
+        def place(part: int, offset: int, frame: int) -> tuple[Any, ...]:
+            seen = [column[frame].tobytes() for column in self.frames.observation]
+            return (self.episodes[part], offset, *seen)
+
+        for part in order[np.isin(ids, shared)].tolist():
+            fitting = open_parts.get(place(part, self.offsets[part], self.row_splits[part] + part))
+            first_parts[part] = part
+            if fitting:  # Of several, the nearest before it came from the same batch.
+                earlier = fitting.pop(max(bisect.bisect(fitting, part) - 1, 0))
+                first_parts[part] = first_parts[earlier]
+            if self.ends[part] == RUNNING:
+                end = place(part, stops[part], self.row_splits[part + 1] + part)
+                bisect.insort(open_parts.setdefault(end, []), part)
+        return np.lexsort((self.offsets, first_parts, self.episodes))
 
     def stretches(self, starts: np.ndarray, lengths: np.ndarray) -> "SequenceBatch":
         source = self.row_splits.searchsorted(starts, "right") - 1

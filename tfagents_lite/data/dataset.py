@@ -84,9 +84,9 @@ class Dataset:
         positions = rng.choice(len(self), min(count, len(self)), replace=False)
         return LoggedSample(self, self._ids(np.resize(positions, count)))
 
-    def in_order(self, last: int | None = None) -> np.ndarray:
-        """The ids of all steps, or of the `last` so many."""
-        return self._ids(np.arange(max(len(self) - (last or len(self)), 0), len(self)))
+    def in_order(self) -> np.ndarray:
+        """The ids of all steps."""
+        return self._ids(np.arange(len(self)))
 
     def _ids(self, positions: np.ndarray) -> np.ndarray:
         if self._drawn is None:
@@ -158,9 +158,7 @@ def _neighbours(batch: SequenceBatch) -> tuple[np.ndarray | None, np.ndarray | N
     # Two collectors give out the same ids, so only the order tells their episodes apart.
     parts = parts[np.argsort(batch.episodes[parts], kind="stable")]
     earlier, later = parts[:-1], parts[1:]
-    follows = batch.episodes[earlier] == batch.episodes[later]
-    follows &= batch.ends[earlier] == RUNNING
-    follows &= batch.offsets[earlier] + batch.lengths[earlier] == batch.offsets[later]
+    follows = batch.continues(earlier, later)
     previous, following = np.arange(len(batch)), np.arange(len(batch))
     previous[later[follows]] = earlier[follows]
     following[earlier[follows]] = later[follows]
