@@ -10,10 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tfagents_lite as tfl
+from algorithms.reinforce import Reinforce
 from tests.tasks import UNIT, Counter, Sampled, spaces_of
-from tfagents_lite.data import padding
 from tfagents_lite.data.replay import Sample
 from tfagents_lite.data.windows import WindowShape, sequences
+from tfagents_lite.networks.memory import LSTMCore
 
 TWO = spaces.Discrete(2)
 SEEN = spaces.Dict(at=spaces.Discrete(99, start=-1), x=UNIT)
@@ -66,31 +67,60 @@ def test_bad_episodes_are_named(changes, message):
         logged([2, 1], **changes)
 
 
-@pytest.mark.parametrize("kind", ["DQN", "PPO", "SAC"])
-def test_recurrent_training_reads_only_what_the_ragged_conversion_gives(kind, monkeypatch):
-    config = {"memory": "gru", "memory_size": 2, "hidden": (), "sequence_length": 3}
-    agent = getattr(tfl, kind)(
-        *spaces_of(Counter), config | ({} if kind == "PPO" else {"burn_in": 1})
+def given_to_the_lstm(feed, monkeypatch):
+    """Trains on episodes of 2, 4 and 1 steps. Returns inputs, restarts and real, [rows, time]."""
+    traced = []
+    unroll = LSTMCore.unroll
+
+    def spy(core, inputs, stored, restart, *rest):
+        traced[:] = inputs[..., 0], restart
+        return unroll(core, inputs, stored, restart, *rest)
+
+    class Reporting(Reinforce):
+        def feed(self):
+            return feed
+
+        def update(self, steps, context):
+            self.optimizer.minimize(steps.mean(self.baseline(steps.inputs)), context)
+            arrays = [*traced, tf.reshape(steps.real, (3, -1))]
+            numbers = tf.stack([tf.transpose(tf.cast(own[:3], tf.float32)) for own in arrays])
+            flat = tf.unstack(tf.reshape(numbers, [-1]))
+            return tfl.parts.Update({f"{i:03}": number for i, number in enumerate(flat)})
+
+    monkeypatch.setattr(LSTMCore, "unroll", spy)
+    episodes = [[10, 11], [20, 21, 22, 23], [30]]
+    batch = tfl.SequenceBatch.from_ragged(
+        *spaces_of(Counter),
+        observation=[[[float(seen)] for seen in [*own, own[-1] + 1]] for own in episodes],
+        action=[[0] * len(own) for own in episodes],
+        reward=episodes,
+        terminated=[True] * 3,
     )
-    batch, before = tfl.Collector(Counter, agent.policy).collect(7), agent.state()
-    to_tensor = tf.RaggedTensor.to_tensor
+    config = {"memory": "lstm", "memory_size": 2, "sequence_length": 3, "hidden": ()}
+    agent = tfl.Agent(Reporting, *spaces_of(Counter), config | {"normalize_observations": False})
+    metrics = agent.train(batch).metrics
+    return np.reshape([metrics[name] for name in sorted(metrics) if name.isdigit()], (3, -1, 3))
 
-    def loss(spoiled):
-        def convert(ragged, *arguments, **options):
-            dense = to_tensor(ragged, *arguments, **options)
-            return dense * 0 if spoiled(ragged) else dense
 
-        monkeypatch.setattr(tf.RaggedTensor, "to_tensor", convert)
-        padding._conversion.cache_clear()
-        agent.restore(before)
-        return agent.train(batch).loss
+def test_a_rollouts_lstm_gets_the_episodes_end_to_end_and_restarts_between_them(monkeypatch):
+    seen, restart, real = given_to_the_lstm(tfl.parts.Rollouts(steps=7), monkeypatch)
+    rows = [np.c_[s, r][is_real > 0].tolist() for s, r, is_real in zip(seen, restart, real)]
+    assert sorted(filter(None, rows)) == [
+        [[10, 1], [11, 0], [20, 1]],
+        [[21, 1], [22, 0], [23, 0]],
+        [[30, 1]],
+    ]
 
-    try:
-        spoilers = [lambda _: False, lambda r: r.shape[2:] == [1], lambda r: r.shape.rank == 2]
-        assert len({loss(spoiled) for spoiled in spoilers}) == 3
-        assert loss(spoilers[0]) == loss(spoilers[0])
-    finally:
-        padding._conversion.cache_clear()
+
+def test_a_replays_lstm_gets_windows_that_stay_within_an_episode(monkeypatch):
+    feed = tfl.parts.Replay.of(tfl.DQNConfig(burn_in=0, n_step=1))
+    seen, restart, real = given_to_the_lstm(feed, monkeypatch)
+    assert restart.tolist() == [[1, 0, 0]] * 7
+    for step, window, is_real in zip([10, 11, 20, 21, 22, 23, 30], seen, real):
+        learned = window[is_real > 0].tolist()
+        assert step in learned
+        assert learned == list(learned[0] + np.arange(len(learned)))
+        assert learned[-1] in (10, 11, 20, 21, 22, 23, 30)
 
 
 def test_another_policys_steps_get_the_memory_that_ppo_would_have_had():
