@@ -1,5 +1,7 @@
 """Hindsight's copies are what the environment would have paid and ended for their goals."""
 
+import contextlib
+import dataclasses
 import functools
 
 import gymnasium as gym
@@ -103,7 +105,155 @@ def test_a_fall_and_a_cost_of_acting_stay_whatever_the_goal(caplog):
     place, goal = places(copies)
     assert copies.rewards.tolist() == ((place == goal) - 0.25 * copies.actions)[:, 0].tolist()
     assert copies.terminated.tolist() == (place[copies.row_splits[1:] - 1, 0] == 4).tolist()
+    assert not caplog.text
+
+
+def test_a_cost_that_compute_reward_leaves_out_stays_too(caplog):
+    class Tolled(Walk):
+        def step(self, action):
+            seen, reward, *rest = super().step(action)
+            return seen, reward - 0.25 * action, *rest
+
+    _, copies = relabelled(Tolled, collected(Tolled, 40))
+    place, goal = places(copies)
+    assert copies.rewards.tolist() == ((place == goal) - 0.25 * copies.actions)[:, 0].tolist()
     assert "the same for any goal" in caplog.text
+
+
+class FreeAtTheGoal(Walk):
+    """No sum of a goal's part and a step's part gives its rewards."""
+
+    def __init__(self):
+        super().__init__(cost=0.25)
+
+    def compute_reward(self, achieved, desired, info):
+        return 1.0 if achieved[0] == desired[0] else -info["cost"]
+
+
+class OnlyBatches(FreeAtTheGoal):
+    def step(self, action):
+        self.time += 1
+        return self._observe(), -0.25 * action, False, self.time == 4, {"cost": 0.25 * action}
+
+    def compute_reward(self, achieved, desired, info):
+        costs = np.array([own["cost"] for own in info])
+        return np.where(np.linalg.norm(achieved - desired, axis=1) == 0, 1, -costs)
+
+
+class Stubbed(FreeAtTheGoal):
+    def compute_terminated(self, achieved, desired, info):
+        raise NotImplementedError
+
+
+def vector(member, kind=gym.vector.SyncVectorEnv, **options):
+    return lambda: kind([member] * 2, **options)
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        FreeAtTheGoal,
+        OnlyBatches,
+        Stubbed,
+        vector(FreeAtTheGoal),
+        vector(FreeAtTheGoal, autoreset_mode="SameStep"),
+        vector(Stubbed, gym.vector.AsyncVectorEnv),
+    ],
+)
+def test_compute_reward_gets_each_steps_own_info(env, tmp_path):
+    for steps in (30, 60):  # The second run starts amid episodes, whose infos were stored.
+        config = SMALL | {"warmup_steps": 999, "collect_steps": 10}
+        agent = tfl.DQN(*spaces_of(Walk), config)
+        train(agent, env, steps=steps, root_dir=tmp_path)
+    held = Sample(agent.replay, np.arange(len(agent.replay))).to_batch()
+    place, goal = places(held)
+    assert ((place == goal) & (held.actions == 1)).any()
+    assert held.rewards.tolist() == np.where(place == goal, 1, -0.25 * held.actions)[:, 0].tolist()
+    assert not held.terminated.any()
+
+
+def test_an_info_that_is_unknown_or_about_the_real_goal_is_refused():
+    (batch,) = collected(Walk, 4)
+    with pytest.raises(tfl.UserError, match=r"reads info\['cost'\], but these steps came without"):
+        relabelled(Walk, [dataclasses.replace(batch, extras={})])
+
+    class Told(Walk):
+        def step(self, action):
+            return self._observe(), 0.0, False, True, {"is_success": False}
+
+        def compute_reward(self, achieved, desired, info):
+            return info["is_success"] - abs(achieved - desired)[0]
+
+    with pytest.raises(tfl.UserError, match="about the real goal"):
+        relabelled(Told, collected(Told, 4))
+
+
+def test_a_run_of_format_3_goes_on_with_zeros_and_without_learned_ends(caplog):
+    pairs = [(np.float32([1]), np.float32([1]), b"")]
+    assert judge_goals(Walk(), pairs, began_in=3).tolist() == [[1, 0]]
+    assert "read info as zeros" in caplog.text
+
+
+class Errand(Walk):
+    """Its goal is one of the places ahead, or beyond its last step."""
+
+    def __init__(self, ends=True, dense=False):
+        super().__init__(reach=1)
+        self.ends, self.dense, self.goal = ends, dense, 1
+
+    def reset(self, *, seed=None, options=None):
+        self.goal = self.goal % 6 + 2
+        return super().reset()
+
+    def _observe(self):
+        return super()._observe() | {"desired_goal": np.float32([self.goal])}
+
+    def step(self, action):
+        seen, reward, _, is_late, info = super().step(action)
+        return seen, reward, self.ends and abs(self.time - self.goal) <= 1, is_late, info
+
+    def compute_reward(self, achieved, desired, info):
+        distance = abs(achieved - desired)[0]
+        return -distance if self.dense else float(distance <= 1)
+
+
+@pytest.mark.parametrize("dense", [False, True])
+@pytest.mark.parametrize("ends", [False, True])
+def test_without_compute_terminated_copies_end_as_real_episodes_do(ends, dense):
+    env = functools.partial(Errand, ends, dense)
+    _, copies = relabelled(env, collected(env, 60))
+    place, goal = places(copies)
+    terminated = np.zeros(copies.steps, bool)
+    terminated[copies.row_splits[1:] - 1] = copies.terminated
+    assert terminated.tolist() == (ends & (abs(place - goal) <= 1))[:, 0].tolist()
+
+
+class Restless(Walk):
+    """Like AntMaze-v3, it draws another goal whenever it is shown one that is reached."""
+
+    def reset(self, *, seed=None, options=None):
+        self.np_random = np.random.default_rng(0)
+        self.goal, self.reached = -9, []
+        return super().reset()
+
+    def compute_terminated(self, achieved, desired, info):
+        if achieved == desired:
+            self.goal = self.np_random.uniform()
+            self.reached.append(desired)
+        return False
+
+
+def test_relabelling_leaves_the_running_episode_alone():
+    env = Restless()
+    (batch,) = collected(env, 6)
+    assert tfl.DQN(*spaces_of(Walk), SMALL).transform(batch, env).rewards.any()
+    assert (env.goal, env.reached) == (-9, [])
+    assert env.np_random.uniform() == np.random.default_rng(0).uniform()
+    with (
+        contextlib.closing(gym.vector.AsyncVectorEnv([Restless])) as members,
+        pytest.raises(tfl.UserError, match="changes the attribute goal"),
+    ):
+        tfl.DQN(*spaces_of(Walk), SMALL).transform(batch, members)
 
 
 def test_a_goal_that_moves_on_success_leaves_no_reward_unexplained(caplog):
@@ -120,10 +270,10 @@ def test_a_goal_that_moves_on_success_leaves_no_reward_unexplained(caplog):
     assert not caplog.text
 
 
-def test_it_says_when_no_goal_changes_the_reward(caplog):
-    env = functools.partial(Walk, reach=-1)
-    relabelled(env, collected(env, 600))
-    assert "for every goal, reached or not" in caplog.text
+def test_a_reward_that_no_goal_changes_is_refused():
+    env = functools.partial(Walk, reach=-1, cost=0.25)
+    with pytest.raises(tfl.UserError, match="for every goal, reached or not"):
+        relabelled(env, collected(env, 800))
 
 
 def test_an_endless_episode_is_relabelled_in_parts():

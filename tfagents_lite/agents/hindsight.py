@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from tfagents_lite.advice import warn_once
+from tfagents_lite.agents.goal_ends import GoalEnds
 from tfagents_lite.agents.transforms import Transform
 from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED, SequenceBatch, ranges
-from tfagents_lite.data.goals import GoalColumns, Judge
+from tfagents_lite.data.extras import ENV_INFO, numeric
+from tfagents_lite.data.goal_columns import GoalColumns
+from tfagents_lite.data.goals import Judge
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.frames import Traits
 from tfagents_lite.specs.interface import Interface
@@ -36,7 +39,8 @@ class Hindsight(Transform):
         self._held: list[SequenceBatch] = []
         self._unchecked_steps = 0
         self._stretches = 0
-        self._rewards_seen: set[float] = set()  # Until there are two.
+        self._goal_ends = GoalEnds()
+        self._goals_matter = False  # Whether any copied step has been paid other than its original.
         self._pairs_judged = 0
 
     @property
@@ -51,6 +55,8 @@ class Hindsight(Transform):
             )
         batch = batch.fitted(self._interface, self._traits.memory_size)
         episodes = self._take_finished(batch)
+        if ENV_INFO in batch.extras:
+            batch = dataclasses.replace(batch, extras=numeric(batch.extras))
         if episodes is None:
             return batch
         return SequenceBatch.concatenate([batch, self._relabel(episodes, self.judge)])
@@ -71,13 +77,20 @@ class Hindsight(Transform):
         goals = self._goals
         after = [column[episodes.frame_of_step + 1] for column in episodes.frames.observation]
         achieved = goals.values(after, goals.achieved)
-        real_reward, real_end = self._judge_real_goals(episodes, achieved, judge).T
-        self._note_rewards(real_reward)
+        infos = episodes.extras[ENV_INFO].tolist() if ENV_INFO in episodes.extras else []
+        infos = infos or [b""] * episodes.steps
+        episodes = dataclasses.replace(episodes, extras=numeric(episodes.extras))
+        real_reward, real_end = self._judge_real_goals(episodes, achieved, infos, judge).T
+        terminated = np.zeros(episodes.steps, bool)
+        terminated[episodes.row_splits[1:][episodes.terminated] - 1] = True
+        at_goal = None  # What each step would pay if its outcome were the goal.
+        if np.isnan(real_end).any():
+            at_goal = judge(list(zip(achieved, achieved, infos)))[:, 0]
+            self._goal_ends.observe(_shortfalls(at_goal, real_reward), terminated)
+            real_end = self._goal_ends(_shortfalls(at_goal, real_reward))
         # What the goal does not explain stays: a cost of acting, or a fall.
         other_reward = _unexplained(episodes.rewards, real_reward)
-        other_end = np.zeros(episodes.steps, bool)
-        other_end[episodes.row_splits[1:][episodes.terminated] - 1] = True
-        other_end &= real_end == 0
+        other_end = terminated & (real_end == 0)
 
         rng = np.random.default_rng([self._seed, 3, self._stretches])
         starts = np.tile(episodes.row_splits[:-1], self._copies)
@@ -88,8 +101,10 @@ class Hindsight(Transform):
             lengths = targets + 1 - starts
             steps = ranges(starts, lengths)
             pairs = zip(steps.tolist(), np.repeat(targets, lengths).tolist())
-            reward, end = judge([(achieved[step], achieved[target]) for step, target in pairs]).T
-            self._note_rewards(reward)
+            reward, end = judge([(achieved[s], achieved[t], infos[s]) for s, t in pairs]).T
+            self._check_goals_matter(reward, real_reward[steps], has_infos=any(infos))
+            if at_goal is not None:
+                end = self._goal_ends(_shortfalls(at_goal[steps], reward))
             ends = (end > 0) | other_end[steps]
             kept_lengths = _lengths_to_first(ends, lengths)
             kept = ranges(np.cumsum(lengths) - lengths, kept_lengths)
@@ -106,30 +121,32 @@ class Hindsight(Transform):
         return SequenceBatch.concatenate(stretches)
 
     def _judge_real_goals(
-        self, episodes: SequenceBatch, achieved: list[Any], judge: Judge
+        self, episodes: SequenceBatch, achieved: list[Any], infos: list[bytes], judge: Judge
     ) -> np.ndarray:
         """Where a goal changes within a step, environments differ in which of the two they pay."""
         goals, here = self._goals, episodes.frame_of_step
         desired = goals.values(episodes.frames.observation, goals.desired)
-        verdicts = judge([(own, desired[frame + 1]) for own, frame in zip(achieved, here)])
+        verdicts = judge(list(zip(achieved, [desired[frame + 1] for frame in here], infos)))
         unclear = np.flatnonzero(_differ(episodes.rewards, verdicts[:, 0]))
         if unclear.size:
-            earlier = judge([(achieved[step], desired[here[step]]) for step in unclear])
+            earlier = judge([(achieved[s], desired[here[s]], infos[s]) for s in unclear])
             paid = episodes.rewards[unclear]
             is_nearer = np.abs(paid - earlier[:, 0]) < np.abs(paid - verdicts[unclear, 0])
             verdicts[unclear[is_nearer]] = earlier[is_nearer]
         return verdicts
 
-    def _note_rewards(self, rewards: np.ndarray) -> None:
-        if len(self._rewards_seen) > 1:
-            return
-        self._rewards_seen |= {rewards.min(), rewards.max()}
+    def _check_goals_matter(self, rewards: np.ndarray, real: np.ndarray, has_infos: bool) -> None:
+        self._goals_matter = self._goals_matter or bool((rewards != real).any())
         self._pairs_judged += len(rewards)
-        if len(self._rewards_seen) == 1 and self._pairs_judged >= PAIRS_TO_JUDGE:
-            warn_once(
-                f"compute_reward gives {rewards[0]:g} for every goal, reached or not, so hindsight "
-                "teaches nothing. It must tell success from the two goals, and not from info."
-            )
+        if self._goals_matter or self._pairs_judged < PAIRS_TO_JUDGE:
+            return
+        problem = (
+            "compute_reward pays the same for every goal, reached or not, so hindsight teaches "
+            "nothing. It must tell success from the two goals, and not from info."
+        )
+        if has_infos:  # A run that began in format 3 has none, and must go on.
+            raise UserError(problem)
+        warn_once(problem)
 
     def _with_goals(
         self,
@@ -158,12 +175,20 @@ class Hindsight(Transform):
             "held": [SequenceBatch.concatenate(self._held).state()] if self._held else [],
             "unchecked_steps": self._unchecked_steps,
             "stretches": self._stretches,
+            "goal_ends": self._goal_ends.state(),
+            "goals_matter": self._goals_matter,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self._held = [SequenceBatch.from_state(self._interface, own) for own in state["held"]]
         self._unchecked_steps = state["unchecked_steps"]
         self._stretches = state["stretches"]
+        self._goal_ends.restore(state.get("goal_ends") or GoalEnds().state())
+        self._goals_matter = state.get("goals_matter", False)
+
+
+def _shortfalls(at_goal: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+    return np.abs(at_goal - rewards).round(5)  # A cost in both must cancel exactly.
 
 
 def _differ(paid: np.ndarray, computed: np.ndarray) -> np.ndarray:
@@ -174,9 +199,9 @@ def _unexplained(paid: np.ndarray, computed: np.ndarray) -> np.ndarray:
     differs = _differ(paid, computed)
     if differs.sum() > 1:  # A goal that is stored as float32 may, rarely, cross a threshold.
         warn_once(
-            "Some steps paid other than compute_reward says with an info of zeros. hindsight takes "
-            "the difference to be the same for any goal, as a cost of acting is. If it is not, "
-            "the copies are paid wrongly."
+            "Some steps paid other than compute_reward says. hindsight takes the difference to be "
+            "the same for any goal, as a cost of acting is. If it is not, the copies are paid "
+            "wrongly."
         )
     return np.where(differs, paid - computed, 0)
 

@@ -115,7 +115,7 @@ def _numbers(key: str, values: object, count: int) -> np.ndarray:
     try:
         numbers = np.asarray(values, np.float32).reshape(count)
     except (TypeError, ValueError):
-        numbers = np.float32([np.nan])
+        numbers = np.full(1, np.nan, np.float32)
     if key == ENV_DISCOUNT and not ((numbers >= 0) & (numbers <= 1)).all():
         raise UserError(f"the discount is {values!s:.60}, not a number from 0 to 1.")
     if not np.isfinite(numbers).all():
@@ -135,6 +135,6 @@ def _row(info: VectorInfo, row: int) -> Mapping[str, Any]:
         if isinstance(values, Mapping):
             own[key] = _row(values, row)
         else:
-            has_rows = isinstance(values, list | tuple) or getattr(values, "ndim", 0)
+            has_rows = isinstance(values, list | tuple) or getattr(values, "ndim", 0) > 0
             own[key] = values[row] if has_rows and row < len(values) else values
     return own

@@ -16,6 +16,7 @@ from tfagents_lite.collectors.extras import ExtrasReader, ExtrasRequest
 from tfagents_lite.collectors.results import EpisodeResult, InfoWatcher
 from tfagents_lite.collectors.vector_driver import VectorDriver
 from tfagents_lite.data.goals import GoalPair, judge_goals
+from tfagents_lite.environments import py_environments
 from tfagents_lite.environments.base import Adapter, EnvInfo, Environment
 from tfagents_lite.environments.making import is_ready_made, open_environment
 from tfagents_lite.environments.mistakes import check_distinct
@@ -85,6 +86,7 @@ class Runner:
         surroundings = Surroundings(assignment.seed, self._policies, watcher, self._extras)
         for index in assignment.envs:
             env = open_environment(assignment.source, assignment.began_in)
+            py_environments.follow_format(env.env, assignment.began_in)
             driver = _make_driver(env, index, surroundings, assignment.compiled_rows)
             driver.resets = assignment.resets
             self._drivers.append(driver)
@@ -125,7 +127,7 @@ class Runner:
         return [result for driver in self._drivers for result in driver.call(call, number)]
 
     def judge_goals(self, pairs: Sequence[GoalPair]) -> np.ndarray:
-        return judge_goals(self._drivers[0].env.env, pairs)
+        return judge_goals(self._drivers[0].env.env, pairs, self._assignment.began_in)
 
     def state(self) -> list[dict[str, Any]]:
         return [driver.state() for driver in self._drivers]

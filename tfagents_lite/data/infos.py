@@ -1,5 +1,6 @@
 """A step's `info` as JSON, in which form it fits into an array and a checkpoint."""
 
+import dataclasses
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +14,13 @@ MOST_NUMBERS = 1_000  # In one entry. Pictures would fill the memory.
 
 class NotRecorded(UserError):
     """Something read what a stored info does not hold."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Withheld:
+    """Stands in a decoded info for a value that must not be read."""
+
+    reason: str
 
 
 def encode(info: Mapping[Any, Any]) -> bytes:
@@ -34,17 +42,19 @@ def decode(text: bytes) -> dict[str, Any]:
 
 
 def _revive(entries: dict[str, Any]) -> object:
+    if "$dropped" in entries:
+        return Withheld(
+            f"a {entries['$dropped']}, but steps keep only numbers, text and arrays of up to "
+            f"{MOST_NUMBERS:,} entries. Put what it needs into the info as one of those."
+        )
     return np.array(*entries["$array"]) if "$array" in entries else _Info(entries)
 
 
 class _Info(dict[str, Any]):
     def __getitem__(self, key: str) -> Any:
         value = super().__getitem__(key)
-        if isinstance(value, dict) and (kind := dict.get(value, "$dropped")):
-            raise NotRecorded(
-                f"info[{key!r}], a {kind}, but steps keep only numbers, text and arrays of up to "
-                f"{MOST_NUMBERS:,} entries. Put what it needs into the info as one of those."
-            )
+        if isinstance(value, Withheld):
+            raise NotRecorded(f"info[{key!r}], {value.reason}")
         return value
 
     def get(self, key: str, default: Any = None) -> Any:

@@ -13,12 +13,15 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
+from tfagents_lite.advice import warn_once
 from tfagents_lite.compat.py_environment import PyEnvironment
 from tfagents_lite.compat.time_step import StepType, TimeStep
 from tfagents_lite.data.extras import ENV_DISCOUNT
 from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.specs.array_specs import as_space
 from tfagents_lite.specs.masks import MASK_KEY
+from tfagents_lite.storage.archive import FORMAT
+from tfagents_lite.wrapping import layers, members
 
 _FIRST = int(StepType.FIRST)
 _LAST = int(StepType.LAST)
@@ -29,6 +32,14 @@ def as_gymnasium(env: Any) -> Any:
     if not isinstance(env, PyEnvironment):
         return env
     return BatchedView(env) if env.batched else SingleView(env)
+
+
+def follow_format(env: object, began_in: int) -> None:
+    """Has the views within `env` read as they did when a run began."""
+    for outer in [env, *members(env)]:
+        for layer in layers(outer):
+            if isinstance(layer, _View):
+                layer._began_in = began_in
 
 
 class _OwnRandomness:
@@ -62,6 +73,8 @@ class _View:
         self.metadata: dict[str, Any] = {"name": type(env).__name__}
         self._randomness = _OwnRandomness()
         self._has_info = True
+        self._began_in = FORMAT
+        self._arms = _count_arms(env)
 
     def __getattr__(self, name: str) -> Any:
         if name == "env" or name.startswith("_"):
@@ -102,7 +115,33 @@ class _View:
         info = dict(info) if isinstance(info, Mapping) else {}
         if MASK_KEY in getattr(step.observation, "_fields", ()):  # Its space is a plain Tuple.
             info.setdefault(MASK_KEY, getattr(step.observation, MASK_KEY))
+        if self._arms and self._began_in < 4:
+            warn_once(
+                'This run began in a release that did not read observation["num_actions"] as a '
+                "mask, and goes on choosing among all arms. A new run would not."
+            )
+        elif self._arms:
+            info.setdefault(MASK_KEY, self._existing_arms(step.observation))
         return info
+
+    def _existing_arms(self, observation: Any) -> np.ndarray:
+        count = np.asarray(observation["num_actions"])
+        if ((count < 0) | (count > self._arms)).any():
+            raise UserError(
+                f'observation["num_actions"] is {count!s:.60}, but there are {self._arms} arms.'
+            )
+        return np.arange(self._arms) < count.reshape((-1, 1) if self.env.batched else ())
+
+
+def _count_arms(env: PyEnvironment) -> int:
+    """The most arms of a per-arm bandit that says how many exist in a round, or else 0."""
+    spec = env.observation_spec()
+    if not isinstance(spec, Mapping) or not {"per_arm", "num_actions"} <= spec.keys():
+        return 0
+    action = as_space(env.action_spec(), "action")
+    if MASK_KEY in spec or not isinstance(action, gymnasium.spaces.Discrete):
+        return 0
+    return int(action.n)
 
 
 class SingleView(_View, gymnasium.Env[Any, Any]):

@@ -12,7 +12,7 @@ from tfagents_lite.collectors.lineup import SOLE, cast, make_lineup
 from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.collectors.results import check_info_keys
 from tfagents_lite.data.batch import PROPENSITY, RUNNING, TRUNCATED, SequenceBatch
-from tfagents_lite.data.goals import has_goals
+from tfagents_lite.data.goal_columns import has_goals
 from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.policies.on_logs import PolicyOnLogs
 from tfagents_lite.training.evaluation import LONGEST_EPISODE
