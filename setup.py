@@ -15,8 +15,7 @@ EXTRAS = {
     "logs": ["pandas>=2.2"],
     "minari": ["minari[hdf5]>=0.5.4", "pillow"],
     "tune": ["optuna>=4.5"],
-    # The toolkit does not import Shimmy, but programs that wrap OpenSpiel in it rely on this extra.
-    "multiagent": ["pettingzoo>=1.28", "mpe2>=1.2", "open_spiel>=2.0", "shimmy>=2.1", "pygame-ce"],
+    "multiagent": ["pettingzoo>=1.28", "mpe2>=1.2", "open_spiel>=2.0", "pygame-ce"],
     "atari": ["ale-py>=0.12", "opencv-python-headless"],
     "box2d": ["gymnasium[box2d]"],
     "mujoco": ["gymnasium[mujoco]"],
