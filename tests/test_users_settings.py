@@ -75,6 +75,25 @@ def test_the_cache_keeps_to_its_size_and_clears_up_after_kills(tmp_path, monkeyp
     assert not killed.exists()
 
 
+def test_folders_of_other_hosts_count_and_go_once_they_are_abandoned(tmp_path, monkeypatch):
+    names = ("shared", f"process-here-{os.getpid()}", "process-busy-1", "process-gone-1")
+    shared, private, busy, gone = folders = [tmp_path / f"{name}-00000000" for name in names]
+    for folder in folders:
+        folder.mkdir()
+    for name, value in {"_private": private, "_shared": shared, "MOST_BYTES": 25}.items():
+        monkeypatch.setattr(compile_cache, name, value)
+    monkeypatch.setattr(compile_cache, "_known", set())
+    for age, (folder, device) in enumerate([(private, "CPU"), (busy, "CPU"), (busy, "GPU")]):
+        path = folder / f"xla_compile_cache__{age}__XLA_{device}_JIT.pb"
+        path.write_bytes(bytes(10))
+        os.utime(path, (100 - age, 100 - age))
+    os.utime(gone, (0, 0))
+    compile_cache.publish()
+    kept = sorted(path.name.split("__")[1] for path in tmp_path.glob("*/*"))
+    assert kept == ["0", "0", "1"]  # Two links to one file count once.
+    assert not gone.exists()
+
+
 def test_a_cache_that_others_can_write_is_not_used(tmp_path, monkeypatch):
     (tmp_path / "xla").mkdir()
     (tmp_path / "xla").chmod(0o777)

@@ -5,6 +5,7 @@ given a private folder: `fill` links the entries whose checksums hold, and `publ
 """
 
 import atexit
+import collections
 import contextlib
 import functools
 import hashlib
@@ -13,25 +14,35 @@ import platform
 import re
 import shutil
 import socket
+import time
 import uuid
 import zlib
 from pathlib import Path
+from typing import NamedTuple
 
 import platformdirs
 import psutil
 
 VARIABLE = "TFAGENTS_CACHE"  # A folder, or "off".
 MOST_BYTES = 128 * 2**20
+ABANDONED_AFTER = 24 * 3600  # Seconds without a change, for a folder of another host.
 
 _SETTINGS = ("XLA_FLAGS", "TF_NUM_INTRAOP_THREADS", "TF_ENABLE_ONEDNN_OPTS")
 _FLAG = "--tf_xla_persistent_cache_directory"
-_OUR_FLAG = re.compile(rf'{_FLAG}="[^"]*process-[^"]*"')
+_ONLY_CPU = "--tf_xla_persistent_cache_device_types=CPU"  # No other code is shared.
+_OUR_FLAG = re.compile(rf'{_FLAG}="[^"]*process-[^"]*"( {_ONLY_CPU})?')
 _ENTRY = re.compile(r"(?P<name>xla_compile_cache__\w+_CPU_JIT\.pb)\.(?P<checksum>[0-9a-f]{8})")
 _PRIVATE = re.compile(r"process-(?P<host>.+)-(?P<pid>\d+)-[0-9a-f]{8}")
 
 _private: Path | None = None
 _shared: Path | None = None
 _known: set[str] = set()
+
+
+class _File(NamedTuple):
+    written: float
+    inode: int
+    size: int
 
 
 def enable() -> None:
@@ -42,7 +53,7 @@ def enable() -> None:
     is_file_name = flags and not flags.startswith("-")
     if root and _FLAG not in flags and not is_file_name:
         _private = root / f"process-{socket.gethostname()}-{os.getpid()}-{uuid.uuid4().hex[:8]}"
-        flags = f'{_FLAG}="{_private.as_posix()}" {flags}'.strip()
+        flags = f'{_FLAG}="{_private.as_posix()}" {_ONLY_CPU} {flags}'.strip()
         atexit.register(_close, os.getpid())
     if flags or "TF_XLA_FLAGS" in os.environ:
         os.environ["TF_XLA_FLAGS"] = flags
@@ -117,19 +128,31 @@ def publish() -> None:
 
 
 def _prune(private: Path) -> None:
-    entries = []
+    """Counts the private folders too, since their links keep an entry on the disk."""
+    links: dict[_File, list[Path]] = collections.defaultdict(list)
     for folder in private.parent.iterdir():
-        owner = _PRIVATE.fullmatch(folder.name)
-        if not owner:
-            entries += [path for path in folder.glob("*") if _ENTRY.fullmatch(path.name)]
-        elif owner["host"] == socket.gethostname() and not psutil.pid_exists(int(owner["pid"])):
-            shutil.rmtree(folder, ignore_errors=True)  # Its process was killed.
+        with contextlib.suppress(OSError):  # Other processes add and remove files meanwhile.
+            if folder != private and _is_abandoned(folder):
+                shutil.rmtree(folder, ignore_errors=True)
+            for path in folder.glob("xla_compile_cache__*"):
+                status = path.stat()
+                links[_File(status.st_mtime, status.st_ino, status.st_size)].append(path)
     total = 0
-    for path in sorted(entries, key=lambda path: path.stat().st_mtime, reverse=True):
-        total += path.stat().st_size
-        if total > MOST_BYTES:
+    for file in sorted(links, reverse=True):
+        total += file.size
+        for path in links[file] if total > MOST_BYTES else ():
             path.unlink(missing_ok=True)
-            (private / path.stem).unlink(missing_ok=True)
+
+
+def _is_abandoned(folder: Path) -> bool:
+    """Whether it is the private folder of a process that was killed."""
+    owner = _PRIVATE.fullmatch(folder.name)
+    if not owner:
+        return False
+    if owner["host"] == socket.gethostname():
+        return not psutil.pid_exists(int(owner["pid"]))
+    # If that process still runs, TensorFlow makes its folder again.
+    return time.time() - folder.stat().st_mtime > ABANDONED_AFTER
 
 
 def _close(pid: int) -> None:

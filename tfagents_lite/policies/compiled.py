@@ -1,6 +1,5 @@
 """Calls a function of many small arrays at the cost of one argument and one result."""
 
-import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfagents_lite import compile_cache
+from tfagents_lite.advice import warn_once
 from tfagents_lite.networks.watching import unwatched
 from tfagents_lite.policies.sharing import can_share, has_room_for_code, release, shared_call
 from tfagents_lite.specs.frames import Frame
@@ -40,6 +40,14 @@ def draws_statefully(concrete: Any) -> bool:
 
 def suits_xla(concrete: Any) -> bool:
     return not any(op.startswith(_SLOW_UNDER_XLA + _STATEFUL_DRAWS) for op in operations(concrete))
+
+
+def warn_of_leaving_xla(what: str, error: tf.errors.OpError) -> None:
+    cause = error.message.strip().partition("\n")[0]
+    warn_once(
+        f"XLA cannot compile {what}, so it runs in plain TensorFlow, which is slower. If the cause "
+        f"is the compile cache, set {compile_cache.VARIABLE}=off. TensorFlow said: {cause:.300}"
+    )
 
 
 def flat_call(concrete: Any) -> Callable[..., Sequence[tf.Tensor]]:
@@ -93,14 +101,14 @@ class Compiled:
             return self._run(frames, named)
         try:
             results = program(arrays)
-        except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError) as error:
-            if not self._jit or "XLA" not in error.message:
+        except tf.errors.OpError as error:
+            if not self._jit:
                 raise
-            logging.getLogger("tfagents_lite").warning(
-                "XLA cannot compile this network, so it runs in plain TensorFlow, which is slower."
-            )
+            # XLA has changed no variable yet. A fault that is not its own is raised again here.
+            program = _Program(with_names, arrays, jit=False)
+            results = program(arrays)
             self._jit = False
-            return self._run(frames, named)
+            warn_of_leaving_xla("this network", error)
         self._programs[key] = program
         compile_cache.publish()
         return results
