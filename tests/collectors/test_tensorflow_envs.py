@@ -1,3 +1,6 @@
+import itertools
+import random
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -199,6 +202,41 @@ def test_a_faulty_environment_is_named(fault, message):
 
     with pytest.raises(tfl.EnvError, match=f"^Faulty .*{message}"):
         tfl.Collector(Faulty, "random", num_envs=2).collect(4)
+
+
+class Frozen(Clock):
+    def __init__(self, value):
+        self.value, self.rng, self.calls = value, np.random.default_rng(0), itertools.count()
+
+    def step(self, *arguments):
+        state, observation, reward, *rest = super().step(*arguments)
+        return state, observation, reward + self.value(self), *rest
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        lambda env: np.random.uniform(),
+        lambda env: float(np.random.uniform() < 1e-9),  # A rare event: all traces are equal.
+        lambda env: float(random.random() < 1e-9),
+        lambda env: float(env.rng.random() < 1e-9),
+        lambda env: np.random.default_rng().random(),
+        lambda env: next(env.calls),
+    ],
+)
+def test_a_value_that_tracing_would_freeze_is_refused(value):
+    with pytest.raises(tfl.EnvError, match="step uses a value that differs from call to call"):
+        tfl.Collector(Frozen(value), "random").collect(1)
+
+
+def test_what_is_drawn_once_on_purpose_may_stay():
+    def bonus(env):
+        if not hasattr(env, "bonus"):
+            env.bonus = env.rng.uniform(1, 2)
+        return tf.cond(tf.constant(True), lambda: env.bonus, lambda: 0.0)
+
+    env = Frozen(bonus)
+    assert tfl.Collector(env, "random").collect(1).rewards == pytest.approx([1 + env.bonus])
 
 
 def test_what_does_not_combine_is_refused():

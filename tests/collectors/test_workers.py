@@ -189,14 +189,15 @@ def test_a_death_is_seen_at_once_although_a_child_lives_on(child, tmp_path):
 def test_workers_see_no_gpu_and_their_prints_and_warnings_arrive(capfd, caplog, monkeypatch):
     def make():
         print("devices:", os.environ["CUDA_VISIBLE_DEVICES"], end=";")
-        return gym.wrappers.NormalizeObservation(gym.make("CartPole-v1"))
+        warn_once("A worker's advice.")
+        return gym.make("CartPole-v1")
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     warn_once.cache_clear()
     tfl.Collector(make, "random", num_envs=2, num_workers=2).close()
     assert capfd.readouterr().out.count("-1") == 2
-    assert caplog.text.count("normalize_observations") == 1
+    assert caplog.text.count("A worker's advice.") == 1
 
 
 def test_windows_is_refused_clearly(monkeypatch):

@@ -1,5 +1,7 @@
+import contextlib
 import sys
 import textwrap
+import types
 
 import gymnasium as gym
 import numpy as np
@@ -142,23 +144,52 @@ def normalised():
         ),
     ],
 )
-def test_running_statistics_in_a_wrapper_get_one_warning(make, setting, caplog):
-    open_environment(make)
-    open_environment(make)
+def test_running_statistics_are_refused_but_an_older_run_gets_one_warning(make, setting, caplog):
+    with pytest.raises(tfl.UserError, match=f"{setting}=True"):
+        tfl.evaluate("random", make, episodes=1)
+    open_environment(make, began_in=3)
+    open_environment(make, began_in=3)
     assert caplog.text.count(f"{setting}=True") == 1
 
 
-def test_frozen_statistics_get_none(caplog):
+def frozen():
     env = wrappers.NormalizeObservation(cartpole())
     env.update_running_mean = False
-    open_environment(env)
+    return env
+
+
+def test_frozen_statistics_pass(caplog):
+    tfl.evaluate("random", frozen, episodes=1)
     assert not caplog.text
 
 
-def test_shimmys_open_spiel_gets_a_warning(caplog):
-    shimmy = pytest.importorskip("shimmy.openspiel_compatibility")
-    open_environment(shimmy.OpenSpielCompatibilityV0(game_name="kuhn_poker"))
-    assert "open_spiel:kuhn_poker" in caplog.text
+def test_statistics_are_found_in_other_processes_too():
+    with contextlib.closing(gym.vector.AsyncVectorEnv([frozen])) as env:
+        tfl.evaluate("random", env, episodes=1)
+        env.set_attr("update_running_mean", True)
+        with pytest.raises(tfl.UserError, match="normalize_observations=True"):
+            tfl.evaluate("random", env, episodes=1)
+
+
+def test_shimmys_open_spiel_is_refused(monkeypatch):
+    kind = type("OpenSpielCompatibilityV0", (gym.Wrapper,), {"game_name": "kuhn_poker"})
+    module = types.SimpleNamespace(OpenSpielCompatibilityV0=kind)
+    monkeypatch.setitem(sys.modules, "shimmy.openspiel_compatibility", module)
+    with pytest.raises(tfl.UserError, match="open_spiel:kuhn_poker"):
+        tfl.evaluate("random", kind(cartpole()), episodes=1)
+
+
+def test_ales_vector_environment_gives_the_games_score_or_is_refused(caplog):
+    def make(**options):
+        return gym.make_vec("ale_py:ALE/SpaceInvaders-v5", 1, **options)
+
+    with pytest.raises(tfl.UserError, match="reward_clipping=False"):
+        tfl.Collector(make, "random")
+    for clips, least in [(False, 5), (True, 1)]:
+        rewards = tfl.Collector(make(reward_clipping=clips), "random").collect(200).rewards
+        assert rewards[rewards > 0].min() == least
+    open_environment(make, began_in=3)
+    assert "reward_clipping=False" in caplog.text
 
 
 @pytest.mark.parametrize("wrap", [lambda env: env, parallel_to_aec])

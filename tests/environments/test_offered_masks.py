@@ -1,5 +1,7 @@
 """Every way in which a user may offer a mask: it is used, or the user is told."""
 
+import re
+
 import gymnasium as gym
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ from pettingzoo import ParallelEnv
 from pettingzoo.utils import parallel_to_aec
 
 import tfagents_lite as tfl
+from tfagents_lite.training.evaluation import evaluate_in_format
 
 SEEN = spaces.Box(0, 1, (1,))
 FLAGS = spaces.MultiBinary(3)
@@ -70,6 +73,19 @@ USED = {
     "plural_undeclared": in_observation("action_masks"),
     "plural_declared": in_observation("action_masks", {"action_masks": FLAGS}),
     "nested": nested("agent"),
+    "info_beside_two_nested": type(
+        "Offering", (nested("a", "b"),), {"inform": lambda self: {"action_mask": self.legal()}}
+    ),
+    "beside_one_of_another_size": offering(
+        {
+            "ours": spaces.Dict(action_mask=FLAGS),
+            "theirs": spaces.Dict(action_mask=spaces.MultiBinary(1)),
+        },
+        observe=lambda self: {
+            "ours": {"action_mask": self.legal()},
+            "theirs": {"action_mask": [1]},
+        },
+    ),
     "plural_in_info": in_info(list, "action_masks"),
     "singular_method": offering(action_mask=OneLegal.legal),
     "property": offering(action_masks=property(OneLegal.legal)),
@@ -111,8 +127,6 @@ class Doubled(gym.ActionWrapper):
         (offering(action_mask=lambda self, state: None), "The method action_mask"),
         (offering(invalid_action_mask=[0, 0, 0]), "The attribute invalid_action_mask"),
         (lambda: Doubled(USED["singular_method"]()), "The method action_mask"),
-        (nested("ours", "theirs"), 'observation["ours"] and observation["theirs"] each hold'),
-        (nested("other", size=4), 'observation["other"]["action_mask"] is not used'),
     ],
 )
 def test_a_doubtful_mask_gets_one_warning_with_the_cure(env, message, caplog):
@@ -121,11 +135,28 @@ def test_a_doubtful_mask_gets_one_warning_with_the_cure(env, message, caplog):
     assert 'info["action_mask"]' in caplog.text
 
 
-def test_a_mask_for_a_box_gets_a_warning(caplog):
-    env = in_info(list)()
-    env.action_space = spaces.Box(0, 2, (), int)
-    tfl.Collector(env, "random").collect(1)
-    assert "no choices to rule out" in caplog.text
+def for_a_box(kind):
+    return type("Offering", (kind,), {"action_space": spaces.Box(0, 2, (), int)})
+
+
+@pytest.mark.parametrize("is_vector", [False, True])
+@pytest.mark.parametrize(
+    ("env", "message"),
+    [
+        (nested("ours", "theirs"), 'observation["ours"] and observation["theirs"] each hold'),
+        (nested("other", size=4), 'observation["other"]["action_mask"] cannot be used'),
+        (for_a_box(in_info(np.array)), "no choices to rule out"),
+        (for_a_box(in_observation("action_mask", {"action_mask": FLAGS})), "no choices"),
+    ],
+)
+def test_a_mask_that_cannot_be_used_is_refused_except_in_an_older_run(
+    env, message, is_vector, caplog
+):
+    source = gym.vector.SyncVectorEnv([env] * 2) if is_vector else env
+    with pytest.raises(tfl.UserError, match=re.escape(message)):
+        tfl.evaluate("random", source, episodes=1)
+    assert evaluate_in_format(3, "random", source, episodes=1).lengths == [20]
+    assert caplog.text.count(message) == 1
 
 
 @pytest.mark.parametrize(

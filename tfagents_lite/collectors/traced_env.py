@@ -4,12 +4,16 @@ import contextlib
 import functools
 import hashlib
 import inspect
+import pickle
+import random
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from tfagents_lite.environments.mistakes import refuse
+from tfagents_lite.environments.offered_masks import unused_masks
 from tfagents_lite.environments.tensorflow_envs import CompiledEnvironment, TensorNest
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks.actions import to_environment
@@ -62,6 +66,30 @@ class TracedEnv:
         actions = tf.TensorSpec([self.count, interface.action.size])
         self.step = _trace("step", self._checked_step, self.specs.state, actions, SEED)
         self.fingerprint = _fingerprint(self.reset) + _fingerprint(self.step)
+        faults = [
+            self._frozen("reset", self.reset, self._checked_reset, SEED),
+            self._frozen("step", self.step, self._checked_step, self.specs.state, actions, SEED),
+            *unused_masks(env.info, self.specs.observation, has_other_mask=False),
+        ]
+        for fault in filter(None, faults):
+            refuse(fault, env.began_in)
+
+    def _frozen(
+        self, name: str, traced: Any, function: Callable[..., Any], *specs: Any
+    ) -> str | None:
+        """Names a value that Python would compute anew in each call, and the graph holds fixed."""
+        for _ in range(2):  # The first trace may also build what the later ones only use.
+            generators = _generator_states(self._env)
+            earlier, traced = traced, _trace(name, function, *specs)
+            # Two draws of a coin may well be equal.
+            has_drawn = generators != _generator_states(self._env)
+            if not has_drawn and _constants(earlier) == _constants(traced):
+                return None
+        return (
+            f"{name} uses a value that differs from call to call in Python, such as a draw from "
+            "np.random or a counter. It is traced once, so every call would get the same value. "
+            "Draw with tf.random.stateless_uniform and its like, and keep counters in the state."
+        )
 
     def _checked_reset(self, seed: tf.Tensor) -> Situation:
         result = _with_autograph(self._env.reset)(self.count, seed)
@@ -175,6 +203,27 @@ def _trace(name: str, function: Callable[..., Any], *specs: Any) -> Any:
                 "all that changes in the state."
             )
     return concrete
+
+
+def _generator_states(env: object) -> bytes:
+    """Of the global random generators, and of those that the environment holds."""
+    states: list[Any] = [random.getstate()]
+    for value in [np.random, *vars(env).values()]:
+        if value is np.random or isinstance(value, np.random.RandomState):
+            states.append(value.get_state(legacy=False))
+        elif isinstance(value, np.random.Generator):
+            states.append(value.bit_generator.state)
+        elif isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
+            states.append(value.getstate())
+    return pickle.dumps(states)  # They hold arrays, which `==` cannot compare.
+
+
+def _constants(concrete: Any) -> list[bytes]:
+    """The numbers that a function holds. Unlike its names, they are the same in every trace."""
+    graph = concrete.graph.as_graph_def()
+    nodes = [*graph.node, *(node for own in graph.library.function for node in own.node_def)]
+    tensors = [node.attr["value"].tensor for node in nodes if node.op == "Const"]
+    return sorted(t.SerializeToString() for t in tensors if t.dtype != tf.string)
 
 
 def _fingerprint(concrete: Any) -> bytes:

@@ -1,4 +1,4 @@
-"""Seeded Atari resets that do not load the ROM again.
+"""What is special about ALE: its clipped rewards, and seeded resets that don't load the ROM again.
 
 ALE seeds its sticky actions only while it loads a ROM, which costs as much as 400 steps. A newly
 loaded machine is the same for every seed but for that generator, which ends its saved state. So
@@ -19,6 +19,17 @@ if TYPE_CHECKING:
 
 _LENGTH = struct.Struct("=i")
 _MACHINE_AT = 24  # In a serialised state, after six counters.
+
+
+def may_clip_unasked(env: object) -> bool:
+    """Whether this is ALE's vector environment, and `make_vec` got no `reward_clipping` for it.
+
+    The environment itself does not tell what it was given.
+    """
+    module = sys.modules.get("ale_py.vector_env")
+    if not module or not isinstance(env, module.AtariVectorEnv):
+        return False
+    return "reward_clipping" not in (env.spec.kwargs if env.spec else {})
 
 
 def _generator(seed: int) -> bytes:

@@ -1,5 +1,6 @@
 """From what a user passes as `env` to an `Adapter`."""
 
+import functools
 import sys
 from typing import Any
 
@@ -7,7 +8,7 @@ import gymnasium
 
 from tfagents_lite.environments.base import Adapter
 from tfagents_lite.environments.gymnasium_envs import SingleEnvironment
-from tfagents_lite.environments.mistakes import check_distinct, warn_of_wrappers
+from tfagents_lite.environments.mistakes import check_distinct, check_wrappers, refuse
 from tfagents_lite.environments.pettingzoo_envs import ParallelEnvironment, TurnEnvironment
 from tfagents_lite.environments.py_environments import as_gymnasium
 from tfagents_lite.environments.recipes import EnvRecipe, parse_options
@@ -31,8 +32,11 @@ def is_ready_made(source: Source) -> bool:
     return not isinstance(source, type) and hasattr(source, "step")
 
 
-def open_environment(source: Source, began_in: int = FORMAT) -> Adapter:
-    """`began_in` is the stored format under which the run began, which resumes as it began."""
+def open_environment(source: Source, began_in: int | None = None) -> Adapter:
+    """`began_in` is the stored format under which the run began, which resumes as it began.
+
+    Leave it out only to read the spaces. What a run may play is judged when the run opens it.
+    """
     env = source
     if callable(source) and not is_ready_made(source):
         try:
@@ -50,11 +54,14 @@ def open_environment(source: Source, began_in: int = FORMAT) -> Adapter:
     if open_spiel := sys.modules.get("tfagents_lite.environments.open_spiel"):
         for layer in layers(env):
             if isinstance(layer, open_spiel.OpenSpielGame):
-                layer.follow_format(began_in)
+                layer.follow_format(began_in or FORMAT)
     opened = _adapt(as_gymnasium(env))
-    opened.began_in = began_in
     check_distinct([opened.env])
-    warn_of_wrappers(opened.env)
+    if began_in is not None:
+        opened.began_in = began_in
+        if isinstance(opened, SingleEnvironment | ParallelEnvironment | TurnEnvironment):
+            opened._masks.refuse = functools.partial(refuse, began_in=began_in)
+        check_wrappers(opened.env, began_in)
     return opened
 
 

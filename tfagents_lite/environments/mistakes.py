@@ -7,9 +7,14 @@ from collections.abc import Iterable
 from gymnasium.vector import AsyncVectorEnv
 
 from tfagents_lite.advice import warn_once
+from tfagents_lite.environments.atari import may_clip_unasked
 from tfagents_lite.errors import UserError
 from tfagents_lite.wrapping import innermost, layers_with_member, members
 
+LAST_LENIENT_FORMAT = 3
+
+_MOVING = "update_running_mean"
+_FREEZING = f"Statistics that are fixed, with {_MOVING} = False, may stay."
 # Gymnasium's normalising wrappers and their imitations, by the attribute with their statistics.
 _STATISTICS = {
     "obs_rms": (
@@ -18,7 +23,8 @@ _STATISTICS = {
     ),
     "return_rms": (
         "rewards by statistics of its own. Reported returns are then scaled too, and a resume "
-        "loses the statistics. Remove it; PPO has normalize_rewards=True."
+        "loses the statistics. Remove it. Set normalize_rewards=True if the agent has that, or "
+        "scale the rewards in a transform."
     ),
 }
 
@@ -36,23 +42,41 @@ def check_distinct(envs: Iterable[object]) -> None:
             )
 
 
-def warn_of_wrappers(env: object) -> None:
-    """Names the wrappers with which a run would go wrong without an error."""
+def refuse(mistake: str, began_in: int) -> None:
+    """Raises, unless the run began under a release that let such mistakes pass."""
+    if began_in > LAST_LENIENT_FORMAT:
+        raise UserError(mistake)
+    warn_once(mistake)
+
+
+def check_wrappers(env: object, began_in: int) -> None:
+    """Refuses the wrappers and options with which a run would go wrong without an error."""
     shimmy = sys.modules.get("shimmy.openspiel_compatibility")
     for layer in layers_with_member(env):
+        name = "A member's wrapper" if isinstance(layer, AsyncVectorEnv) else type(layer).__name__
         for attribute, consequence in _STATISTICS.items():
             if _keeps(layer, attribute):
-                warn_once(f"{type(layer).__name__} scales {consequence}")
+                refuse(f"{name} scales {consequence} {_FREEZING}", began_in)
         if shimmy and isinstance(layer, shimmy.OpenSpielCompatibilityV0):
-            warn_once(
+            refuse(
                 "Shimmy gives wrong returns for games with chance or simultaneous moves, and may "
-                f'drop their parameters. Use the id "open_spiel:{layer.game_name}" instead.'
+                f'drop their parameters. Use the id "open_spiel:{layer.game_name}" instead.',
+                began_in,
+            )
+        if may_clip_unasked(layer):
+            refuse(
+                "ALE's vector environment clips rewards by default, so returns would not be the "
+                "game's score. Make it with gym.make_vec(..., reward_clipping=False), or with "
+                "reward_clipping=True to learn from and report clipped rewards.",
+                began_in,
             )
 
 
 def _keeps(layer: object, attribute: str) -> bool:
     """Whether a layer has running statistics that are not frozen."""
     if isinstance(layer, AsyncVectorEnv):
-        return any(layer.call("has_wrapper_attr", attribute))
-    has_them = attribute in getattr(layer, "__dict__", {})
-    return has_them and getattr(layer, "update_running_mean", True)
+        if not any(layer.call("has_wrapper_attr", attribute)):
+            return False
+        # Asking for a name that is missing would end its processes.
+        return not all(layer.call("has_wrapper_attr", _MOVING)) or any(layer.call(_MOVING))
+    return attribute in getattr(layer, "__dict__", {}) and getattr(layer, _MOVING, True)

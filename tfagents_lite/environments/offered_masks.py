@@ -10,12 +10,14 @@ import gymnasium
 
 from tfagents_lite.advice import warn_once
 from tfagents_lite.environments.base import EnvInfo
+from tfagents_lite.specs.actions import ActionLayout
 from tfagents_lite.specs.layout import children, label
 from tfagents_lite.specs.masks import (
     MASK_KEY,
     MASK_METHOD,
     MASK_NAMES,
     Mask,
+    ObservedMasks,
     count_choices,
     mask_entry,
 )
@@ -41,6 +43,7 @@ class MaskFinder:
     """
 
     def __init__(self, env: object, info: EnvInfo) -> None:
+        self.refuse: Callable[[str], None] = warn_once  # Until a run says how strict it is.
         self._env = env
         self._info = info
         self._has_players = not isinstance(env, gymnasium.Env)
@@ -71,16 +74,12 @@ class MaskFinder:
         return mask
 
     def _look(self, player: int, observation: object, info: Mapping[str, Any], mask: Mask) -> bool:
-        """Searches for a mask, and warns of any that goes unused. Says if it found either."""
-        name = self._info.name
+        """Searches for a mask, and names any that goes unused. Says if it found either."""
         observation_space, action_space = self._info.spaces[player]
         choices = count_choices(from_space(action_space, "action"))
+        for fault in unused_masks(self._info, observation, mask is not None, player):
+            self.refuse(fault)
         if mask is not None or self._first_method or _holds_mask(observation, observation_space):
-            if not choices and (mask is not None or self._first_method):
-                warn_once(
-                    f"{name} gives an action mask, but {action_space} has no choices to rule out. "
-                    "Masks need Discrete, MultiDiscrete or MultiBinary."
-                )
             return True
         if not choices:
             return True
@@ -115,6 +114,25 @@ class MaskFinder:
     def _own_part(self, mask: Mask, player: Hashable) -> Mask:
         is_by_player = self._has_players and isinstance(mask, Mapping) and player in mask
         return mask[player] if is_by_player else mask
+
+
+def unused_masks(
+    env_info: EnvInfo, observation: object, has_other_mask: bool, player: int = 0
+) -> list[str]:
+    """Says of each mask that would be dropped why that is, and what to do."""
+    observation_space, action_space = env_info.spaces[player]
+    action = ActionLayout(from_space(action_space, "action"))
+    observed = ObservedMasks(from_space(observation_space, "observation"), action)
+    if action.choices:
+        return [] if has_other_mask else observed.unused(observation)
+    if not has_other_mask and not observed.declared:
+        return []
+    if any(count_choices(from_space(space, "action")) for _, space in env_info.spaces):
+        return []  # A game may give all players the entry that only some need.
+    return [
+        f"{env_info.name} gives an action mask, but {action_space} has no choices to rule out. "
+        "Masks need Discrete, MultiDiscrete or MultiBinary. Remove or rename it."
+    ]
 
 
 def warn_of_look_alikes(

@@ -1,20 +1,24 @@
 """Gymnasium's vector environments, read as arrays with one row for each environment."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv, utils
 
 from tfagents_lite.environments.base import Adapter, EnvInfo, name_of
-from tfagents_lite.environments.offered_masks import warn_of_look_alikes
+from tfagents_lite.environments.mistakes import refuse
+from tfagents_lite.environments.offered_masks import unused_masks, warn_of_look_alikes
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.masks import MASK_NAMES
 from tfagents_lite.wrapping import layers
 
 # A dict of batched values, or a dict (or None) for each row, as `DictInfoToList` makes it.
 VectorInfo = Mapping[Any, Any] | Sequence[Mapping[Any, Any] | None]
+
+# Where environments that reset in the same step put an episode's last observation.
+_FINAL_KEYS = ("final_obs", "final_observation", "terminal_observation")
 
 
 class Entry(NamedTuple):
@@ -93,6 +97,12 @@ class VectorEnvironment(Adapter):
         # `metadata` is often shared by a class, so it may show another environment's mode.
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self.mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+        # ALE writes its mode into the base class's `metadata`, where all others then find it.
+        is_declared = hasattr(env.unwrapped, "autoreset_mode") or (
+            "autoreset_mode" in env.metadata and env.metadata is not VectorEnv.metadata
+        )
+        self._is_mode_assumed = not is_declared and self.mode == AutoresetMode.NEXT_STEP
+        self._resetting = np.zeros(self.count, bool)  # Kept only while the mode is assumed.
         self._ask_for_masks: Callable[[], Any] | None = None
         self._was_reset = False
 
@@ -103,6 +113,9 @@ class VectorEnvironment(Adapter):
             self._was_reset = True
             self._ask_for_masks = self._mask_member()
         view = self._view(observations, info)
+        self._resetting = np.zeros(self.count, bool)
+        for fault in unused_masks(self.info, observations, bool(view.masks)) if is_first else ():
+            refuse(fault, self.began_in)
         if is_first and view.masks is None and isinstance(info, Mapping):
             warn_of_look_alikes(self.env, self.info, observations, info, rows=self.count)
         return view
@@ -116,12 +129,50 @@ class VectorEnvironment(Adapter):
         if len(result) != 5:
             raise UserError(f"step returned {len(result)} values, not 5.")
         observations, rewards, terminated, truncated, info = result
-        return VectorStep(
+        step = VectorStep(
             self._view(observations, info),
             rewards,
             self._flags(terminated, "terminated"),
             self._flags(truncated, "truncated"),
         )
+        if self._is_mode_assumed:
+            self._check_next_step_mode(step)
+        return step
+
+    def _check_next_step_mode(self, step: VectorStep) -> None:
+        resetting, done = self._resetting, step.terminated | step.truncated
+        self._resetting = done
+        sign = None
+        if done.any() and (keys := [k for k in _FINAL_KEYS if _has(step.view.info, k)]):
+            sign = f'gives info["{keys[0]}"] when an episode ends'
+        elif resetting.any():
+            if done[resetting].any():
+                sign = "ends an episode in the step after an end"
+            elif np.shape(step.rewards) == done.shape:
+                is_paid = np.abs(np.asarray(step.rewards, float)[resetting]) > 0
+                sign = "pays a reward in the step after an end" if is_paid.any() else None
+        if sign:
+            self._is_mode_assumed = False
+            refuse(
+                f"{self.info.name} declares no autoreset mode, so NEXT_STEP is assumed, in which "
+                f"the step after an end is only a reset. But it {sign}. Give it metadata = "
+                '{"autoreset_mode": AutoresetMode.SAME_STEP}, with the last observations in '
+                'info["final_obs"], or whichever mode it has.',
+                self.began_in,
+            )
+
+    def check_final_info(self, info: VectorInfo, keys: Iterable[str]) -> None:
+        """In SAME_STEP mode, refuses an end whose values for `keys` cannot be known."""
+        if _has(info, "final_info"):
+            return
+        for key in keys:
+            if _has(info, key):
+                refuse(
+                    f'info["{key}"] belongs to the new episode in SAME_STEP mode, and there is no '
+                    'info["final_info"] with the last step\'s. Add that, or use NEXT_STEP mode: '
+                    'for ALE, autoreset_mode="NextStep".',
+                    self.began_in,
+                )
 
     def last_view(self, info: VectorInfo, rows: np.ndarray) -> View:
         """In SAME_STEP mode, how the episodes in `rows` ended. It has those rows alone."""
@@ -181,6 +232,10 @@ class VectorEnvironment(Adapter):
         if flags.shape != (self.count,):
             raise UserError(f"{name} has shape {flags.shape}, not ({self.count},).")
         return flags
+
+
+def _has(info: VectorInfo, key: str) -> bool:
+    return key in info if isinstance(info, Mapping) else any(own and key in own for own in info)
 
 
 def _value_of(member: Any) -> Any:

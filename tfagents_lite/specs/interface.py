@@ -49,7 +49,7 @@ class Interface:
         """Checks and copies one observation. Without a `mask`, the observation's own is used."""
         columns = self.observation.store(observation)
         if mask is None:
-            mask = self.masks.find(observation)
+            mask = self.masks.find(observation, final)
         if mask is None or not self.action.choices:
             return Frame(columns, self._all_legal, memory)
         return Frame(columns, illegal_choices(self.action, mask, final=final), memory)
@@ -62,7 +62,7 @@ class Interface:
         columns = self.observation.store_rows(observations)
         rows = len(columns[0])
         if masks is None:
-            masks = self.masks.find(observations)
+            masks = self.masks.find(observations, final)
         if masks is None or not self.action.choices:
             illegal = np.zeros((rows, self.action.choices), np.uint8)
         else:

@@ -47,6 +47,7 @@ class _Place(NamedTuple):
 
     path: Path
     target: Path
+    misfit: str = ""  # Why the mask that the space declares there cannot be used.
 
 
 class ObservedMasks:
@@ -70,10 +71,18 @@ class ObservedMasks:
         if action.choices and not self.declared:
             self._places = list(_places(spec, action.spec, _Place((), ())))
 
-    def find(self, observation: Any) -> Mask:
-        """Returns the mask of an observation, or of a nest of batched ones, or None."""
+    def find(self, observation: Any, final: np.ndarray | bool = False) -> Mask:
+        """Returns the mask of an observation, or of a nest of batched ones, or None.
+
+        A `final` one follows an episode's last step, where a mask from elsewhere may be absent.
+        """
         if not self.declared:
-            return self._search(observation) if self._places else None
+            if not self._places:
+                return None
+            masks, unused = self._search(observation)
+            if unused and not np.all(final):  # A new run has refused its environment by now.
+                warn_once(unused[0])
+            return _assemble(self._action, masks, ()) if masks else None
         try:
             if self._whole:
                 return observation[MASK_KEY]
@@ -81,16 +90,26 @@ class ObservedMasks:
         except KeyError:
             raise UserError(f'observation["{MASK_KEY}"] is missing.') from None
 
-    def _search(self, observation: Any) -> Mask:
+    def unused(self, observation: Any) -> list[str]:
+        """Says of each mask that `find` cannot use why that is, and what to do."""
+        try:
+            return self._search(observation)[1]
+        except (LookupError, TypeError):  # It lacks a part, which is named when it is stored.
+            return []
+
+    def _search(self, observation: Any) -> tuple[dict[Path, Mask], list[str]]:
+        """Returns the masks by the part of the action that they are for, and `unused`."""
         found: dict[Path, list[tuple[Path, Mask]]] = {}
+        faults: dict[Path, str] = {}
         for place in self._places:
+            if place.misfit:
+                faults[place.target] = place.misfit
+                continue
             entries = observation
             for key in place.path:
                 entries = entries[key]
             if hasattr(entries, "get") and (mask := mask_entry(entries)) is not None:
                 found.setdefault(place.target, []).append((place.path, mask))
-        if not found:
-            return None
         masks = {}
         for target, rivals in found.items():
             (outer_path, mask), *others = rivals
@@ -98,11 +117,15 @@ class ObservedMasks:
                 masks[target] = mask
             else:
                 names = " and ".join(label("observation", path) for path, _ in rivals)
-                warn_once(
-                    f"{names} each hold a mask for {label('action', target)}, so none is used. "
+                faults[target] = (
+                    f"{names} each hold a mask for {label('action', target)}, so none can be used. "
                     f'Put the one that applies in info["{MASK_KEY}"].'
                 )
-        return _assemble(self._action, masks, ()) if masks else None
+        unused = []
+        for target, fault in faults.items():
+            if not any(target[: len(masked)] == masked for masked in masks):
+                unused.append(fault)
+        return masks, unused
 
 
 def _places(spec: SpecNest, action: Any, place: _Place) -> Iterator[_Place]:
@@ -113,11 +136,11 @@ def _places(spec: SpecNest, action: Any, place: _Place) -> Iterator[_Place]:
         name = next((name for name in MASK_NAMES if name in spec), None)
         if name is None or _could_mask(spec[name], action):
             yield place
-        else:
-            warn_once(
-                f"{label('observation', (*place.path, name))} is not used as a mask: "
-                f"{label('action', place.target)} has {count_choices(action)} choices, and it "
-                f'has another size. Put the mask that applies in info["{MASK_KEY}"].'
+        elif choices := count_choices(action):  # Beside a Box it is only an input.
+            yield place._replace(
+                misfit=f"{label('observation', (*place.path, name))} cannot be used as a mask: "
+                f"{label('action', place.target)} has {choices} choices, and it has another size. "
+                f'Rename it, or put the mask that applies in info["{MASK_KEY}"].'
             )
     is_alike = type(spec) is type(action) and (isinstance(spec, dict) or len(spec) == len(action))
     parts = dict(children(action)) if is_alike else {}
