@@ -114,6 +114,16 @@ def test_a_policy_is_evaluated_on_the_tensor_on_which_it_was_trained(name, tmp_p
         tfl.evaluate(new, game, episodes=1, opponent=old)
 
 
+def test_two_tensors_of_one_shape_are_not_taken_for_each_other():
+    old, new = (agent_for("liars_dice", information_state=flag) for flag in (False, True))
+    with pytest.raises(tfl.UserError, match='"information_state": false'):
+        tfl.Collector("open_spiel:liars_dice", old)
+    with pytest.raises(tfl.UserError, match='"information_state": false'):
+        tfl.Collector(EnvRecipe("open_spiel:liars_dice", {"information_state": False}), new)
+    assert new.interface.as_in_run(old.interface.observation_spec).difference(old.interface) is None
+    assert new.interface.as_in_run(new.interface.observation_spec) is new.interface
+
+
 def test_random_kuhn_poker_is_worth_an_eighth_to_the_first_player():
     returns = tfl.evaluate("random", "open_spiel:kuhn_poker", episodes=2000).player_returns
     assert set(returns["player_0"]) == {-2, -1, 1, 2}

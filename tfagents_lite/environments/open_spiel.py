@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from gymnasium import spaces
 
-from tfagents_lite.environments.information_states import (
+from tfagents_lite.errors import UserError, require
+from tfagents_lite.specs.information_states import (
     LAST_FORMAT_OF_OBSERVATION_TENSORS,
     InformationStateSpace,
 )
-from tfagents_lite.errors import UserError, require
 from tfagents_lite.specs.masks import MASK_KEY
 
 if TYPE_CHECKING:

@@ -8,8 +8,9 @@ import numpy as np
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.actions import ActionLayout
 from tfagents_lite.specs.frames import Array, Frame, stack
+from tfagents_lite.specs.information_states import InformationStateSpace, needs_observation_tensor
 from tfagents_lite.specs.layout import Layout, difference
-from tfagents_lite.specs.leaves import Column
+from tfagents_lite.specs.leaves import Column, SpecNest
 from tfagents_lite.specs.masks import ObservedMasks, illegal_choices, illegal_rows
 from tfagents_lite.specs.spaces import from_space
 
@@ -29,6 +30,14 @@ class Interface:
             self.central = Layout(from_space(state_space, "state"), "state")
         self.variable = any(column.variable for column in self.observation.columns)
         self._all_legal = np.zeros(self.action.choices, np.uint8)
+        is_marked = isinstance(observation_space, InformationStateSpace)
+        self._information_states = observation_space if is_marked else None
+
+    def as_in_run(self, stored_observation: SpecNest) -> "Interface":
+        """Itself, unless a run of the same OpenSpiel game read the observation tensor."""
+        if needs_observation_tensor(stored_observation, self._information_states):
+            return Interface(stored_observation, self.action.spec)
+        return self
 
     def columns(self, memory_size: int = 0) -> Frame:
         """A frame that holds the description of each array in its place."""
@@ -81,6 +90,12 @@ class Interface:
 
     def difference(self, other: "Interface") -> str | None:
         """Says why a policy for one could not act in the other. Observations' bounds may differ."""
+        for one, another in [(self, other), (other, self)]:
+            if needs_observation_tensor(one.observation_spec, another._information_states):
+                return (
+                    "one has the game's observation tensor, and the other its information state. "
+                    'For the first, give the game the parameter "information_state": false'
+                )
         found = difference(self.observation, other.observation, ("low", "high", "dtype"))
         return found or difference(self.action, other.action, ("dtype",))
 

@@ -12,12 +12,12 @@ from tfagents_lite.collectors.lineup import SOLE, PolicyFor, by_name, cast, make
 from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.collectors.results import EpisodeResult
 from tfagents_lite.environments.base import EnvInfo
-from tfagents_lite.environments.information_states import (
+from tfagents_lite.errors import UserError, check_count
+from tfagents_lite.policies.policy import NetworkPolicy
+from tfagents_lite.specs.information_states import (
     LAST_FORMAT_OF_OBSERVATION_TENSORS,
     needs_observation_tensor,
 )
-from tfagents_lite.errors import UserError, check_count
-from tfagents_lite.policies.policy import NetworkPolicy
 from tfagents_lite.storage.archive import FORMAT
 
 LONGEST_EPISODE = 110_000
