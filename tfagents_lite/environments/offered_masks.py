@@ -10,7 +10,6 @@ import gymnasium
 
 from tfagents_lite.advice import warn_once
 from tfagents_lite.environments.base import EnvInfo
-from tfagents_lite.specs.actions import ActionLayout
 from tfagents_lite.specs.layout import children, label
 from tfagents_lite.specs.masks import (
     MASK_KEY,
@@ -121,9 +120,9 @@ def unused_masks(
 ) -> list[str]:
     """Says of each mask that would be dropped why that is, and what to do."""
     observation_space, action_space = env_info.spaces[player]
-    action = ActionLayout(from_space(action_space, "action"))
+    action = from_space(action_space, "action")
     observed = ObservedMasks(from_space(observation_space, "observation"), action)
-    if action.choices:
+    if count_choices(action):
         return [] if has_other_mask else observed.unused(observation)
     if not has_other_mask and not observed.declared:
         return []

@@ -21,7 +21,7 @@ class Interface:
     def __init__(self, observation_space: Any, action_space: Any, state_space: Any = None) -> None:
         self.observation_spec = from_space(observation_space, "observation")
         self.action = ActionLayout(from_space(action_space, "action"))
-        self.masks = ObservedMasks(self.observation_spec, self.action)
+        self.masks = ObservedMasks(self.observation_spec, self.action.spec)
         self.observation = Layout(self.masks.rest, "observation")
         if not self.observation.width:
             raise UserError("The observation space holds nothing for a network to read.")

@@ -57,19 +57,19 @@ class ObservedMasks:
     anywhere else applies too, but stays an input, which stored networks expect.
     """
 
-    def __init__(self, spec: SpecNest, action: ActionLayout) -> None:
-        self._action = action.spec
+    def __init__(self, spec: SpecNest, action: SpecNest) -> None:
+        self._action = action
         self._whole = _has_mask(spec)
         self._slots: list[bool] = []
         self.rest = _without_mask(spec)
-        action_slots = len(action.spec) if isinstance(action.spec, tuple) else None
+        action_slots = len(action) if isinstance(action, tuple) else None
         if isinstance(spec, tuple) and len(spec) == action_slots:
             self._slots = [_has_mask(slot) for slot in spec]
             self.rest = tuple(map(_without_mask, spec))
         self.declared = self._whole or any(self._slots)
         self._places: list[_Place] = []
-        if action.choices and not self.declared:
-            self._places = list(_places(spec, action.spec, _Place((), ())))
+        if count_choices(action) and not self.declared:
+            self._places = list(_places(spec, action, _Place((), ())))
 
     def find(self, observation: Any, final: np.ndarray | bool = False) -> Mask:
         """Returns the mask of an observation, or of a nest of batched ones, or None.
