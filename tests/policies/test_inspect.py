@@ -91,7 +91,7 @@ def test_a_batch_acts_as_its_rows_do_and_any_size_takes_one_graph(monkeypatch):
     seen, mask = rows(10_000)
     explored, _ = policy.act_batch(seen, mask=mask, greedy=False)
     assert mask[np.arange(10_000), explored["gear"] - 4].all()
-    assert policy.inspect(seen)["value"].shape == (10_000,)
+    assert policy.inspect(seen, mask=mask)["value"].shape == (10_000,)
 
 
 @pytest.mark.parametrize("form", ["saved_model", "litert"])
