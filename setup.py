@@ -37,7 +37,7 @@ EXTRAS["tutorials"] = [
 EXTRAS["all"] = sorted({name for names in EXTRAS.values() for name in names})
 # Its Fetch tasks fail on a newer MuJoCo. It is not in `all`, which would hold back the other tasks.
 EXTRAS["robotics"] = ["gymnasium-robotics>=1.4", "mujoco<3.12"]
-EXTRAS["test"] = ["pytest>=8", "pytest-xdist", "hypothesis"]
+EXTRAS["test"] = ["pytest>=8", "pytest-xdist", "hypothesis", "pyarrow"]
 EXTRAS["dev"] = [
     *EXTRAS["all"],
     *EXTRAS["test"],

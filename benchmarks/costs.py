@@ -14,6 +14,7 @@ import psutil
 import tfagents_lite as tfl
 from benchmarks import common, workloads
 from benchmarks.common import Result
+from benchmarks.pinned import PINNED
 
 RUNS = ("ppo-1", "dqn-small")
 USUAL_STEPS = 100_000  # Also fills dqn-small's replay, so later growth is not the replay's.
@@ -98,7 +99,7 @@ def collect_simple_spread(steps: int) -> Result:
 
     env = make_env()
     player = env.possible_agents[0]
-    agent = tfl.PPO(env.observation_space(player), env.action_space(player), seed=0)
+    agent = tfl.PPO(env.observation_space(player), env.action_space(player), PINNED["PPO"], seed=0)
     with tfl.Collector(make_env, agent.policy) as collector:
         collector.collect(500)
         spent.clear()

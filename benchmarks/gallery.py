@@ -21,6 +21,7 @@ import keras
 import tensorflow as tf
 
 from benchmarks.gallery_networks import GALLERY, Exhibit
+from benchmarks.pinned import PINNED
 
 LIMIT = 1.5
 BATCH = 32
@@ -66,7 +67,7 @@ def our_steps(exhibit: Exhibit, name: str, memory: str | None) -> Callable[[], i
     shared = dict(batch_size=BATCH, hidden=(), memory=memory, sequence_length=WINDOW)
     shared |= dict(acting="tensorflow")  # Only a collection's worth of acting is needed.
     agent = getattr(tfl, name)(
-        exhibit.space, ACTIONS, WORK[name].settings | shared, network=exhibit
+        exhibit.space, ACTIONS, PINNED[name] | WORK[name].settings | shared, network=exhibit
     )
     player = agent if name == "PPO" else "random"
     batch = tfl.Collector(Endless(exhibit.space), player).collect(BATCH)

@@ -19,6 +19,7 @@ from pettingzoo import ParallelEnv
 import tfagents_lite as tfl
 from benchmarks import common
 from benchmarks.common import Result
+from benchmarks.pinned import PINNED
 from tfagents_lite import quiet
 
 PAIR = spaces.Box(-1, 1, (2,))
@@ -164,7 +165,7 @@ def rss_mb() -> float:
 
 def new_agent(kind: str, env: Any, settings: dict[str, Any], seed: int = 0) -> "tfl.Agent":
     pair = (env.observation_space, env.action_space)
-    config = getattr(tfl, f"{kind}Config")(**settings)
+    config = getattr(tfl, f"{kind}Config")(**PINNED[kind] | settings)
     return getattr(tfl, kind)(*(own() if callable(own) else own for own in pair), config, seed=seed)
 
 

@@ -45,7 +45,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=10_000_000)
     table = make_table(parser.parse_args().steps)
 
-    def read(table: pd.DataFrame, step: str | None = None) -> tfl.SequenceBatch:
+    def read(table: pd.DataFrame, step: str | bool = False) -> tfl.SequenceBatch:
         return tfl.SequenceBatch.from_table(table, *SPACES, observation=FEATURES, step=step)
 
     read(table[:EPISODE_STEPS])  # Imports are not the data's cost.

@@ -9,6 +9,7 @@ import gymnasium as gym
 
 from benchmarks import envs
 from benchmarks.common import Stopwatch
+from benchmarks.pinned import PINNED
 
 ENDLESS = 10**9
 REJAX_STEPS_PER_CALL = 2**15
@@ -111,7 +112,7 @@ _PEER_NAMES = {
 def our_agent(workload: Workload) -> Any:
     import tfagents_lite as tfl
 
-    config = getattr(tfl, f"{workload.agent}Config")(**workload.config)
+    config = getattr(tfl, f"{workload.agent}Config")(**PINNED[workload.agent] | workload.config)
     env = workload.make_env()
     prefix = "single_" if isinstance(env, gym.vector.VectorEnv) else ""
     spaces = (getattr(env, f"{prefix}{kind}_space") for kind in ("observation", "action"))

@@ -39,6 +39,7 @@ PUBLIC_MEMBERS = {
     "Features": "vector",
     "Optimizer": "minimize",
     "Context": "scheduled seed noise",
+    "RewardScale": "normalize unit",
     "Team": "state",
     **dict.fromkeys(
         ["Network", "NoveltyBonus", "RandomPolicy", "RewardScaler", "UserError", "EnvError"], ""
@@ -50,6 +51,7 @@ NOT_CONSTRUCTED = {
     *(kind.__name__ for kind in RETURNED),
     "Arms",
     *("ActionDistribution", "Builder", "Context", "Features", "Inputs", "Network", "Noise"),
+    "RewardScale",
     *("Optimizer", "QValues", "Rollout", "Schedule", "Steps", "Target"),
 }
 

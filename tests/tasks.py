@@ -10,6 +10,8 @@ from pettingzoo import AECEnv, ParallelEnv
 from tfagents_lite import quiet
 
 UNIT = spaces.Box(-1, 1, (2,))
+# For numbers worked by hand, and weights set by position.
+RAW = {"normalize_observations": False, "normalize_rewards": False}
 
 
 class Sampled(gym.Env):

@@ -200,6 +200,7 @@ def test_acts_legally_and_learns_with_finite_losses(case, caplog):
         options["strategy"] = "thompson" if case["masks"] in ("info", None) else "ucb"
     elif case["agent"] != "PPO":
         options = {"warmup_steps": 16, "train_every": 8, "n_step": 2, "burn_in": 1}
+        options["collect_steps"] = 16
         options["prioritized"] = case["masks"] in ("info", None)
     name, settings = VARIANTS.get(case["agent"], (case["agent"], {}))
     options |= settings | ({"hindsight": 2} if case["rewards"] == "hindsight" else {})
@@ -224,7 +225,7 @@ def test_acts_legally_and_learns_with_finite_losses(case, caplog):
         env.observation_space, env.action_space, config, network=network, transforms=transforms
     )
     # The normaliser and BatchNorm move without any learning, so only these can show it.
-    before = [variable.numpy() for variable in agent.trainable_variables]
+    before = {id(variable): variable.numpy() for variable in agent.trainable_variables}
 
     if case["agent"] in ("BC", "IQL"):
         logs = tfl.record("random", make_env, steps=96)
@@ -233,8 +234,10 @@ def test_acts_legally_and_learns_with_finite_losses(case, caplog):
         run = tfl.train(agent, make_env, steps=192, num_envs=2, log_every=64, progress=False)
 
     assert all(np.isfinite(row["train/loss"]) for row in run.history)
-    moved = [not np.array_equal(a, b) for a, b in zip(before, agent.trainable_variables)]
-    assert sum(moved) > len(moved) / 2
+    for network in agent.assembly.built.networks:
+        learned = [variable for variable in network.variables if id(variable) in before]
+        moved = [not np.array_equal(before[id(variable)], variable) for variable in learned]
+        assert not moved or sum(moved) >= len(moved) / 2, network.module
     # Sets come in a few sizes; nothing else may cause a second compilation of any program.
     assert agent.compilations <= (8 if agent.interface.variable else 2)
     assert "does not convert" not in caplog.text

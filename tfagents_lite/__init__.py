@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tfagents_lite import quiet, tensorflow_defaults
 from tfagents_lite.environments import examples
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 tensorflow_defaults.apply()
 examples.register()

@@ -10,6 +10,7 @@ from tfagents_lite.agents.assessing import Rollout
 from tfagents_lite.agents.builder import Builder
 from tfagents_lite.agents.context import Context
 from tfagents_lite.agents.optimizer import Optimizer
+from tfagents_lite.agents.reward_scale import RewardScale
 from tfagents_lite.agents.schedule import Schedule
 from tfagents_lite.agents.steps import Steps
 from tfagents_lite.agents.transforms import RewardScaler
@@ -37,6 +38,7 @@ __all__ = [
     "Optimizer",
     "QValues",
     "Replay",
+    "RewardScale",
     "RewardScaler",
     "Rollout",
     "Rollouts",

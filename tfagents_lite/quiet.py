@@ -65,5 +65,6 @@ def tensorflow() -> ModuleType:
 def start_xla() -> None:
     """Before TensorFlow 2.21, XLA announces the first thing that a process compiles."""
     tf = tensorflow()
-    with silenced(), tf.init_scope():
+    # The compile cache may be full. What is compiled next then says so.
+    with silenced(), tf.init_scope(), contextlib.suppress(tf.errors.OpError):
         tf.function(tf.negative, jit_compile=True, autograph=False)(tf.constant(0.0))

@@ -20,7 +20,9 @@ def rounds(seen, action, reward):
 
 
 def test_means_bounds_and_choices_are_those_worked_by_hand():
-    agent = tfl.LinearBandit(LINE, TWO, {"exploration_scale": 3.0, "epsilon": 0.2})
+    agent = tfl.LinearBandit(
+        LINE, TWO, {"exploration_scale": 3.0, "epsilon": 0.2, "standardize_prior": False}
+    )
     result = agent.train(rounds([[1.0], [-1.0], [0.0]], [0, 0, 1], [4.0, 1.0, 1.0]))
     shown = agent.policy.inspect([[1.0], [-2.0]])
     # The rewards have a mean of 2 and a variance of (1 + 6) / (1 + 3). The prior is (2, 0).
@@ -145,12 +147,23 @@ def exclusive_or():
     return Quiz(UNIT, TWO, ask)
 
 
+def test_the_standardised_prior_on_numbers_worked_by_hand():
+    agent = tfl.LinearBandit(LINE, TWO)
+    agent.train(rounds([[12.0], [8.0]], [0, 0], [5.0, 1.0]))
+    shown = agent.policy.inspect([[12.0]])
+    # Standardised, x is 1 and -1. The rewards have a mean of 3 and a variance of (4 + 8) / (1 + 2).
+    # Arm 0: A = diag(3, 3), b = (6, 4) + (3, 0). Arm 1 has the prior alone.
+    assert shown["q_values"] == pytest.approx(np.array([[3 + 4 / 3, 3]]), rel=1e-5)
+    assert shown["uncertainty"] == pytest.approx(np.sqrt([[4 * 2 / 3, 4 * 2]]), rel=1e-5)
+
+
 def test_a_network_learns_features_and_the_sums_follow_them():
     def network():
         return tf_keras.Sequential([tf_keras.layers.Dense(8, "tanh") for _ in range(2)])
 
     # Without `epsilon`, the bad arms leave so short a replay and their values drift.
     config = {"learning_rate": 0.02, "train_every": 64, "replay_size": 128, "epsilon": 0.5}
+    config["normalize_observations"] = False
     agent = tfl.LinearBandit(*spaces_of(exclusive_or), config, network=network)
     agent.train(tfl.record("random", exclusive_or, steps=64, propensities=True))
     tfl.train(agent, exclusive_or, steps=448, progress=False)

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import tfagents_lite as tfl
 from tests.agents.test_learning import learned
 from tests.agents.test_updates import target_of
-from tests.tasks import Counter, same_weights, spaces_of
+from tests.tasks import RAW, Counter, same_weights, spaces_of
 from tfagents_lite.agents.hindsight import LONGEST_WAIT, Hindsight
 from tfagents_lite.data.goals import judge_goals
 from tfagents_lite.data.replay import Sample
@@ -24,6 +24,7 @@ from tfagents_lite.specs.interface import Interface
 
 BITS = functools.partial(BitFlipping, 3)
 SMALL = {"hindsight": 2, "hidden": (4,), "warmup_steps": 20, "train_every": 10, "batch_size": 8}
+SMALL["collect_steps"] = 10
 train = functools.partial(tfl.train, progress=False)
 
 
@@ -283,7 +284,7 @@ def test_an_endless_episode_is_relabelled_in_parts():
 
 
 def test_n_steps_keep_one_goal_and_stop_where_it_changes():
-    options = {"hidden": (), "learning_rate": 0, "dueling": False, "huber_delta": 1e6}
+    options = RAW | {"hidden": (), "learning_rate": 0, "dueling": False, "huber_delta": 1e6}
     agent = tfl.DQN(*spaces_of(Walk), options | {"hindsight": 9, "n_step": 3, "discount": 0.5})
     agent.set_weights([np.zeros((2, 2)), np.zeros(2), np.zeros((2, 2)), np.full(2, 8)])
     replay = tfl.ReplayBuffer(99)

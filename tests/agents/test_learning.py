@@ -10,7 +10,7 @@ import tensorflow as tf
 from gymnasium import spaces
 
 import tfagents_lite as tfl
-from tests.tasks import UNIT, Quiz, inputs_of, spaces_of
+from tests.tasks import RAW, UNIT, Quiz, inputs_of, spaces_of
 from tfagents_lite.importing import import_function
 
 TWO = spaces.Discrete(2)
@@ -92,7 +92,7 @@ def test_priorities_let_a_rare_step_be_learned():
         rare = iter(np.arange(500) == 0)
         env = quiz(TWO, spaces.Discrete(1))(lambda _: (n := int(next(rare, 0)), lambda _: 10 * n))
         options = {"hidden": (), "dueling": False, "importance_exponent": 0, "priority_exponent": 1}
-        config = tfl.DQNConfig(prioritized=prioritized, **options)
+        config = tfl.DQNConfig(prioritized=prioritized, **RAW | options)
         agent = tfl.DQN(*spaces_of(env), config, optimizer=lambda: keras.optimizers.SGD(0.5))
         replay = tfl.ReplayBuffer(500)
         replay.add(tfl.Collector(env, agent.policy).collect(500))
@@ -107,7 +107,7 @@ def test_priorities_let_a_rare_step_be_learned():
 def test_quantiles_learn_the_spread_with_all_other_options_on():
     env = quiz(TWO, TWO)(lambda rng: (0, lambda action: action + rng.uniform(-2, 2)))
     options = {"quantiles": 4, "n_step": 2, "prioritized": True, "importance_exponent": 1}
-    agent = learned("DQN", env, 4000, huber_delta=0.01, final_learning_rate=0, **options)
+    agent = learned("DQN", env, 4000, huber_delta=0.01, final_learning_rate=0, **RAW | options)
     quantiles = agent.algorithm.q(inputs_of(agent, [0])).quantiles_of(tf.constant([1]))[0]
     np.testing.assert_allclose(quantiles, [-0.5, 0.5, 1.5, 2.5], atol=0.3)
 

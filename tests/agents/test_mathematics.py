@@ -32,7 +32,7 @@ def counted(lengths, *collections, truncates=False):
 
 
 def test_sacs_temperatures_fall_by_the_surplus_of_entropy():
-    config = tfl.SACConfig(hidden=(), choice_entropy=0.25, target_entropy=5)
+    config = tfl.SACConfig(hidden=(), choice_entropy=0.25, target_entropy=5, policy_delay=1)
     action = spaces.Tuple([THREE, spaces.Box(-np.inf, np.inf, (2,))])
     agent = zeroed(tfl.SAC(STATES, action, config, optimizer=SGD))
     zeros = np.zeros(4000)

@@ -11,7 +11,7 @@ import tfagents_lite as tfl
 from tests.agents.test_learning import learned
 from tests.agents.test_mathematics import zeroed
 from tests.agents.test_updates import target_of
-from tests.tasks import UNIT, inputs_of, spaces_of
+from tests.tasks import RAW, UNIT, inputs_of, spaces_of
 
 GAME = "tfagents_lite/TwoStepGame-v0"
 MIXED = {"mixer": "qmix", "multiagent_networks": "separate"}
@@ -29,7 +29,7 @@ def set_mixer(network, slot_values, first, first_bias, second, second_bias):
 
 
 def test_the_loss_mixes_the_taken_values_against_the_target_mixers_best():
-    options = {"hidden": (), "learning_rate": 0, "dueling": False, "huber_delta": 1e6}
+    options = RAW | {"hidden": (), "learning_rate": 0, "dueling": False, "huber_delta": 1e6}
     agent = zeroed(tfl.DQN(*spaces_of(GAME), MIXED | options | {"discount": 0.5}))
     set_mixer(agent.algorithm.q, [[-2, 1], [3, 0]], [-2, 1], 1, -3, 5)
     set_mixer(*agent.algorithm.target_q, [[9, 2], [4, 9]], [1, 5], 0, 2, -4)

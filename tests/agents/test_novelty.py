@@ -108,7 +108,9 @@ def test_the_bonus_opens_a_lock_and_is_reported_apart_from_the_return(kind, bonu
 def test_an_agent_that_a_callback_added_keeps_its_bonus_or_the_resume_says_so(tmp_path):
     def run(folder, bonus, steps):
         def make(size):
-            return tfl.DQN(*spaces_of(Lock), transforms=[tfl.NoveltyBonus(size)])
+            return tfl.DQN(
+                *spaces_of(Lock), {"collect_steps": 4}, transforms=[tfl.NoveltyBonus(size)]
+            )
 
         def add(run):
             if run.steps == 4:

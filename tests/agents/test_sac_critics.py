@@ -12,10 +12,11 @@ import tfagents_lite as tfl
 from tests.agents.test_learning import quiz, score
 from tests.agents.test_mathematics import LINE, zeroed
 from tests.agents.test_updates import STATES, step
-from tests.tasks import Counter, inputs_of, spaces_of
-from tfagents_lite.networks.batch_norm import BatchNorm
+from tests.tasks import RAW, Counter, inputs_of, spaces_of
+from tfagents_lite.networks.normalization import BatchNorm, LayerNorm
 
-COLD = {"initial_temperature": 1e-9, "learning_rate": 0, "discount": 0.5}
+PLAIN = RAW | {"quantiles": None, "policy_delay": 1, "layer_norm": False, "batch_norm": False}
+COLD = PLAIN | {"initial_temperature": 1e-9, "learning_rate": 0, "discount": 0.5}
 
 
 def with_constant_critics(values, targets, **options):
@@ -44,7 +45,25 @@ def test_quantiles_are_pooled_and_the_highest_dropped():
     assert metrics["critic_loss"] == pytest.approx((first + second) / 2)
     assert metrics["actor_loss"] == pytest.approx(-3)  # The mean of all, not the smaller critic.
     with pytest.raises(tfl.UserError, match="leaves none"):
-        tfl.SACConfig(quantiles=2)
+        tfl.SACConfig(quantiles=2, dropped_quantiles=2)
+
+
+@pytest.mark.parametrize(("has_targets", "target"), [(True, 1 + 0.5 * 8), (False, 1 + 0.5 * 2)])
+def test_batch_normalised_critics_bootstrap_from_targets_or_from_themselves(has_targets, target):
+    config = COLD | {
+        "batch_norm": True,
+        "target_critics": has_targets,
+        "critics": 1,
+        "hidden": (2,),
+    }
+    agent = zeroed(tfl.SAC(STATES, LINE, config))
+    agent.algorithm.log_temperatures.assign([-30.0, -30.0])
+    for critic, value in zip(
+        [*agent.algorithm.critics, *(agent.algorithm.target_critics or ())], (2, 8)
+    ):
+        critic.variables[-1].assign([float(value)])
+    loss = agent.train(step(1, action=[[0.0]])).metrics["critic_loss"]
+    assert loss == pytest.approx((target - 2) ** 2, abs=1e-6)
 
 
 def test_the_actor_and_temperature_move_on_every_third_step_and_the_critics_on_all():
@@ -154,3 +173,11 @@ def test_all_the_options_together_learn_a_mixed_action():
 
     options = {"batch_norm": True, "quantiles": 4, "dropped_quantiles": 1, "policy_delay": 2}
     assert score("SAC", env, 3000, critics=3, **options) > 0.85
+
+
+def test_layer_norm_on_numbers_worked_by_hand():
+    norm = LayerNorm(2)
+    norm.scale.assign([2.0, 1.0])
+    norm.shift.assign([0.0, 5.0])
+    rows = tf.constant([[1.0, 3.0], [40.0, -20.0]])
+    np.testing.assert_allclose(norm(rows, None), [[-2, 6], [2, 4]], atol=1e-4)

@@ -11,11 +11,11 @@ import tf_keras
 from gymnasium import spaces
 
 import tfagents_lite as tfl
-from tests.tasks import UNIT, Counter, Sampled, spaces_of
+from tests.tasks import RAW, UNIT, Counter, Sampled, spaces_of
 from tfagents_lite.agents.step_rules import Adam, Learned
 
 STATES, THREE = spaces.Discrete(2), spaces.Discrete(3)
-LINEAR = {"hidden": (), "learning_rate": 0}
+LINEAR = RAW | {"hidden": (), "learning_rate": 0}
 
 
 def dqn(online, target, observation=STATES, action=THREE, **options):
@@ -87,8 +87,27 @@ def test_importance_weights_undo_the_priorities():
     assert agent.train(sample).loss == pytest.approx(np.where(sample.ids, 2 / 2, 0.5).mean())
 
 
+@pytest.mark.parametrize("kind", [tfl.TD3, tfl.IQL])
+def test_importance_weights_reach_the_critics_of_td3_and_iql(kind):
+    env = functools.partial(Counter, (2,))
+    options = {"prioritized": True, "priority_exponent": 1, "importance_exponent": 1, "discount": 0}
+    options |= {"hidden": (), "learning_rate": 0, "normalize_rewards": False}
+    agent = kind(*spaces_of(env), options)
+    agent.set_weights([np.zeros_like(weights) for weights in agent.get_weights()])
+    replay = tfl.ReplayBuffer(2)
+    replay.add(tfl.Collector(env, agent.policy).collect(2))
+    agent.train(replay.sample(64))
+    sample = replay.sample(64)  # The errors are 1 and 2, so the second step weighs half.
+    metrics = agent.train(sample).metrics
+    weights = np.where(sample.ids, 0.5, 1)
+    expected = np.mean(weights * np.where(sample.ids, 4, 1))
+    assert metrics.get("critic_loss", metrics["loss"]) == pytest.approx(expected, rel=1e-4)
+    if kind is tfl.IQL:  # All advantages are 0, and both actions have the probability 1/2.
+        assert metrics["actor_loss"] == pytest.approx(weights.mean() * math.log(2), rel=1e-4)
+
+
 def test_ppo_bootstraps_after_truncation_but_not_after_termination():
-    agent = tfl.PPO(STATES, THREE, tfl.PPOConfig(discount=0.9, normalize_rewards=False, **LINEAR))
+    agent = tfl.PPO(STATES, THREE, tfl.PPOConfig(discount=0.9, **LINEAR))
     agent.set_weights([np.zeros((2, 3)), np.zeros(3), [[0.0], [10.0]], [0.0]])
     truncated = agent.train(step(1, truncated=True)).metrics
     assert truncated["value_loss"] == pytest.approx(10**2)
@@ -99,7 +118,7 @@ def test_ppo_bootstraps_after_truncation_but_not_after_termination():
 
 def test_sac_takes_the_smaller_twin_and_adds_the_entropy_of_legal_actions():
     space = spaces.Dict(at=STATES, action_mask=spaces.MultiBinary(3))
-    config = tfl.SACConfig(discount=0.5, initial_temperature=1, **LINEAR)
+    config = tfl.SACConfig(discount=0.5, initial_temperature=1, policy_delay=1, **LINEAR)
     agent = tfl.SAC(space, THREE, config)
     weights = [np.zeros_like(array) for array in agent.get_weights()]
     weights[4][1, :3], weights[6][1, :3] = [9, 2, 4], [9, 6, 2]  # The targets' Q in state 1.
@@ -113,7 +132,7 @@ def test_sac_takes_the_smaller_twin_and_adds_the_entropy_of_legal_actions():
 
 def test_sac_warms_up_over_the_whole_box():
     box = spaces.Box(np.float32([0, -10]), np.float32([1, 30]))
-    agent = tfl.SAC(UNIT, box, tfl.SACConfig(hidden=()))
+    agent = tfl.SAC(UNIT, box, tfl.SACConfig(hidden=(), noise_color=0))
     batch = tfl.Collector(lambda: Sampled(UNIT, box), agent.policy).collect(900)
     quartiles = np.percentile(batch.action.flat_values[:, 1], [0, 25, 75, 100])
     np.testing.assert_allclose(quartiles, [-10, 0, 20, 30], atol=2)
@@ -143,14 +162,14 @@ def test_adam_for_small_and_large_variables():
 
 def test_ppo_takes_wide_observations_with_wide_actions():
     wide = spaces.Box(-1, 1, (40,))
-    agent = tfl.PPO(wide, wide, tfl.PPOConfig(hidden=(), epochs=1))
+    agent = tfl.PPO(wide, wide, tfl.PPOConfig(hidden=(), epochs=1, batch_size=64))
     batch = tfl.Collector(lambda: Sampled(wide, wide), agent.policy).collect(256)
     assert agent.train(batch).gradient_steps == 4
 
 
 @pytest.mark.parametrize("flavour", [tf_keras, keras], ids=["tf_keras", "keras3"])
 def test_a_users_optimizer_takes_clipped_gradients(flavour):
-    options = {"max_gradient_norm": 1e-3, "hidden": (4,)}
+    options = RAW | {"max_gradient_norm": 1e-3, "hidden": (4,)}
     before = tfl.DQN(UNIT, THREE, tfl.DQNConfig(**options)).get_weights()
     agent, result = trained("DQN", lambda: flavour.optimizers.SGD(100.0), **options)
     moved = math.sqrt(sum(np.square(a - b).sum() for a, b in zip(agent.get_weights(), before)))
@@ -185,6 +204,7 @@ def test_a_users_own_loop_ends_with_the_weights_of_train():
         warmup_steps=32,
         train_every=32,
         gradient_steps=8,
+        collect_steps=32,
         n_step=3,
         target_update_interval=5,
         schedule_steps=160,
@@ -192,13 +212,13 @@ def test_a_users_own_loop_ends_with_the_weights_of_train():
     )
     by_train, by_loop = (tfl.DQN(*spaces_of(Counter), config, seed=0) for _ in range(2))
     tfl.train(by_train, Counter, steps=160)
-    replay = tfl.ReplayBuffer(config.replay_size, seed=1)
+    replay = tfl.ReplayBuffer(by_loop.config.replay_size, seed=1)
     with tfl.Collector(Counter, by_loop.policy) as collector:
         replay.add(collector.collect(32))
         while by_loop.steps < 160:
             replay.add(collector.collect(32))
             for _ in range(8):
-                by_loop.train(replay.sample(config.batch_size))
+                by_loop.train(replay.sample(by_loop.config.batch_size))
     for own, expected in zip(by_loop.get_weights(), by_train.get_weights(), strict=True):
         np.testing.assert_allclose(own, expected, atol=1e-5)
 

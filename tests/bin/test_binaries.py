@@ -46,7 +46,7 @@ def call(monkeypatch, capsys):
 
 
 def test_an_ordinary_run_is_quiet_and_can_be_evaluated(tmp_path):
-    flags = ["--agent=ppo", "--env=CartPole-v1", "--steps=2000", f"--root_dir={tmp_path}"]
+    flags = ["--agent=ppo", "--env=CartPole-v1", "--steps=5000", f"--root_dir={tmp_path}"]
     done = subprocess.run(command("train", *flags, "--noprogress"), capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     done = subprocess.run(command("eval", flags[-1], "--episodes=3", "--json"), capture_output=True)
@@ -138,7 +138,7 @@ def test_a_flagfile_at_home_may_hold_spaces_and_json(call, tmp_path, monkeypatch
         "--root_dir=~/my runs - 2/run#1",
     ]
     (tmp_path / "a.flags").write_text("\n".join(lines))
-    assert call("train", "--flagfile=~/a.flags", "--steps=8") == ""
+    assert call("train", "--flagfile=~/a.flags", "--steps=8", "--collect_steps=4") == ""
     assert tfl.load(tmp_path / "my runs - 2/run#1").steps == 8
 
 
@@ -193,6 +193,15 @@ def test_a_run_without_a_root_dir_is_kept_in_a_new_folder(call, tmp_path, monkey
     assert call("train", SHOP, *IDLE) == f"The run is in {first}\n{score}\n"
     assert call("train", SHOP, *IDLE, "--seeds=4") == f"The run is in {second}\nseed 4: {score}\n"
     assert [tfl.load(run).steps for run in (first, second / "4")] == [6, 6]
+
+
+def test_a_search_takes_demonstrations(call, tmp_path):
+    tfl.record("random", Shop, episodes=2).save(tmp_path / "logs.zip")
+    shown = f"--demonstrations={tmp_path}/logs.zip"
+    search = ["--trials=1", "--check_seeds=0", "--search=tau=0.5/1", f"--root_dir={tmp_path}/a"]
+    assert "The winner is" in call("tune", SHOP, *IDLE, shown, *search)
+    assert read_run(tmp_path / "a/trials/0")["identity"]["demonstrations"].startswith("6 steps")
+    assert shown in (tmp_path / "a/best.flags").read_text()
 
 
 def test_an_evaluation_takes_the_runs_arguments_and_wrappers(call, tmp_path):

@@ -11,6 +11,7 @@ import pytest
 import tfagents_lite as tfl
 from algorithms.reinforce import Reinforce
 from tests.compat.environments import Rows
+from tfagents_lite.agents.logs import Logs
 from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.compat import array_spec, py_environment
 from tfagents_lite.compat import time_step as ts
@@ -61,6 +62,7 @@ def episode(env=Chain):
 
 def test_n_step_returns_take_each_steps_discount():
     options = {"learning_rate": 0, "dueling": False, "huber_delta": 1e6, "n_step": 3}
+    options["normalize_rewards"] = False
     agent = tfl.DQN(*SPECS, PLAIN | options)
     agent.set_weights([np.zeros((1, 2)), np.zeros(2), np.zeros((1, 2)), np.full(2, 64)])
     replay = tfl.ReplayBuffer(3)
@@ -138,6 +140,19 @@ def test_a_run_of_format_3_goes_on_ignoring_them(caplog):
         runners.start(3)
         assert not runners.finish().batches["own"].extras
     assert "goes on ignoring them" in caplog.text
+
+
+def test_logs_keep_them_unless_their_run_began_in_format_3():
+    def resumed(stored):
+        logs = Logs(assembly, episode(), "data")
+        logs.open(stored)
+        return logs
+
+    assembly = tfl.DQN(*SPECS, PLAIN).assembly
+    assert "env_discount" in resumed(resumed(None).state()).dataset.batch.extras
+    older = resumed({"priorities": None, "transforms": []})
+    assert not older.dataset.batch.extras
+    assert not resumed(older.state()).dataset.batch.extras
 
 
 def test_one_now_beats_one_and_a_half_after_a_step_that_halves_it():

@@ -130,7 +130,7 @@ def test_a_large_set_pads_only_the_update_that_draws_it():
     agent = tfl.DQN(SET, TWO, config)
     collector = tfl.Collector(lambda: Crowds([100] + [1] * 999), tfl.RandomPolicy(SET, TWO))
     agent.replay.add(collector.collect(500))
-    results = agent.learn(collector.collect(4), config.train_every, 1)
+    results = agent.learn(collector.collect(4), agent.config.train_every, 1)
     assert [result.gradient_steps for result in results] == [1] * 4
 
 

@@ -57,3 +57,15 @@ def test_a_declared_mode_is_believed():
         SyncVectorEnv([lambda: Counter((2,))]), lambda r: r + 1
     )
     assert tfl.evaluate("random", env, episodes=3).returns == [5] * 3
+
+
+def test_ales_info_keys_are_the_last_steps_or_refused():
+    def evaluate(mode, keys):
+        options = {"reward_clipping": False, "max_num_frames_per_episode": 40, "noop_max": 0}
+        env = gym.make_vec("ale_py:ALE/Pong-v5", 1, autoreset_mode=mode, **options)
+        return tfl.evaluate("random", env, episodes=2, info_keys=keys).infos
+
+    assert min(evaluate("NextStep", ["episode_frame_number"])["episode_frame_number"]) >= 40
+    assert not evaluate("SameStep", [])
+    with pytest.raises(tfl.UserError, match='autoreset_mode="NextStep"'):
+        evaluate("SameStep", ["episode_frame_number"])

@@ -26,3 +26,23 @@ def test_what_needs_rewards_refuses_logs_without_them(logs, tmp_path, monkeypatc
         tfl.evaluate_offline("random", logs)
     with pytest.raises(tfl.UserError, match="Minari needs rewards"):
         logs.to_minari("unpaid-v0")
+
+
+def test_a_users_own_loop_is_refused_likewise(logs):
+    replay = tfl.ReplayBuffer(100)
+    replay.add(logs)
+    for agent, experience in [(tfl.PPO, logs), (tfl.DQN, logs), (tfl.DQN, replay.sample(4))]:
+        with pytest.raises(tfl.UserError, match=f"{agent.__name__} needs rewards"):
+            agent(*SPACES, {"hidden": ()}).train(experience)
+    remembering = tfl.BC(*SPACES, {"hidden": (), "memory": "gru", "feed_previous": True})
+    with pytest.raises(tfl.UserError, match="feed_previous needs rewards"):
+        remembering.train(logs)
+
+
+def test_bc_learns_and_resumes_without_rewards(logs, tmp_path):
+    for updates in (100, 200):
+        agent = tfl.BC(*SPACES, {"hidden": (), "learning_rate": 0.05, "batch_size": 16})
+        options = {"root_dir": tmp_path / "run", "validation_share": 0.2, "log_every": 100}
+        run = tfl.train_offline(agent, logs, updates=updates, **options)
+    assert run.history[-1]["validation/loss"] < 0.3
+    assert np.isfinite(agent.train(logs).loss)

@@ -338,3 +338,14 @@ def test_the_work_grows_in_proportion_to_the_columns(monkeypatch):
         return len(calls)
 
     assert work(80) < 8 * work(20)  # Between 4 times and its square.
+
+
+def test_flags_may_have_other_names_and_only_one_kind_of_end_must_be_stated():
+    table = clean().drop(columns="episode")
+    d4rl = table.rename(columns={"terminated": "terminals"}).assign(timeouts=[0, 0, 0, 1, None])
+    flags = {"terminated": "terminals", "truncated": "timeouts"}
+    assert_same(read(d4rl, **flags), read(clean()))
+    assert_same(read(d4rl, **flags, episode=None), read(clean()))
+    assert_same(read(table, truncated=False), read(clean()))
+    with pytest.raises(tfl.UserError, match="no episode was cut short, but 'timeouts'"):
+        read(d4rl, terminated=True, truncated="timeouts")

@@ -54,16 +54,17 @@ def test_a_picture_beside_ids_is_still_divided_and_raw_leaves_are_not():
         np.testing.assert_allclose(agent.policy.inspect(seen)["q_values"], [expected])
 
 
-def test_small_codes_in_bytes_get_a_warning_that_names_the_cure(caplog):
+def test_small_codes_in_bytes_are_learned_or_else_a_warning_names_the_cure(caplog):
     @quiz(spaces.Box(0, 255, (3,), np.uint8), TWO)
     def env(rng):
         codes = rng.integers(2, size=3).astype(np.uint8)
         return codes + 4, lambda action: action == codes[0] ^ codes[1]
 
-    assert score("PPO", env, 3000, scale_bytes=False) == 1
+    assert score("PPO", env, 3000) == 1
     assert "scale_bytes" not in caplog.text
-    assert score("PPO", env, 3000) < 0.85
+    assert score("PPO", env, 3000, normalize_bytes=False) < 0.85
     assert caplog.text.count("set scale_bytes=False") == 1
+    assert score("PPO", env, 3000, normalize_bytes=False, scale_bytes=False) == 1
 
 
 class Noisy(keras.layers.Layer):
@@ -236,7 +237,7 @@ def test_building_an_agent_leaves_the_users_seeds_alone():
 def test_a_module_around_an_agent_counts_only_what_it_learns():
     outer = tf.Module()
     outer.agent = tfl.DQN(UNIT, TWO, tfl.DQNConfig(normalize_observations=True))
-    assert len(outer.agent.trainable_variables) == 6
+    assert len(outer.agent.trainable_variables) == 10
     assert set(map(id, outer.trainable_variables)) == set(map(id, outer.agent.trainable_variables))
 
 

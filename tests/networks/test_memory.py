@@ -126,7 +126,7 @@ def test_neither_the_amount_of_padding_nor_its_contents_matter(steps, pads, seed
             extras=dict(zip(["old_log_prob", "advantage", "value_target"], tf.unstack(rows.T[2:]))),
         )
         with tf.GradientTape() as tape:
-            agent.algorithm.update(batch, Context(0.0, Draws(), agent.interface.action, count))
+            agent.algorithm.update(batch, Context(0.0, 0.0, Draws(), agent.interface.action, count))
         return [found[0], *tape.gradient(found[0], agent.trainable_variables)]
 
     padded = loss_and_gradients(rng.normal(0, 1000, (pads, 5)))

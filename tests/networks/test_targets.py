@@ -31,7 +31,7 @@ def experience(action=0):
 
 def test_twelve_layers_are_the_whole_q_network():
     network = recording(import_function("networks/deep_mlp.py:build"))
-    config = tfl.DQNConfig(warmup_steps=40, target_update_interval=5)
+    config = tfl.DQNConfig(warmup_steps=40, target_update_interval=5, collect_steps=20)
     agent = tfl.DQN(spaces.Box(-5, 5, (4,)), TWO, config, q_network=network)
     online, target = network.made
     before = online.get_weights()

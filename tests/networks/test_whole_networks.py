@@ -91,7 +91,6 @@ def test_a_whole_network_is_normalised_only_if_the_user_asks(tmp_path):
     wide, seen = spaces.Box(-999, 999, (1,)), [[90.0], [110.0]]
     steps = tfl.Experience(seen, seen, [0, 0], seen, [1, 1], [0, 0])
     unasked = dataclasses.replace(tfl.PPOConfig(), epochs=1)
-    assert unasked.normalize_observations is True
     for config, expected in ((unasked, 110), (tfl.PPOConfig(normalize_observations=True), 1)):
         agent = tfl.PPO(wide, wide, config, actor_network=returning(tf.identity))
         agent.train(steps)

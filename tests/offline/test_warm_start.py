@@ -47,7 +47,9 @@ def test_the_new_agent_acts_as_the_trained_one_also_after_loading(source, settin
 
 def test_the_actor_plays_the_warm_up_and_waits_for_its_critic():
     trained = scrambled(tfl.BC(UNIT, UNIT, {"hidden": (), "normalize_observations": False}))
-    agent = tfl.warm_start(tfl.SAC, trained, {"actor_delay": 2, "learning_rate": 0.01})
+    agent = tfl.warm_start(
+        tfl.SAC, trained, {"actor_delay": 2, "learning_rate": 0.01, "policy_delay": 1}
+    )
     assert agent.exploration() == 0
     logs = tfl.record("random", Sampled(UNIT, UNIT), steps=8)
     networks = agent.algorithm

@@ -14,7 +14,7 @@ from gymnasium import spaces
 
 import tfagents_lite as tfl
 from tests.networks.test_whole_networks import returning
-from tests.tasks import UNIT, Party, Sampled, ThreeMoves, spaces_of
+from tests.tasks import RAW, UNIT, Party, Sampled, ThreeMoves, spaces_of
 from tfagents_lite.policies import compiled
 
 TWO, THREE = spaces.Discrete(2), spaces.Discrete(3)
@@ -121,7 +121,7 @@ def test_an_export_carries_the_same_values(form, tmp_path):
 
 
 def test_joint_q_values_show_each_choice_with_the_others_at_their_best():
-    agent = tfl.DQN(TWO, spaces.Tuple([TWO, THREE]), tfl.DQNConfig(hidden=(), dueling=False))
+    agent = tfl.DQN(TWO, spaces.Tuple([TWO, THREE]), tfl.DQNConfig(hidden=(), dueling=False, **RAW))
     agent.set_weights([np.zeros((2, 6)), [1.0, 5, 2, 4, 3, 9]] * 2)
     first, second = agent.policy.inspect([0], mask=np.array([[1, 1, 1, 1, 0]]))["q_values"]
     assert (first.tolist(), second.tolist()) == ([[5, 4]], [[4, 5, -np.inf]])
@@ -169,7 +169,7 @@ def test_threads_share_a_policy_and_its_snapshots(acting):
 
 
 def test_a_thread_gets_no_old_weights_while_another_reads_the_new(monkeypatch):
-    agent = tfl.DQN(UNIT, TWO, tfl.DQNConfig(hidden=(), dueling=False))
+    agent = tfl.DQN(UNIT, TWO, tfl.DQNConfig(hidden=(), dueling=False, **RAW))
     weights, is_reading = agent.policy.graph.weights, threading.Event()
     weights.read()
     agent.variables[1].assign([7.0, 7.0])
@@ -187,7 +187,7 @@ def test_a_thread_gets_no_old_weights_while_another_reads_the_new(monkeypatch):
 
 
 def test_holding_the_variables_costs_nothing_and_assignments_are_seen():
-    agent = tfl.DQN(UNIT, TWO, tfl.DQNConfig(hidden=(), dueling=False))
+    agent = tfl.DQN(UNIT, TWO, tfl.DQNConfig(hidden=(), dueling=False, **RAW))
     bias = agent.variables[1]
     assert agent.policy.parameters().weights is agent.policy.parameters().weights
     in_a_graph = tf.function(bias.assign)
@@ -197,7 +197,8 @@ def test_holding_the_variables_costs_nothing_and_assignments_are_seen():
         assert agent.policy.act([0.0, 0.0])[0] == i % 2
 
 
-def test_dqns_snapshots_in_self_play_are_greedy():
+@pytest.mark.parametrize(("given", "share"), [({"snapshot_epsilon": 0}, 0.25), ({}, 0.325)])
+def test_dqns_snapshots_in_self_play_move_at_random_by_snapshot_epsilon(given, share):
     moves = []
 
     class Watched(ThreeMoves):
@@ -210,9 +211,17 @@ def test_dqns_snapshots_in_self_play_are_greedy():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tfl.RandomPolicy, "actor", lambda _, rows: Zeros())
-        tfl.train(agent, Watched, steps=600, self_play=tfl.SelfPlay(max_interval=3), progress=False)
-    # Only the learner, which plays half of the moves at random, ever takes action 1.
-    assert np.mean([action for _, action in moves if action is not None]) < 0.31
+        tfl.train(
+            agent,
+            Watched,
+            steps=3000,
+            self_play=tfl.SelfPlay(max_interval=3, **given),
+            progress=False,
+        )
+    # The learner plays half of the moves, at random. A snapshot's best action is 0.
+    assert np.mean([action for _, action in moves if action is not None]) == pytest.approx(
+        share, abs=0.03
+    )
 
 
 class Zeros:

@@ -11,7 +11,7 @@ FRAMES = Frame([], np.zeros((1, 0), np.uint8), np.zeros((1, 0), np.float32))
 COUNTING = """
 import logging, resource, signal, sys
 import numpy as np
-import tfagents_lite
+from tfagents_lite import quiet
 import tensorflow as tf
 from tests.policies.test_leaving_xla import FRAMES
 from tfagents_lite.policies.compiled import Compiled
@@ -30,6 +30,7 @@ def count(device):
 count("CPU:1")
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))  # A quota.
+quiet.start_xla()
 count("CPU:0")
 """
 

@@ -3,6 +3,7 @@
 For a new format, `python -m tests.storage.test_stored_samples` writes a new folder beside them.
 """
 
+import functools
 import json
 import shutil
 from pathlib import Path
@@ -99,6 +100,22 @@ def added_in_format_3(replay):
     }
 
 
+def added_in_format_4(replay):
+    def bits():
+        return BitFlipping(5)
+
+    quick = replay | {"collect_steps": 6}
+    pictures = tfl.DQN(Blinking.observation_space, TWO, quick, network=half_frozen)
+    return {
+        "dqn": (tfl.DQN(*spaces_of(Counter), quick), functools.partial(Counter, (4,)), {}),
+        "sac": (tfl.SAC(UNIT, UNIT, quick), lambda: Sampled(UNIT, UNIT), {}),
+        "ppo": (tfl.PPO(*spaces_of(Counter), {"hidden": (3,), "rollout_steps": 6}), Counter, {}),
+        "bandit": (tfl.LinearBandit(*spaces_of(Counter), {"collect_steps": 6}), Counter, {}),
+        "pictures": (pictures, Blinking, {}),
+        "goals": (tfl.DQN(*spaces_of(bits), quick | {"hindsight": 2}), bits, {}),
+    }
+
+
 def runs(root, version):
     """Trains the sample runs, or resumes them if they are there."""
     small = {"hidden": (3,), "batch_size": 4}
@@ -122,6 +139,8 @@ def runs(root, version):
     found = {}
     if version == 3:  # All else is as in format 2.
         cases = added_in_format_3(replay)
+    if version == 4:
+        cases = added_in_format_4(replay)
     if version == 2:
         logs = tfl.SequenceBatch.load(root / "logs.zip")
         cases |= added_in_format_2(replay, logs)

@@ -15,7 +15,8 @@ LEARNER = types.SimpleNamespace(
     counters=types.SimpleNamespace(gradient_steps=1_000),
     config=tfl.DQNConfig(discount=0.9),
     transforms=[],
-    assembly=types.SimpleNamespace(hindsight=None, seeks_rare_rewards=False),
+    factories=dict.fromkeys(["q_network", "critic_network"]),
+    assembly=types.SimpleNamespace(hindsight=None, seeks_rare_rewards=False, reward_scale=1.0),
 )
 
 

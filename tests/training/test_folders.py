@@ -231,7 +231,7 @@ def test_runs_that_differ_only_in_their_code_are_separate_experiments(tmp_path):
         agent = tfl.DQN(*spaces_of(CART), config, network=network, optimizer=optimizer, seed=seed)
         train(agent, CART, steps=20, root_dir=tmp_path / str(seed), callbacks=callbacks)
 
-    config = idle().config
+    config = {"hidden": (), "warmup_steps": 10**6, "collect_steps": 20}
     run(0)
     run(1)
     run(2, activation="tanh")

@@ -169,13 +169,16 @@ class Duel(ParallelEnv):
 
 def duellist(number):
     config = {"hidden": (), "dueling": False, "learning_rate": 0, "warmup_steps": 0}
+    config["collect_steps"] = 4
     agent = tfl.DQN(TWO, spaces.Discrete(50), config | {"epsilon_start": 0, "epsilon_end": 0})
     agent.variables[1].assign(9 * np.eye(50)[number])
     return agent
 
 
 def test_wins_over_the_random_player_earn_only_the_first_snapshot():
-    pool = tfl.SelfPlay(win_rate=0.6, min_games=20)  # It draws against its snapshots.
+    pool = tfl.SelfPlay(
+        win_rate=0.6, min_games=20, snapshot_epsilon=0
+    )  # It draws against its snapshots.
     run = tfl.train(duellist(49), Duel, steps=400, self_play=pool, progress=False)
     assert run.history[-1]["self_play/win_rate"] > 0.7
     assert len(run.opponents) == 1
@@ -214,7 +217,9 @@ def test_self_play_learns_to_beat_a_random_player():
 
 
 def test_compilations_and_memory_level_off_as_epsilon_and_the_players_change():
-    config = tfl.DQNConfig(hidden=(), replay_size=500, train_every=20, epsilon_steps=10_000)
+    config = tfl.DQNConfig(
+        hidden=(), replay_size=500, train_every=20, collect_steps=20, epsilon_steps=10_000
+    )
     agent, samples = tfl.DQN(TWO, TWO, config), []
 
     def sample(run):

@@ -227,7 +227,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(root, monkeypatch):
 
 def test_a_diverged_update_is_never_saved(root):
     def poison(run):
-        run.agents[""].variables[1].assign([np.nan, 0])
+        run.agents[""].trainable_variables[1].assign([np.nan, 0])
 
     with pytest.raises(tfl.DivergedError):
         train(idle(), CART, steps=120, root_dir=root, callbacks=[poison])

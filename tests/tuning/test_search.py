@@ -30,8 +30,9 @@ class Judge(Counter):
 
 
 def make_agent(config, seed):
-    Judge.discount = config.discount
-    return tfl.DQN(*spaces_of(Counter), config, seed=seed)
+    agent = tfl.DQN(*spaces_of(Counter), config, seed=seed)
+    Judge.discount = agent.config.discount
+    return agent
 
 
 def kill(run):
@@ -60,6 +61,7 @@ def test_the_winner_is_the_best_complete_trial_and_is_checked_on_fresh_seeds(unb
     assert isinstance(unbroken.config.hidden, tuple)
     assert unbroken.check.scores["baseline"].values == pytest.approx([0.49, 0.49])
     assert unbroken.check.contests["winner", "baseline"].gain.value == pytest.approx(0.49 - closest)
+    assert "too few seeds to show that anything beat the baseline" in repr(unbroken)
     checked = {int(path.name) for path in unbroken.spec.parent.glob("check/*/*")}
     assert len(checked) == 2 and not checked & {trial.seed for trial in unbroken.trials}
     assert f"--discount={unbroken.config.discount}\n" in unbroken.spec.read_text()
@@ -118,6 +120,7 @@ def test_a_search_of_format_3_keeps_its_seeds_and_only_warns(tmp_path, caplog):
     shop_search(tmp_path, seed=1)
     stored = json.loads((tmp_path / "search.json").read_text())
     del stored["began_in"], stored["inputs"]
+    stored["identity"]["config"] = dataclasses.asdict(tfl.load(tmp_path / "trials/0").config)
     (tmp_path / "search.json").write_text(json.dumps(stored))
     shop_search(tmp_path, price=100, seed=1)
     assert 'is "Shop(price=100)" but was "Shop(price=1)"' in caplog.text
@@ -165,3 +168,9 @@ def test_a_range_of_a_users_own_config_follows_the_settings_type():
     config = dataclasses.make_dataclass("Own", [("rate", float, 0.5), ("size", int, 4)])()
     space = SearchSpace(config, {"rate": (0, 1), "size": (1, 9)})
     assert [type(each.low) for each in space.distributions.values()] == [float, int]
+
+
+@pytest.mark.parametrize(("winner", "is_said"), [([1, 3, 2, 1, 3], True), ([7, 8, 9, 8, 7], False)])
+def test_the_report_says_when_nothing_beat_the_baseline(unbroken, winner, is_said):
+    check = tfl.compare({"winner": winner, "baseline": [2, 1, 3, 2, 2]})
+    assert ("Nothing beat" in repr(dataclasses.replace(unbroken, check=check))) == is_said

@@ -1,9 +1,10 @@
 """An agent: an algorithm with all that it needs to act, learn and be stored."""
 
+import contextlib
 import dataclasses
 import functools
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,11 @@ import tensorflow as tf
 from tfagents_lite.agents import storing, transforms
 from tfagents_lite.agents.algorithm import Algorithm, Replay
 from tfagents_lite.agents.assembly import Assembly, Recipe
-from tfagents_lite.agents.configs import FACTORIES, asks_to_normalize, complete_config
+from tfagents_lite.agents.configs import FACTORIES
+from tfagents_lite.agents.defaults import NO_RUN, RunFacts
+from tfagents_lite.agents.logs import check_rewards
 from tfagents_lite.agents.replaying import ReplayLearner
+from tfagents_lite.agents.resolving import given_settings, resolve, settings_of_run, stored_settings
 from tfagents_lite.agents.rollouts import RolloutLearner
 from tfagents_lite.agents.schedule import Counters
 from tfagents_lite.agents.tallying import TallyLearner
@@ -28,6 +32,7 @@ from tfagents_lite.networks.custom import Factory, check_factory
 from tfagents_lite.networks.inputs import Rules
 from tfagents_lite.policies.policy import NetworkPolicy
 from tfagents_lite.specs.interface import Interface
+from tfagents_lite.specs.spaces import from_description
 from tfagents_lite.storage import archive
 from tfagents_lite.storage.paths import PathLike, local_path
 
@@ -78,17 +83,32 @@ class Agent(tf.Module):
         if not isinstance(algorithm, type) or not issubclass(algorithm, Algorithm):
             raise UserError(f"Agent takes a subclass of Algorithm first, not {algorithm!r:.60}.")
         super().__init__(name=algorithm.__name__)
-        self.config = complete_config(algorithm, config)
+        self._given = given_settings(algorithm.config_type, config, algorithm.__name__)
+        self._inherited: dict[str, Any] = {}
         self.seed = check_count("seed", seed, 0)
         given = (network, cell, optimizer, q_network, actor_network, critic_network)
         self.factories = dict(zip(FACTORIES, given, strict=True))
         for name, factory in self.factories.items():
             check_factory(name, factory)
         self.interface = Interface(observation_space, action_space, state_space)
-        rules = Rules(normalize_on_request=asks_to_normalize(self.config), keep_ids=True)
-        recipe = Recipe(algorithm, self.interface, self.config, self.factories, self.seed, rules)
+        self._build(algorithm, self._resolve(algorithm), transforms)
+        self.policy = NetworkPolicy(self.assembly)
+
+    def _resolve(
+        self,
+        algorithm: type[Algorithm],
+        stored: dict[str, Any] | None = None,
+        run: RunFacts = NO_RUN,
+    ) -> Any:
+        """What the user gave comes first, then what is stored or inherited, then the defaults."""
+        kept = stored_settings(algorithm.config_type, stored) if stored else self._inherited
+        factories = [name for name, factory in self.factories.items() if factory]
+        return resolve(algorithm.config_type, kept | self._given, self.interface, factories, run)
+
+    def _build(self, algorithm: type[Algorithm], config: Any, transforms: Any) -> None:
+        rules = Rules(config.normalize_custom_inputs, keep_ids=True, unit_free=True)
+        recipe = Recipe(algorithm, self.interface, config, self.factories, self.seed, rules)
         self.assembly = assembly = Assembly(recipe, transforms)
-        self.policy = NetworkPolicy(assembly)
         self._weights_lock = assembly.graph.weights.lock  # Another thread's snapshot may hold them.
         self._learner = _learner_for(assembly)
         statistics = [variable for variable in assembly.variables if not variable.trainable]
@@ -96,6 +116,11 @@ class Agent(tf.Module):
         # A flat list, since `tf.train.Checkpoint` would miss Keras 3 layers in lists and dicts.
         stored = [*assembly.variables, *storing.optimizer_variables(assembly), _Counts(assembly)]
         tf.Module.__setattr__(self, "_for_tf_checkpoints", stored)
+
+    @property
+    def config(self) -> Any:
+        """Its settings, all resolved. Those that follow from the run are set as it starts."""
+        return self.assembly.recipe.config
 
     @property
     def algorithm(self) -> Algorithm:
@@ -146,6 +171,10 @@ class Agent(tf.Module):
             experience: What a collector or `replay.sample` returned, or an `Experience`. All but
                 a sample pass through the transforms first.
         """
+        if isinstance(experience, SequenceBatch):
+            check_rewards(self.assembly, experience.rewards)
+        elif isinstance(experience, Sample) and experience.replay.took_no_rewards:
+            check_rewards(self.assembly, experience.replay.read(experience.ids).reward)
         with self._weights_lock:
             return self._learner.train(experience)
 
@@ -196,7 +225,7 @@ class Agent(tf.Module):
 
     @property
     def has_stopped_learning(self) -> bool:
-        return self.assembly.has_stopped_learning(self.counters.schedule)
+        return self.assembly.has_stopped_learning(self.counters.rate_schedule)
 
     @property
     def replay_learner(self) -> ReplayLearner:
@@ -208,10 +237,69 @@ class Agent(tf.Module):
         programs = (*self.assembly.programs, self.assembly.graph.compiled)
         return sum(program.compilations for program in programs)
 
+    def unused_settings(self) -> list[str]:
+        """The rates that the user gave, though their own optimizer has one."""
+        if not self.factories["optimizer"]:
+            return []
+        names = ("learning_rate", "final_learning_rate")
+        others = {name: value for name, value in self._given.items() if name not in names}
+        config_type = self.assembly.recipe.algorithm.config_type
+        usual = resolve(config_type, others, self.interface, ["optimizer"])
+        return [n for n in names if self._given.get(n) not in (None, getattr(usual, n))]
+
+    def mark_inherited(self, names: Iterable[str]) -> None:
+        """Notes that a file or a warm start gave these, so that a resumed run's own come first."""
+        self._inherited |= {name: self._given.pop(name) for name in names}
+
+    @contextlib.contextmanager
+    def settling(self, stored: dict[str, Any] | None, run: RunFacts) -> Iterator[None]:
+        """Resolves its unset settings for a run. An error inside the block undoes that.
+
+        `stored` is its description in the checkpoint that the run resumes.
+        """
+        assembly, algorithm = self.assembly, self.assembly.recipe.algorithm
+        parts = (self, self.policy, assembly, assembly.algorithm)
+        before, rules = [dict(vars(part)) for part in parts], assembly.reader.rules
+        try:
+            if stored and stored["kind"] == storing.kind_of(algorithm):
+                self.interface = self.interface.as_in_run(from_description(stored["observation"]))
+                self._take(self._resolve(algorithm, stored))
+                self.assembly.set_rules(storing.rules_of(stored))
+            elif not stored and self._is_new:
+                self._take(self._resolve(algorithm, run=run))
+            yield
+        except BaseException:
+            for part, attributes in zip(parts, before):
+                vars(part).update(attributes)
+            assembly.set_rules(rules)
+            raise
+
+    @property
+    def _is_new(self) -> bool:
+        has_stored_steps = not self.is_on_policy and self.replay_learner.holds_steps
+        return not (self.steps or self.counters.gradient_steps or has_stored_steps)
+
+    def _take(self, config: Any) -> None:
+        names = [field.name for field in dataclasses.fields(config)]
+        changed = {name for name in names if getattr(config, name) != getattr(self.config, name)}
+        if changed - settings_of_run(config) or self.interface is not self.assembly.interface:
+            self._build(self.assembly.recipe.algorithm, config, self.transforms)
+            vars(self.policy).update(vars(NetworkPolicy(self.assembly)))  # Users may hold it.
+        elif changed:
+            self.assembly.set_run_settings(config)
+            self._learner = _learner_for(self.assembly)
+
     def begin(self, steps: int) -> None:
         # The first run fixes the schedules' length.
         self.counters.schedule_steps = self.counters.schedule_steps or self.steps + steps
+        self.plan(steps)
         self._learner.begin()
+
+    def plan(self, steps: int) -> None:
+        """Stretches the learning rate's schedule over so many more steps, unless it was given."""
+        if self.assembly.settings.schedule_steps is None:
+            counters = self.counters
+            counters.rate_steps = max(counters.rate_schedule.length or 0, self.steps + steps)
 
     def count(self, steps: int) -> None:
         self.assembly.count(steps)

@@ -83,22 +83,36 @@ class Replay:
         draws: How many calls of `context.noise()` get their normal numbers from NumPy, ahead of
             the update. That is faster than drawing them within it.
         transforms: Applied to each collection before it is stored, after the user's own.
+        noise_color: How far the normal and uniform noise of exploring is correlated in time, as
+            the exponent of its spectrum: 0 is white, 1 pink and 2 red.
     """
 
-    settings: ReplaySettings = dataclasses.field(default_factory=ReplaySettings)
+    settings: ReplaySettings = dataclasses.field(
+        default_factory=lambda: ReplaySettings.taken_from(None)
+    )
     draws: int = 0
     transforms: Sequence[Transform] = ()
+    noise_color: float = 0.0
 
     @classmethod
-    def of(cls, config: Any, *, draws: int = 0, transforms: Sequence[Transform] = ()) -> Self:
+    def of(
+        cls,
+        config: Any,
+        *,
+        draws: int = 0,
+        transforms: Sequence[Transform] = (),
+        noise_color: float = 0.0,
+    ) -> Self:
         """Takes the settings from a config's fields of the same names.
 
         Args:
             config: Any dataclass. The settings that it lacks keep their defaults.
             draws: As above.
             transforms: As above.
+            noise_color: As above.
         """
-        return cls(settings=ReplaySettings.taken_from(config), draws=draws, transforms=transforms)
+        settings = ReplaySettings.taken_from(config)
+        return cls(settings=settings, draws=draws, transforms=transforms, noise_color=noise_color)
 
 
 Feed = Rollouts | Replay
@@ -108,7 +122,8 @@ class Algorithm(tf.Module):
     """Subclass this, and `tfl.Agent(YourClass, observation_space, action_space)` is an agent.
 
     `act` and `update` are traced into graphs, without AutoGraph: branch on tensors with `tf.where`
-    or `tf.cond`. `config_type` names the dataclass of its settings.
+    or `tf.cond`. `config_type` names the dataclass of its settings. Set `needs_rewards` to False
+    if it reads none, and it then takes logs that have none.
 
     Args:
         build: Makes the networks, targets, variables and optimizers.
@@ -116,6 +131,7 @@ class Algorithm(tf.Module):
     """
 
     config_type: ClassVar[type] = AgentConfig
+    needs_rewards: ClassVar[bool] = True
 
     def __init__(self, build: "Builder", config: Any) -> None:
         if not hasattr(build, "built"):

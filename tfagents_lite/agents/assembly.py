@@ -1,8 +1,8 @@
 """An algorithm, built for some spaces: all of an agent but the steps that it holds."""
 
 import contextlib
+import dataclasses
 import functools
-import logging
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -26,6 +26,7 @@ from tfagents_lite.networks.inputs import Reader, Rules
 from tfagents_lite.networks.keras_versions import is_layer, is_variable
 from tfagents_lite.networks.seeding import seeded
 from tfagents_lite.networks.tracking import held_by, shared_variable, with_torsos
+from tfagents_lite.networks.watching import unwatched
 from tfagents_lite.policies.compiled import Compiled, draws_statefully
 from tfagents_lite.policies.graph import ActingGraph, trace
 from tfagents_lite.specs.frames import Traits
@@ -52,7 +53,6 @@ class Assembly:
         self.interface = recipe.interface
         self.seed = recipe.seed
         self.settings = settings = AgentConfig.taken_from(recipe.config)
-        self.actor_delay: int = getattr(recipe.config, "actor_delay", 0)
         self.counters = Counters(schedule_steps=settings.schedule_steps)
         self.rng = np.random.default_rng(recipe.seed)
         with seeded(recipe.seed):
@@ -62,6 +62,7 @@ class Assembly:
                 settings.normalize_observations,
                 settings.encode_observations,
                 settings.scale_bytes,
+                settings.normalize_bytes,
             )
             self._build()
         self.feed = self.algorithm.feed()
@@ -84,6 +85,14 @@ class Assembly:
             self.transforms.insert(0, self.hindsight)  # The others then change its copies too.
         compile_cache.fill(tf.__version__, tf.config.threading.get_intra_op_parallelism_threads())
         quiet.start_xla()
+
+    def set_run_settings(self, config: Any) -> None:
+        """Takes a config that differs only in settings that shape no network. The networks stay."""
+        self.recipe = self.recipe._replace(config=config)
+        self.settings = AgentConfig.taken_from(config)
+        self.algorithm.config = config
+        self.feed = dataclasses.replace(self.algorithm.feed(), transforms=self.feed.transforms)
+        self.programs = []
 
     def _build(self) -> None:
         recipe = self.recipe
@@ -120,10 +129,6 @@ class Assembly:
             factory for name, factory in factories.items() if name.endswith("network")
         ):
             raise UserError("encode_observations=False is for a network of your own.")
-        if factories["optimizer"] and settings.final_learning_rate is not None:
-            logging.getLogger("tfagents_lite").warning(
-                "final_learning_rate does not apply to your optimizer. Give it a Keras schedule."
-            )
 
     def _make_graph(self) -> None:
         built, action = self.built, self.interface.action
@@ -141,7 +146,9 @@ class Assembly:
         )
         traced = trace(decider, 1)
         draws = decider.has_drawn or draws_statefully(traced)
-        self.traits = decider.traits = traits._replace(draws=draws)
+        self.traits = decider.traits = traits._replace(
+            draws=draws, noise_color=getattr(self.feed, "noise_color", 0.0)
+        )
         own = set(map(id, self.variables))
         for variable in traced.graph.variables:
             if id(variable) not in own:
@@ -164,7 +171,9 @@ class Assembly:
 
     @property
     def reward_scale(self) -> float:
-        return math.prod(transform.reward_scale for transform in self.transforms)
+        with tf.init_scope(), unwatched():  # An export reads it while tracing.
+            unit = float(self.built.reward_scale.unit()) if self.built.reward_scale else 1.0
+        return unit * math.prod(transform.reward_scale for transform in self.transforms)
 
     @property
     def saw_masks(self) -> bool:
@@ -191,7 +200,7 @@ class Assembly:
         if isinstance(feed, Replay):
             is_warming_up = counters.steps < feed.settings.warmup_steps
             # An actor that waits for its critic has something to keep, and plays from the start.
-            if is_warming_up and not counters.gradient_steps and not self.actor_delay:
+            if is_warming_up and not counters.gradient_steps and not self.built.actor_delay:
                 return 1.0
         return self.algorithm.exploration(counters.schedule)
 

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from tfagents_lite.agents.configs import AgentConfig
 from tfagents_lite.agents.optimizer import Optimizer, Trained
+from tfagents_lite.agents.reward_scale import RewardScale
 from tfagents_lite.agents.step_rules import Adam, KerasRule
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks import actions, heads, whole
@@ -21,6 +22,7 @@ from tfagents_lite.networks.distributions import ActionDistribution
 from tfagents_lite.networks.inputs import Inputs, Reader
 from tfagents_lite.networks.memory import make_core
 from tfagents_lite.networks.mixer import MixedHead
+from tfagents_lite.networks.normalization import BatchNorm, LayerNorm
 from tfagents_lite.networks.q_values import QValues
 from tfagents_lite.networks.seeding import Draws
 from tfagents_lite.networks.torso import Features, Torso
@@ -43,6 +45,8 @@ class Built:
     memory_size: int = 0  # Without the previous action and reward.
     reads_central: bool = False
     mixed_slots: list[Slot] = dataclasses.field(default_factory=list)  # If there is a mixer.
+    reward_scale: RewardScale | None = None
+    actor_delay: int = 0
 
 
 class Builder:
@@ -85,7 +89,7 @@ class Builder:
 
     @property
     def action_choices(self) -> int:
-        """How many discrete choices an action holds."""
+        """How many discrete decisions an action holds: 1 for `Discrete(5)`, not its 5 options."""
         return self._layout.components
 
     @property
@@ -119,6 +123,7 @@ class Builder:
         squash_mean: bool | None = False,
         least_log_std: float | None = None,
         orthogonal: bool = False,
+        delay: int = 0,
     ) -> Network[ActionDistribution]:
         """Returns the actor: `policy(inputs)` is an `ActionDistribution`.
 
@@ -129,7 +134,10 @@ class Builder:
             squash_mean: Put only their means through tanh. None: unless the actor is the user's.
             least_log_std: A floor, for an actor that may learn to give some action exactly.
             orthogonal: Start with orthogonal weights and small outputs.
+            delay: Hold the actor still for this many updates, then speed it up over as many again.
+                Use it when a trained actor gets a new critic.
         """
+        self.built.actor_delay = delay
         if own := self._whole("actor", whole.ActorSlot):
             form = heads.Gaussians(log_std, squashed, bool(squash_mean), least_log_std)
             actor = self._add(lambda made: whole.WholePolicyHead(made, form), own)
@@ -168,6 +176,7 @@ class Builder:
         quantiles: int | None = None,
         max_joint_actions: int = 256,
         mixer: Literal["qmix"] | None = None,
+        layer_norm: bool = False,
     ) -> Network[QValues]:
         """Returns a Q-network for discrete actions: `q(inputs)` is a `QValues`.
 
@@ -177,8 +186,10 @@ class Builder:
             quantiles: Give this many quantiles of the return.
             max_joint_actions: Most combinations of leaves that get a value each.
             mixer: Mixes the slots' values, reading `state()` if there is one. Unset: their sum.
+            layer_norm: Normalise each hidden layer.
         """
         self._check_discrete()
+        norm = self._layer_norm("q_network") if layer_norm else None
         if quantiles and self._factories["q_network"]:
             raise UserError("A q_network gives one value a choice. With quantiles, use network=.")
         own = self._whole("q", whole.QSlot)
@@ -186,7 +197,7 @@ class Builder:
         def make_head(made: Torso) -> Any:
             if own:
                 return whole.WholeQHead(made)
-            return heads.QHead(made, max_joint_actions, dueling, quantiles or 1)
+            return heads.QHead(made, max_joint_actions, dueling, quantiles or 1, norm)
 
         torso = own or torso or self.torso("q")
         if not mixer:
@@ -204,6 +215,7 @@ class Builder:
         max_joint_actions: int = 256,
         quantiles: int | None = None,
         batch_norm: bool = False,
+        layer_norm: bool = False,
     ) -> Network[QValues]:
         """Returns a critic of any actions: `critic(inputs, action)` is a `QValues`.
 
@@ -214,7 +226,9 @@ class Builder:
             max_joint_actions: Most combinations of discrete leaves that get a value each.
             quantiles: Give this many quantiles of the return.
             batch_norm: Normalise each hidden layer, by the moments of `steps.with_next`.
+            layer_norm: Normalise each hidden layer by its own moments in each step.
         """
+        norm = self._layer_norm("critic_network") if layer_norm else None
         if quantiles and self._factories["critic_network"]:
             raise UserError("A critic_network gives one value. With quantiles, use network=.")
         if own := self._whole("critic", whole.CriticSlot, sees_all=True):
@@ -225,7 +239,7 @@ class Builder:
                 )
             return self._add(lambda made: whole.WholeCriticHead(made, max_joint_actions), own)
         torso = torso or self.torso("critic")
-        options = (max_joint_actions, quantiles or 1, batch_norm)
+        options = (max_joint_actions, quantiles or 1, BatchNorm if batch_norm else norm)
         return self._add(lambda made: heads.CriticHead(made, *options), torso)
 
     def arms(self, *, interactions: bool = True) -> Network[Arms]:
@@ -276,6 +290,20 @@ class Builder:
         start: np.ndarray = np.asarray(value, dtype)
         return self._add(lambda: tf.Variable(start, name=name, trainable=trainable), None).module
 
+    def reward_scale(
+        self, enabled: bool = True, *, size: float = 1.0, floor: float = 0.5
+    ) -> RewardScale:
+        """Returns a running unit for replayed rewards. `inspect` converts values back from it.
+
+        Args:
+            enabled: If false, the unit stays 1 and nothing is stored.
+            size: What a typical return comes to in this unit.
+            floor: A typical return is at least this share of the largest reward, however rare.
+        """
+        variable = self.variable if enabled else None
+        self.built.reward_scale = RewardScale(variable, self._settings.discount, size, floor)
+        return self.built.reward_scale
+
     def target(self, *networks: Network[Any]) -> Target:
         """Returns copies that follow the networks on `update`, paired by order of creation.
 
@@ -310,13 +338,20 @@ class Builder:
         rule: Any = functools.partial(Adam, epsilon=epsilon)
         if factory:
             rule = functools.partial(KerasRule, factory=factory)
-        rates = (settings.learning_rate, settings.final_learning_rate)
-        if learning_rate is not None:
-            rates = (learning_rate, None)
         networks = with_torsos(map(self._network_of, trained))
         networks = [own for own in networks if not leaving or own not in leaving.networks]
-        self.built.optimizers.append(Optimizer(networks, rule, rates, settings.max_gradient_norm))
+        self.built.optimizers.append(
+            Optimizer(networks, rule, learning_rate, settings.max_gradient_norm)
+        )
         return self.built.optimizers[-1]
+
+    def _layer_norm(self, whole_network: str) -> type[LayerNorm]:
+        if self._factories[whole_network]:
+            raise UserError(
+                f"Nothing is put into a whole {whole_network}, so layer_norm cannot apply. Give it "
+                "LayerNormalization layers of its own, or pass an encoder as network=."
+            )
+        return LayerNorm
 
     def _check_discrete(self) -> None:
         layout = self._layout

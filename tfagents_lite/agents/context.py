@@ -15,6 +15,7 @@ class Context:
     def __init__(
         self,
         progress: tf.Tensor,
+        learning_rate: tf.Tensor,
         draws: Draws,
         action: ActionLayout,
         rows: int,
@@ -22,6 +23,7 @@ class Context:
         learns: bool = True,
     ) -> None:
         self.progress = progress
+        self.learning_rate = learning_rate  # The config's, at this point of its schedule.
         self.learns = learns  # False on held-out steps, where optimizers only note their losses.
         self.graph = tf.compat.v1.get_default_graph()
         self._draws = draws
@@ -46,9 +48,7 @@ class Context:
             start: The first value.
             end: The last one. None keeps the first.
         """
-        if end is None:
-            return tf.constant(start, tf.float32)
-        return start + (end - start) * self.progress
+        return between(start, end, self.progress)
 
     def seed(self) -> tf.Tensor:
         """Returns a new seed for `tf.random.stateless_*`, which follows from the agent's."""
@@ -66,3 +66,7 @@ class Context:
             uniform=uniform(numbers, self.seed(), -1.0, 1.0),
             coin=uniform((self._rows, 1), self.seed()),
         )
+
+
+def between(start: float, end: float | None, progress: tf.Tensor) -> tf.Tensor:
+    return tf.constant(start, tf.float32) if end is None else start + (end - start) * progress

@@ -1,14 +1,25 @@
 """Logged steps, made ready for one agent."""
 
 import copy
+import dataclasses
 from typing import Any
+
+import numpy as np
 
 from tfagents_lite.agents import transforms
 from tfagents_lite.agents.assembly import Assembly
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.dataset import Dataset
+from tfagents_lite.data.extras import ENV_DISCOUNT
 from tfagents_lite.data.rewards import require_rewards
 from tfagents_lite.errors import UserError
+
+
+def check_rewards(assembly: Assembly, rewards: np.ndarray) -> None:
+    if assembly.algorithm.needs_rewards:
+        require_rewards(rewards, assembly.name)
+    elif assembly.traits.feeds_reward:
+        require_rewards(rewards, "feed_previous")
 
 
 class Logs:
@@ -31,7 +42,7 @@ class Logs:
             )
         if not batch.steps:
             raise UserError(f"There are no steps in {name}.")
-        require_rewards(batch.rewards, assembly.name)
+        check_rewards(assembly, batch.rewards)
         self._assembly = assembly
         self._name = name
         # A logged memory is another network's, even where its size fits.
@@ -42,6 +53,11 @@ class Logs:
         for transform, state in zip(own, stored["transforms"] if stored else ()):
             transform.restore(state)
         self._first_states = copy.deepcopy([transform.state() for transform in own])
+        # Format 3 ignored an environment's discounts, which logs that are recorded anew now hold.
+        self._takes_discounts = stored.get("takes_discounts", False) if stored else True
+        if not self._takes_discounts:
+            extras = {k: v for k, v in self.given.extras.items() if k != ENV_DISCOUNT}
+            self.given = dataclasses.replace(self.given, extras=extras)
         batch = transforms.apply(own, self.given)
         if not batch.steps:
             raise UserError(f"The transforms leave no steps of {self._name}.")
@@ -53,4 +69,5 @@ class Logs:
             self.dataset.restore(stored)
 
     def state(self) -> dict[str, Any]:
-        return self.dataset.state() | {"transforms": self._first_states}
+        own = {"transforms": self._first_states, "takes_discounts": self._takes_discounts}
+        return self.dataset.state() | own

@@ -24,12 +24,12 @@ class Optimizer:
         self,
         networks: Sequence[Network[Any]],
         make_rule: Callable[[Sequence[Learned]], StepRule],
-        rates: tuple[float, float | None],
+        rate: float | None,
         max_norm: float | None,
     ) -> None:
         self.networks = networks
         self._make_rule = make_rule
-        self._rates = rates
+        self._rate = rate  # None: the config's, with its schedule.
         self._max_norm = max_norm
         self._candidates = [(n, variable) for n in self.networks for variable in n.variables]
         self.variables: list[tf.Variable] = []
@@ -118,7 +118,8 @@ class Optimizer:
         if self._rules[0].scales_loss:  # It skips a step that overflows, which is no divergence.
             norm = tf.where(tf.math.is_finite(norm), norm, 0.0)
         context.gradient_norms.append(norm)
-        step = functools.partial(self._step, vectors, gradients, context.scheduled(*self._rates))
+        rate = context.learning_rate if self._rate is None else tf.constant(self._rate, tf.float32)
+        step = functools.partial(self._step, vectors, gradients, rate)
         if when is None:
             step()
         else:

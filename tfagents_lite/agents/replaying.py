@@ -63,6 +63,10 @@ class ReplayLearner(Learner):
         replay.prepare(assembly.interface, assembly.traits.memory_size, for_good=True)
         return replay
 
+    @property
+    def holds_steps(self) -> bool:
+        return "replay" in vars(self) and len(self.replay) > 0
+
     def begin(self) -> None:
         if not len(self.replay):  # Reading it also refuses a replay that cannot fit.
             self.assembly.counters.unlearned_steps = -self.settings.warmup_steps
@@ -225,7 +229,7 @@ def _run_burst(
     count: tf.Tensor | None = None,
     **arrays: tf.Tensor,
 ) -> dict[str, tf.Tensor]:
-    """`progress` is one number, or one for each update. With a `count`, only so many are taken."""
+    """`progress` is one pair, or one for each update. With a `count`, only so many are taken."""
 
     def gradient_step(i: tf.Tensor) -> dict[str, tf.Tensor]:
         own = {name: values[i] for name, values in arrays.items()}
@@ -236,7 +240,7 @@ def _run_burst(
             update_batch_norm(assembly, steps)
         normals = tf.split(own["normal"], feed.draws, axis=1) if "normal" in own else []
         update = take_step(
-            assembly, steps, progress[i] if progress.shape.rank else progress, normals
+            assembly, steps, progress[i] if progress.shape.rank == 2 else progress, normals
         )
         if not feed.settings.prioritized:
             return dict(update.metrics)
@@ -260,7 +264,7 @@ def _validate(
         own_frames = frames.map(lambda column: column[i])
         steps = read_steps(assembly, shape, own_frames, own, draws_of(seed, i), training=False)
         before = [variable.read_value() for variable in assembly.variables]
-        update = take_step(assembly, steps, tf.constant(0.0), learns=False)
+        update = take_step(assembly, steps, tf.zeros(2), learns=False)
         for variable, value in zip(assembly.variables, before):
             variable.assign(value)
         return dict(update.metrics)

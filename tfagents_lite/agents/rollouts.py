@@ -91,6 +91,8 @@ class RolloutLearner(Learner):
         batch = transforms.apply(assembly.transforms, self._with_memory(batch))
         if not batch.steps:
             return NO_UPDATE
+        if not assembly.counters.gradient_steps and assembly.reader.needs_first_fit:
+            batch = self._fit_normalizer(batch)
         clock = self.clock()
         rollout = Rollout(
             batch, assembly.settings.discount, self._assessments.program, clock["seed"]
@@ -115,6 +117,18 @@ class RolloutLearner(Learner):
                 packed.frames, order=order, count=np.array(count, np.int32), **clock, **packed.steps
             )
         return self.finish(batch.frames, outputs, int(outputs["taken"]))
+
+    def _fit_normalizer(self, batch: SequenceBatch) -> SequenceBatch:
+        """Without this, the first update would read observations in the environment's units."""
+        frames = SizedFrames(batch)
+        size = min(batch.steps + len(batch), frames.most_at_once)
+        rows = np.linspace(0, batch.steps + len(batch) - 1, size).astype(int)[None]
+        self._move_moments(frames.take(rows), real=np.ones(rows.shape, np.float32))
+        self.assembly.reader.forget_moments()  # The update counts these frames, once.
+        if not self.assembly.traits.memory_size:
+            return batch
+        # The stored memories are of other inputs, so the ratio would not start at 1.
+        return self._with_memory(batch, again=True)
 
     def _run_apart(
         self, frames: SizedFrames, packed: Packed, progress: np.ndarray, seed: np.ndarray
@@ -158,11 +172,12 @@ class RolloutLearner(Learner):
             order[epoch * per_epoch : (epoch + 1) * per_epoch] = dealt.reshape(size, per_epoch).T
         return order, epochs * per_epoch
 
-    def _with_memory(self, batch: SequenceBatch) -> SequenceBatch:
+    def _with_memory(self, batch: SequenceBatch, again: bool = False) -> SequenceBatch:
         """Gives another policy's sequences the memories that this one would have had."""
         traits, memory = self.assembly.traits, batch.frames.memory
         firsts = batch.row_splits[:-1] + np.arange(len(batch))
         lacking = ~memory[firsts + 1].any(axis=1) if traits.memory_size else np.zeros(0, bool)
+        lacking |= again
         if not lacking.any():
             return batch
         shape = (len(memory), traits.memory_size)
@@ -174,9 +189,10 @@ class RolloutLearner(Learner):
             for chunk in np.resize(sequences, size).reshape(-1, MEMORY_CHUNK):
                 rows, steps = firsts[chunk] + time, batch.row_splits[chunk] + time
                 own = frames.map(functools.partial(np.take, indices=rows, axis=0))
+                paid = memory[rows + 1, -1] if again else batch.rewards[steps]
                 memory[rows + 1] = self._step_memory(own, action=batch.actions[steps])["memory"]
                 if traits.feeds_reward:
-                    memory[rows + 1, -1] = batch.rewards[steps]
+                    memory[rows + 1, -1] = paid
         return dataclasses.replace(batch, frames=frames)
 
     def held_steps(self) -> Any:

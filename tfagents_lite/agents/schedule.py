@@ -38,7 +38,12 @@ class Counters:
     schedule_steps: int | None = None
     unlearned_steps: int = 0  # Collected, and not yet paid for with updates.
     saw_masks: bool = False
+    rate_steps: int | None = None  # The learning rate's schedule, which grows with the run.
 
     @property
     def schedule(self) -> Schedule:
         return Schedule(self.steps, self.schedule_steps)
+
+    @property
+    def rate_schedule(self) -> Schedule:
+        return Schedule(self.steps, self.rate_steps or self.schedule_steps)

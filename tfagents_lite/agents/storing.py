@@ -158,7 +158,7 @@ def state(assembly: Assembly) -> dict[str, Any]:
 
 def restore(assembly: Assembly, stored: dict[str, Any]) -> None:
     described = stored["description"]
-    restore_weights(assembly, stored, recognize=True)
+    restore_weights(assembly, stored)
     if stored.get("toggled"):
         _restore_trainable(assembly, dict(stored["toggled"]))
     if ("optimizer" in described["factories"]) == bool(assembly.recipe.factories["optimizer"]):
@@ -177,19 +177,17 @@ def restore(assembly: Assembly, stored: dict[str, Any]) -> None:
         raise UserError(f"The transforms are {names}, but the stored ones are {was}.")
     for transform, own in zip(assembly.users_transforms, stored.get("transforms", [])):
         transform.restore(own)
-    _restore_feeds_transforms(assembly, stored)
+    restore_feeds_transforms(assembly, stored)
     if assembly.hindsight:
         assembly.hindsight.restore(stored["hindsight"])
 
 
-def restore_weights(assembly: Assembly, stored: dict[str, Any], recognize: bool) -> None:
-    """Takes the weights, and with them the way in which they read inputs and scale rewards."""
+def restore_weights(assembly: Assembly, stored: dict[str, Any]) -> None:
+    """Takes the weights, and with them the way in which they read inputs."""
     before = read(assembly.variables)
     rules = assembly.reader.rules
     assign(assembly.variables, stored["weights"], "weights")
     assembly.set_rules(rules_of(stored["description"]))
-    if not recognize:
-        return
     probe = _probe(assembly, first_only="rules" not in stored["description"])
     expected = stored["probe"]
     is_same = probe.shape == expected.shape and np.allclose(
@@ -203,7 +201,7 @@ def restore_weights(assembly: Assembly, stored: dict[str, Any], recognize: bool)
         )
 
 
-def _restore_feeds_transforms(assembly: Assembly, stored: dict[str, Any]) -> None:
+def restore_feeds_transforms(assembly: Assembly, stored: dict[str, Any]) -> None:
     states: list[Any] = (
         stored["feeds_transforms"] if "feeds_transforms" in stored else [stored.get("rewards")]
     )

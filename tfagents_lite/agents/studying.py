@@ -31,7 +31,7 @@ class Student:
         self.owed_errors: list[np.ndarray] = []
         learner.look_for_codes(logs.given)
 
-    def learn(self, schedule: Schedule, most: int) -> TrainResult:
+    def learn(self, schedule: Schedule, rate_steps: int, most: int) -> TrainResult:
         """Takes at most `most` updates. The schedule counts the run's updates so far."""
         learner, burst = self._learner, self._burst
         number, first = divmod(schedule.steps, burst)
@@ -45,8 +45,8 @@ class Student:
         if first:  # One program serves any part of a burst.
             frames = frames.map(functools.partial(np.roll, shift=-first, axis=0))
             arrays = {name: np.roll(values, -first, axis=0) for name, values in arrays.items()}
-        assert schedule.length
-        progress = np.minimum((schedule.steps + np.arange(burst)) / schedule.length, 1)
+        lengths = np.array([schedule.length, rate_steps])
+        progress = np.minimum((schedule.steps + np.arange(burst))[:, None] / lengths, 1)
         clock = learner.clock() | {"progress": progress.astype(np.float32)}
         with self._assembly.graph.weights.lock:
             self._assembly.follow_layers()

@@ -12,12 +12,13 @@ import tensorflow as tf
 from tfagents_lite.advice import warn_once
 from tfagents_lite.agents.algorithm import Update
 from tfagents_lite.agents.assembly import Assembly
-from tfagents_lite.agents.context import Context
+from tfagents_lite.agents.context import Context, between
 from tfagents_lite.agents.steps import Steps
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.errors import DivergedError, UserError
 from tfagents_lite.networks.heads import CriticHead
 from tfagents_lite.networks.inputs import Inputs
+from tfagents_lite.networks.normalizer import LARGEST_CODE
 from tfagents_lite.networks.seeding import Draws
 from tfagents_lite.networks.torso import Torso
 from tfagents_lite.networks.tracking import Network, with_torsos
@@ -26,7 +27,6 @@ from tfagents_lite.specs.frames import Frame
 from tfagents_lite.specs.leaves import BoxSpec
 
 METRIC = "metric/"  # Keeps an algorithm's names apart from the other results of an update.
-LARGEST_CODE = 31
 STEPS_TO_JUDGE_BYTES = 500
 
 
@@ -56,7 +56,7 @@ class Learner(abc.ABC):
         self._largest_bytes = {
             position: 0
             for position, leaf in enumerate(layout.leaves)
-            if isinstance(leaf, BoxSpec) and assembly.reader.divides(leaf)
+            if isinstance(leaf, BoxSpec) and self._dims_codes(leaf)
         }
         self._steps_seen = 0
 
@@ -83,7 +83,7 @@ class Learner(abc.ABC):
         assembly = self.assembly
         counters = assembly.counters
         seed = (counters.gradient_steps % 2**31, assembly.seed % 2**31)
-        progress = counters.schedule.linear(0.0, 1.0)
+        progress = [own.linear(0.0, 1.0) for own in (counters.schedule, counters.rate_schedule)]
         return {"progress": np.array(progress, np.float32), "seed": np.array(seed, np.int32)}
 
     def finish(self, frames: Frame, outputs: dict[str, np.ndarray], count: int) -> TrainResult:
@@ -121,17 +121,15 @@ class Learner(abc.ABC):
             is_judged = self._steps_seen >= STEPS_TO_JUDGE_BYTES and largest > 0
             if largest > LARGEST_CODE or is_judged:
                 del self._largest_bytes[position]
-            if is_judged and largest <= LARGEST_CODE and self._divides_for_a_network(position):
+            if is_judged and largest <= LARGEST_CODE:
                 warn_once(
                     f"{layout.labels[position]} holds bytes that are divided by 255, but none so "
                     f"far is above {largest}. If they are codes, set scale_bytes=False."
                 )
 
-    def _divides_for_a_network(self, position: int) -> bool:
-        reader = self.assembly.reader
-        leaf = reader.interface.observation.leaves[position]
+    def _dims_codes(self, leaf: BoxSpec) -> bool:
         slots = [slot for torso in self.assembly.built.torsos for slot in torso.module.slots]
-        return any(not reader.keeps(leaf, slot.reading) for slot in slots)
+        return any(self.assembly.reader.dims_codes(leaf, slot.reading) for slot in slots)
 
 
 def draws_of(seed: tf.Tensor, step: tf.Tensor | int) -> Draws:
@@ -146,12 +144,17 @@ def take_step(
     normals: Sequence[tf.Tensor] = (),
     learns: bool = True,
 ) -> Update:
-    """Runs the algorithm's update, and completes its metrics."""
+    """Runs the algorithm's update, and completes its metrics.
+
+    `progress` is that of the schedules, and that of the learning rate.
+    """
     rows = steps.real.shape[0]
+    settings = assembly.settings
+    rate = between(settings.learning_rate, settings.final_learning_rate, progress[1])
     context = Context(
-        progress, steps.inputs.draws, assembly.interface.action, rows, normals, learns
+        progress[0], rate, steps.inputs.draws, assembly.interface.action, rows, normals, learns
     )
-    with _actor_waiting(assembly) if assembly.actor_delay else contextlib.nullcontext():
+    with _actor_waiting(assembly) if assembly.built.actor_delay else contextlib.nullcontext():
         update = assembly.algorithm.update(steps, context)
     if not isinstance(update, Update):
         raise UserError(f"update must return an Update(metrics), not {update!r:.60}.")
@@ -174,11 +177,12 @@ def _actor_waiting(assembly: Assembly) -> Iterator[None]:
     """
     built = assembly.built
     loose = [network for network in built.networks if isinstance(network.module, tf.Variable)]
+    loose = [network for network in loose if network.module.trainable]
     variables = [v for n in (*with_torsos(built.actors), *loose) for v in n.variables]
     variables = [variable for variable in variables if variable.dtype.is_floating]
     before = [variable.read_value() for variable in variables]
     taken = tf.cast(built.optimizers[0].steps, tf.float32)
-    speed = tf.clip_by_value(taken / assembly.actor_delay - 1, 0.0, 1.0)
+    speed = tf.clip_by_value(taken / built.actor_delay - 1, 0.0, 1.0)
     yield
     for variable, start in zip(variables, before):
         variable.assign(start + tf.cast(speed, start.dtype) * (variable - start))

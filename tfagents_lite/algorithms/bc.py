@@ -7,6 +7,7 @@ LEAST_LOG_STD = -5.0  # The likelihood of an action that never varies would grow
 
 class BC(Algorithm):
     config_type = BCConfig
+    needs_rewards = False
 
     def __init__(self, build: parts.Builder, config: BCConfig) -> None:
         super().__init__(build, config)

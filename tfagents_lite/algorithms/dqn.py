@@ -5,6 +5,7 @@ import tensorflow as tf
 from tfagents_lite import Algorithm, DQNConfig, parts
 
 OWN_LOOP_EPSILON_STEPS = 10_000  # For a loop that never says how long it will run.
+MIXED_VALUE_SIZE = 30.0  # On small values a mixer is nearly linear, and no better than a sum.
 
 
 class DQN(Algorithm):
@@ -17,8 +18,11 @@ class DQN(Algorithm):
             quantiles=config.quantiles,
             max_joint_actions=config.max_joint_actions,
             mixer=config.mixer,
+            layer_norm=config.layer_norm,
         )
         self.target_q = build.target(self.q)
+        size = MIXED_VALUE_SIZE if config.mixer else 1.0
+        self.reward_scale = build.reward_scale(config.normalize_rewards, size=size)
         self.optimizer = build.optimizer(self.q)
 
     def feed(self) -> parts.Feed:
@@ -37,6 +41,7 @@ class DQN(Algorithm):
 
     def update(self, steps: parts.Steps, context: parts.Context) -> parts.Update:
         config = self.config
+        steps = self.reward_scale.normalize(steps)
         next_q = self.target_q(steps.next_inputs)
         chooser = self.q(steps.next_inputs) if config.double else next_q
         next_value = next_q.quantiles_of(chooser.best())
@@ -52,4 +57,5 @@ class DQN(Algorithm):
 
         is_due = self.optimizer.steps % config.target_update_interval == 0
         self.target_q.update(config.tau, when=is_due)
-        return parts.Update({"q": steps.mean(tf.reduce_mean(q, axis=1))}, errors)
+        mean_q = self.reward_scale.unit() * steps.mean(tf.reduce_mean(q, axis=1))
+        return parts.Update({"q": mean_q}, errors)

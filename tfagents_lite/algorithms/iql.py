@@ -12,24 +12,6 @@ import tensorflow as tf
 from tfagents_lite import Algorithm, IQLConfig, parts
 
 LEAST_LOG_STD = -5.0  # As in the paper's code.
-LONGEST_HORIZON = 1_000
-
-
-class ValueUnit(tf.Module):
-    """The size of a return of independent rewards. Networks learn far larger values very slowly."""
-
-    def __init__(self, build: parts.Builder, discount: float) -> None:
-        super().__init__()
-        self.horizon = 1 / max(1 - discount, 1 / LONGEST_HORIZON)
-        self.batches = build.variable(0.0, "batches", trainable=False)
-        self.mean_square = build.variable(0.0, "mean_square", trainable=False)
-
-    def update(self, steps: parts.Steps) -> None:
-        square = steps.mean(tf.square(steps.reward))
-        self.mean_square.assign_add((square - self.mean_square) / self.batches.assign_add(1))
-
-    def __call__(self) -> tf.Tensor:
-        return tf.where(self.mean_square > 0, tf.sqrt(self.horizon * self.mean_square), 1.0)
 
 
 class IQL(Algorithm):
@@ -41,7 +23,7 @@ class IQL(Algorithm):
         self.critics = [build.critic(max_joint_actions=config.max_joint_actions) for _ in range(2)]
         self.target_critics = build.target(*self.critics)
         self.value = build.value(is_critic=False)
-        self.unit = ValueUnit(build, config.discount)
+        self.reward_scale = build.reward_scale(floor=0)  # Logs hold no surprise to come.
         self.optimizer = build.optimizer(self.actor, *self.critics, self.value)
 
     def feed(self) -> parts.Feed:
@@ -52,8 +34,7 @@ class IQL(Algorithm):
 
         def show() -> dict[str, Any]:
             q = parts.smallest([critic(inputs, policy.mode()) for critic in self.critics], policy)
-            values = q.describe() | {"value": self.value(inputs)}
-            return policy.describe() | tf.nest.map_structure(lambda x: self.unit() * x, values)
+            return policy.describe() | q.describe() | {"value": self.value(inputs)}
 
         return parts.Decision(policy.sample(noise), show)
 
@@ -68,9 +49,8 @@ class IQL(Algorithm):
         value_loss = steps.mean(side * tf.square(advantage) * steps.importance)
 
         if config.normalize_rewards:
-            self.unit.update(steps)
-        reward = steps.reward / self.unit()
-        target = parts.td_target(reward, steps.discount, self.value(steps.next_inputs))
+            steps = self.reward_scale.normalize(steps)
+        target = parts.td_target(steps.reward, steps.discount, self.value(steps.next_inputs))
         q = tf.stack([critic(inputs, action).of(action) for critic in self.critics])
         critic_loss = steps.mean(tf.reduce_mean(tf.square(q - target), axis=0) * steps.importance)
 
@@ -87,6 +67,6 @@ class IQL(Algorithm):
             "value_loss": value_loss,
             "critic_loss": critic_loss,
             "actor_loss": actor_loss,
-            "q": self.unit() * steps.mean(tf.reduce_mean(q, axis=0)),
+            "q": self.reward_scale.unit() * steps.mean(tf.reduce_mean(q, axis=0)),
         }
         return parts.Update(metrics, errors=tf.reduce_mean(tf.abs(q - target), axis=0))

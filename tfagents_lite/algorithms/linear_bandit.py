@@ -24,14 +24,23 @@ FEWEST_LEVELS = 4  # At once, however many rows and arms there are.
 class Ridge(tf.Module):
     """The rewards of one choice: a model for each arm, or one for all if they have features.
 
-    With A = ridge I + sum of x x', the weights are A^-1 (ridge prior + sum of x r), and the
-    deviation of the mean reward at x is sqrt(x' A^-1 x) times that of all rewards.
+    With A = P + sum of x x', the weights are A^-1 (P prior + sum of x r), and the deviation of the
+    mean reward at x is sqrt(x' A^-1 x) times that of all rewards. P is `ridge` times the identity:
+    for the features as they are, or, given their `context_size`, for standardised ones.
     """
 
-    def __init__(self, build: parts.Builder, features: tf.Tensor, arms: int, ridge: float) -> None:
+    def __init__(
+        self,
+        build: parts.Builder,
+        features: tf.Tensor,
+        arms: int,
+        ridge: float,
+        context_size: int | None,
+    ) -> None:
         super().__init__()
         self.arms = arms
         self.ridge = ridge
+        self.context_size = context_size
         self.size = size = features.shape[2]
         self.models = models = arms // features.shape[1]
         if models * size**2 > MOST_SUMS:
@@ -81,20 +90,47 @@ class Ridge(tf.Module):
         self.gram.assign(kept * self.gram + added[..., :-1])
         self.moment.assign(kept * self.moment + added[..., -1])
 
+    def prior_precision(self) -> tf.Tensor:
+        """Features are products of an arm's and the context's, so each factor is standardised."""
+        if not (size := self.context_size):
+            return tf.eye(self.size, dtype=tf.float64)
+        gram = tf.reduce_sum(self.gram, axis=0)
+        arm, context = (
+            standard_precision(gram[::size, ::size]),
+            standard_precision(gram[:size, :size]),
+        )
+        return tf.reshape(arm[:, None, :, None] * context[None, :, None, :], gram.shape)
+
     def solve(self, mean: tf.Tensor, deviation: tf.Tensor) -> None:
         """The prior is the mean reward, plus what a network predicts."""
         prior = deviation * tf.cast(tf.transpose(self.layer), tf.float64)
         prior += mean * np.eye(self.size)[0]
         # Beside huge features the ridge would be lost to rounding, and A be singular.
-        diagonal = tf.linalg.diag_part(self.gram) * (1 + 1e-12) + self.ridge
-        lower = tf.linalg.cholesky(tf.linalg.set_diag(self.gram, diagonal))
+        precision = self.ridge * self.prior_precision()
+        total = self.gram + precision
+        diagonal = tf.linalg.diag_part(total) * (1 + 1e-12)
+        lower = tf.linalg.cholesky(tf.linalg.set_diag(total, diagonal))
         identity = tf.eye(self.size, batch_shape=[self.models], dtype=tf.float64)
         inverse = tf.linalg.triangular_solve(lower, identity)
-        whitened = tf.linalg.matvec(inverse, self.moment + self.ridge * prior)
+        whitened = tf.linalg.matvec(inverse, self.moment + prior @ precision)
         weights = tf.linalg.matvec(inverse, whitened, transpose_a=True)
         root = tf.reshape(tf.transpose(deviation * inverse, (2, 0, 1)), self.root.shape)
         self.weights.assign(tf.cast(tf.transpose(weights), tf.float32))
         self.root.assign(tf.cast(root, tf.float32))
+
+
+def standard_precision(gram: tf.Tensor) -> tf.Tensor:
+    """The identity matrix of standardised features, in terms of the raw ones. The first is 1."""
+    count = tf.maximum(gram[0, 0], TINY)
+    is_first = np.eye(gram.shape[0])[0]
+    mean = tf.where(is_first > 0, is_first, gram[0] / count)
+    variance = variance_or_size(tf.linalg.diag_part(gram) / count - mean**2, mean)
+    return mean[:, None] * mean + tf.linalg.diag(variance * (1 - is_first))
+
+
+def variance_or_size(variance: tf.Tensor, mean: tf.Tensor) -> tf.Tensor:
+    """A number that has not varied yet has only its own size to go by, or 1 if it is 0."""
+    return tf.where(variance > 1e-13 * mean**2, variance, tf.where(mean == 0, mean + 1, mean**2))
 
 
 def highest(scores: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:
@@ -161,14 +197,15 @@ class LinearBandit(Algorithm):
         super().__init__(build, config)
         self.arms = build.arms(interactions=config.interactions)
         example = self.arms(build.example)
+        has_weights = any(net and net.variables for net in (self.arms, self.arms.torso))
+        standardizes = config.standardize_prior and not has_weights
         self.ridges = [
-            Ridge(build, features, legal.shape[1], config.ridge)
-            for features, legal in zip(example.features, example.legal)
+            Ridge(build, features, legal.shape[1], config.ridge, size if standardizes else None)
+            for features, legal, size in zip(example.features, example.legal, example.context_sizes)
         ]
         # The count of rewards, their sum and the sum of their squares.
         self.totals = build.variable(np.zeros(3), "totals", trainable=False, dtype=np.float64)
         self.optimizer = None
-        has_weights = any(net and net.variables for net in (self.arms, self.arms.torso))
         if has_weights or config.normalize_observations:
             self.optimizer = build.optimizer(self.arms, *(ridge.layer for ridge in self.ridges))
 
@@ -202,7 +239,10 @@ class LinearBandit(Algorithm):
         """The mean and deviation. One made-up round keeps a run of equal rewards exploring."""
         count, total, squares = tf.unstack(self.totals)
         mean = total / tf.maximum(count, TINY)
-        return mean, tf.sqrt((1 + tf.nn.relu(squares - total * mean)) / (1 + count))
+        spread = tf.nn.relu(squares - total * mean)
+        variance = variance_or_size(spread / tf.maximum(count, TINY), mean)
+        made_up = variance if self.config.standardize_prior else 1
+        return mean, tf.sqrt((made_up + spread) / (1 + count))
 
     def squared_error(self, steps: parts.Steps, predictions: list[tf.Tensor]) -> tf.Tensor:
         pairs = zip(predictions, self.arms(steps.inputs).taken(steps.action))

@@ -20,6 +20,7 @@ class PPO(Algorithm):
             log_std=config.initial_log_std,
             squash_mean=config.squash_mean,
             orthogonal=True,
+            delay=config.actor_delay,
         )
         self.critic = build.value(critic_torso, orthogonal=True)
         self.optimizer = build.optimizer(self.actor, self.critic, epsilon=1e-5)

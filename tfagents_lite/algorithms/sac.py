@@ -2,7 +2,7 @@
 
 Numbers are sampled and differentiated through. Choices are summed over exactly (Christodoulou
 2019). Each kind has a temperature of its own. `quantiles` makes it TQC (Kuznetsov et al. 2020), and
-`batch_norm` CrossQ (Bhatt et al. 2024).
+`batch_norm` CrossQ (Bhatt et al. 2024) or, with targets, close to XQC (Palenicek et al. 2025).
 """
 
 import math
@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfagents_lite import Algorithm, SACConfig, parts
+
+VALUE_SIZE = 10.0  # An actor climbs small differences of values, which must stand out from noise.
 
 
 class CriticFit(NamedTuple):
@@ -45,11 +47,15 @@ class SAC(Algorithm):
                 max_joint_actions=config.max_joint_actions,
                 quantiles=config.quantiles,
                 batch_norm=config.batch_norm,
+                layer_norm=config.layer_norm,
             )
             for torso in critic_torsos
         ]
-        self.target_critics = None if config.batch_norm else build.target(*self.critics)
-        self.actor = build.policy(actor_torso, log_std=None, squashed=True)
+        self.target_critics = build.target(*self.critics) if config.target_critics else None
+        self.actor = build.policy(
+            actor_torso, log_std=None, squashed=True, delay=config.actor_delay
+        )
+        self.reward_scale = build.reward_scale(config.normalize_rewards, size=VALUE_SIZE)
         start = math.log(config.initial_temperature)
         # One for choices, and one for numbers.
         self.log_temperatures = build.variable([start, start], "log_temperature")
@@ -65,7 +71,7 @@ class SAC(Algorithm):
         self.numbers = build.action_numbers
 
     def feed(self) -> parts.Feed:
-        return parts.Replay.of(self.config, draws=2)
+        return parts.Replay.of(self.config, draws=2, noise_color=self.config.noise_color)
 
     def act(self, inputs: parts.Inputs, noise: parts.Noise) -> parts.Decision:
         policy = self.actor(inputs)
@@ -87,11 +93,13 @@ class SAC(Algorithm):
         self, steps: parts.Steps, next_action: Any
     ) -> tuple[list[parts.QValues], list[parts.QValues]]:
         """Returns each critic's Q(s, a), and the Q(s', a') to bootstrap from."""
-        if self.target_critics is None:
+        targets = self.critics if self.target_critics is None else self.target_critics
+        if self.config.batch_norm:  # One batch holds both, so that they share its moments.
             both = steps.with_next(next_action)
             halves = [critic(*both).halves() for critic in self.critics]
-            return [now for now, _ in halves], [later for _, later in halves]
-        next_q = [critic(steps.next_inputs, next_action) for critic in self.target_critics]
+            later = halves if targets is self.critics else [q(*both).halves() for q in targets]
+            return [q for q, _ in halves], [q for _, q in later]
+        next_q = [critic(steps.next_inputs, next_action) for critic in targets]
         return [critic(steps.inputs, steps.action) for critic in self.critics], next_q
 
     def critic_fit(self, steps: parts.Steps, noise: parts.Noise) -> CriticFit:
@@ -139,11 +147,13 @@ class SAC(Algorithm):
 
     def update(self, steps: parts.Steps, context: parts.Context) -> parts.Update:
         config = self.config
+        steps = self.reward_scale.normalize(steps)
         noise, next_noise = context.noise(), context.noise()
 
         fit = self.critic_fit(steps, next_noise)
         critic_loss = steps.mean(fit.losses * steps.importance)
-        metrics = {"loss": critic_loss, "critic_loss": critic_loss, "q": steps.mean(fit.q)}
+        mean_q = self.reward_scale.unit() * steps.mean(fit.q)
+        metrics = {"loss": critic_loss, "critic_loss": critic_loss, "q": mean_q}
         if config.policy_delay == 1:
             actor_loss, total, entropies = self.actor_fit(steps, noise)
             objectives: Any = [

@@ -13,6 +13,7 @@ from tfagents_lite import Algorithm, TD3Config, parts
 
 EPSILON_WITH_CHOICES = 0.1  # Noise moves numbers only.
 LEAST_NOISE = 1e-3
+VALUE_SIZE = 10.0  # As for SAC.
 
 
 class TD3(Algorithm):
@@ -23,18 +24,22 @@ class TD3(Algorithm):
         shared = build.torso("critic") if config.share_network else None
         limit = config.max_joint_actions
         self.critics = [
-            build.critic(shared, max_joint_actions=limit) for _ in range(config.critics)
+            build.critic(shared, max_joint_actions=limit, layer_norm=config.layer_norm)
+            for _ in range(config.critics)
         ]
         log_std = math.log(max(config.action_noise, LEAST_NOISE))  # Only `warm_start` reads it.
-        self.actor = build.policy(shared, log_std=log_std, squash_mean=config.squash_mean)
+        self.actor = build.policy(
+            shared, log_std=log_std, squash_mean=config.squash_mean, delay=config.actor_delay
+        )
         self.targets = build.target(self.actor, *self.critics)
+        self.reward_scale = build.reward_scale(config.normalize_rewards, size=VALUE_SIZE)
         self.critic_optimizer = build.optimizer(*self.critics)
         self.actor_optimizer = build.optimizer(self.actor, leaving=self.critic_optimizer)
         usual_epsilon = EPSILON_WITH_CHOICES if build.action_choices else 0.0
         self.epsilon = usual_epsilon if config.epsilon is None else config.epsilon
 
     def feed(self) -> parts.Feed:
-        return parts.Replay.of(self.config, draws=1)
+        return parts.Replay.of(self.config, draws=1, noise_color=self.config.noise_color)
 
     def act(self, inputs: parts.Inputs, noise: parts.Noise) -> parts.Decision:
         policy = self.actor(inputs)
@@ -59,6 +64,7 @@ class TD3(Algorithm):
 
     def update(self, steps: parts.Steps, context: parts.Context) -> parts.Update:
         config = self.config
+        steps = self.reward_scale.normalize(steps)
         target_actor, *target_critics = self.targets
 
         limit = config.target_noise_clip
@@ -79,5 +85,6 @@ class TD3(Algorithm):
         self.actor_optimizer.minimize(lambda: self.actor_loss(steps), context, when=is_due)
         self.targets.update(config.tau, when=is_due)
 
-        metrics = {"loss": critic_loss, "q": steps.mean(tf.reduce_mean(q, axis=0))}
+        mean_q = self.reward_scale.unit() * steps.mean(tf.reduce_mean(q, axis=0))
+        metrics = {"loss": critic_loss, "q": mean_q}
         return parts.Update(metrics, errors=tf.reduce_mean(tf.abs(q - target), axis=0))

@@ -9,12 +9,14 @@ from typing import Any
 from absl import flags as absl_flags
 
 import tfagents_lite as tfl
-from tfagents_lite.agents.configs import CONFIGS, FACTORIES, completed
+from tfagents_lite.agents.configs import CONFIGS, FACTORIES
 from tfagents_lite.agents.novelty import NoveltyBonus, NoveltySettings
+from tfagents_lite.agents.resolving import completed
 from tfagents_lite.bin import code_flags, setting_flags
 from tfagents_lite.collectors.lineup import SOLE
 from tfagents_lite.environments.base import EnvInfo
 from tfagents_lite.errors import UserError
+from tfagents_lite.specs.interface import Interface
 from tfagents_lite.training.reading import read_run
 
 _OWN = "Your algorithm"
@@ -96,25 +98,20 @@ def build(
     stored = read_run(flags.init_from) if flags.init_from else None
     for i, (name, (kind, config)) in enumerate(configs.items()):
         has_central_critic = flags.central_critic and name in with_critic
-        reads_state = has_central_critic or getattr(config, "mixer", None)
+        start = _stored_agent(stored, flags.init_from, name) if stored else None
+        inherits_mixer = start and kind == "dqn" and start["description"]["config"].get("mixer")
+        reads_state = has_central_critic or getattr(config, "mixer", None) or inherits_mixer
         options = {
             "seed": seed + 1_000_003 * i,
             "state_space": info.state_space if reads_state else None,
             "transforms": _transforms(flags, overrides[name]),
             **code_flags.factories(flags, overrides[name]),
         }
-        start = _stored_agent(stored, flags.init_from, name) if stored else None
-        # A user's algorithm may be one of the toolkit's, subclassed, and take all of its weights.
-        if start and kind in CONFIGS and start["description"]["kind"] in CONFIGS.keys() - {kind}:
-            given = setting_flags.given(flags, type(config)) | overrides[name]
-            asked = {key: value for key, value in vars(config).items() if key in given}
-            agents[name] = _warm_started(kind, start, asked, options)
-            continue
-        agents[name] = _constructor(kind)(*info.spaces[lineup.index(name)], config, **options)
+        spaces = info.spaces[lineup.index(name)]
         if start:
-            from tfagents_lite.agents import storing  # It needs TensorFlow; `--help` does not.
-
-            storing.restore_weights(agents[name].assembly, start, recognize=False)
+            agents[name] = _started_from(start, kind, spaces, config, options)
+        else:
+            agents[name] = _constructor(kind)(*spaces, config, **options)
     return agents
 
 
@@ -142,9 +139,17 @@ def _stored_agent(tree: dict[str, Any], folder: str, name: str) -> dict[str, Any
     return stored.get(name, stored.get(SOLE))
 
 
-def _warm_started(kind: str, start: dict[str, Any], config: Any, options: dict[str, Any]) -> Any:
-    agent_type: Any = _constructor(kind)
-    from tfagents_lite.training import loading  # It needs TensorFlow, which `--help` does not.
+def _started_from(
+    start: dict[str, Any], kind: str, spaces: tuple[Any, Any], config: Any, options: dict[str, Any]
+) -> Any:
+    make: Any = _constructor(kind)
+    from tfagents_lite.training import loading, warm_starting  # `--help` must not load TensorFlow.
 
+    # A user's algorithm may be one of the toolkit's, subclassed, and take all of its weights.
+    if kind not in CONFIGS or start["description"]["kind"] not in CONFIGS.keys() - {kind}:
+        return warm_starting.with_weights_of(
+            start, config, functools.partial(make, *spaces, **options)
+        )
     trained = loading.revive({"agents": {SOLE: start}}, options | {"transforms": None})
-    return tfl.warm_start(agent_type, trained, config, **options)
+    warm_starting.check_same_spaces(Interface(*spaces), trained.interface)
+    return tfl.warm_start(make, trained, config, **options)

@@ -14,7 +14,6 @@ from typing import Any
 
 from absl import flags as absl_flags
 
-import tfagents_lite as tfl
 from tfagents_lite.bin import cli, code_flags, stored_run
 from tfagents_lite.environments.making import EnvRecipe, open_environment
 from tfagents_lite.errors import UserError
@@ -22,6 +21,7 @@ from tfagents_lite.storage import migrations
 from tfagents_lite.storage.paths import local_path
 from tfagents_lite.training.evaluation import evaluate_in_format
 from tfagents_lite.training.reading import read_run
+from tfagents_lite.training.video import record_video_in_format
 
 FLAGS = absl_flags.FlagValues()
 stored_run.define(FLAGS)
@@ -81,7 +81,7 @@ def _evaluate(arguments: list[str]) -> None:
         options = _players(tree, recipe, began_in)
         options.update(env=recipe, seed=FLAGS.seed, greedy=FLAGS.greedy)
         if video:
-            tfl.record_video(path=video, **options)
+            record_video_in_format(began_in, path=video, **options)
         result = evaluate_in_format(
             began_in, episodes=FLAGS.episodes, info_keys=FLAGS.info_keys, **options
         )

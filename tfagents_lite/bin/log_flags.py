@@ -18,6 +18,11 @@ def define(flags: absl_flags.FlagValues) -> None:
     meaning = "Learn from this saved SequenceBatch alone. --env then only evaluates."
     absl_flags.DEFINE_string("data", None, meaning, **where)
     setting_flags.define(flags, {"Logs": OfflineSettings})
+    define_demonstrations(flags)
+
+
+def define_demonstrations(flags: absl_flags.FlagValues) -> None:
+    where: dict[str, Any] = {"flag_values": flags, "module_name": "Logs"}
     meaning = "A saved SequenceBatch that fills a share of every replayed batch."
     absl_flags.DEFINE_string("demonstrations", None, meaning, **where)
     setting_flags.define(flags, {"Logs": DemonstrationSettings})

@@ -10,6 +10,8 @@ from typing import Any, Literal, NamedTuple
 
 from absl import flags as absl_flags
 
+from tfagents_lite.agents.configs import default_of
+from tfagents_lite.agents.defaults import Default
 from tfagents_lite.errors import UserError
 from tfagents_lite.training.run_specs import as_text
 
@@ -46,7 +48,10 @@ def parse(text: str, kind: Any) -> Any:
 
 
 def _default_of(field: dataclasses.Field[Any]) -> str:
-    return "needed" if field.default is dataclasses.MISSING else as_text(field.default)
+    default = default_of(field)
+    if isinstance(default, Default):
+        return default.text
+    return "needed" if default is dataclasses.MISSING else as_text(default)
 
 
 class Described(NamedTuple):

@@ -12,11 +12,12 @@ from typing import Any
 
 from absl import flags as absl_flags
 
-from tfagents_lite.bin import agent_flags, cli, run_flags, setting_flags
+from tfagents_lite.bin import agent_flags, cli, log_flags, run_flags, setting_flags
 from tfagents_lite.errors import UserError
 from tfagents_lite.storage.paths import local_path
 from tfagents_lite.training.comparison import ENOUGH_SEEDS
 from tfagents_lite.training.settings import RunSettings
+from tfagents_lite.tuning import ledger
 from tfagents_lite.tuning.search import DEFAULT_TRIALS, tune
 from tfagents_lite.tuning.search_space import Dimension, default_space
 
@@ -46,11 +47,17 @@ absl_flags.DEFINE_integer(
 )
 _OWN_FLAGS = list(FLAGS)
 run_flags.define(FLAGS)
+log_flags.define_demonstrations(FLAGS)
 
 
-def _space(config: Any) -> dict[str, Dimension]:
+def _space(config: Any) -> dict[str, Dimension] | None:
     if not FLAGS.search:
-        return {name: own for name, own in default_space(config).items() if not FLAGS[name].present}
+        usual = default_space(config)
+        # A field of a user's config may be given at its default, which the config cannot show.
+        free = {name: own for name, own in usual.items() if not FLAGS[name].present}
+        if FLAGS.optimizer:  # It has its own rate.
+            free.pop("learning_rate", None)
+        return None if free == usual else free
     kinds = {field.name: field.type for field in dataclasses.fields(config)}
     space = {}
     for entry in FLAGS.search:
@@ -79,7 +86,7 @@ def _dimension(text: str, kind: Any) -> Dimension:
 def _tune(arguments: list[str]) -> None:
     cli.require_flags(FLAGS, arguments, "env", "root_dir")
     root = local_path(FLAGS.root_dir, "--root_dir")
-    plan = run_flags.RunPlan(FLAGS)
+    plan = run_flags.RunPlan(FLAGS, began_in=ledger.began_in(root))
     agent = plan.make_agent(seed=0)
     config_type = type((next(iter(agent.values())) if isinstance(agent, dict) else agent).config)
     config = setting_flags.build(config_type, setting_flags.given(FLAGS, config_type))
@@ -96,6 +103,7 @@ def _tune(arguments: list[str]) -> None:
         parallel=FLAGS.parallel,
         spec_flags=[f"--agent={FLAGS.agent}", *others],
         **plan.options,
+        **log_flags.demonstration_options(FLAGS),
     )
     print(search)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfagents_lite.data.batch import Fragment
 from tfagents_lite.policies.actors import Actor, Parameters
-from tfagents_lite.policies.noise import draw_noise, noise_size
+from tfagents_lite.policies.noise import draw_colored_noise, noise_size
 from tfagents_lite.specs.frames import Frame, Traits
 from tfagents_lite.specs.interface import Interface
 
@@ -165,5 +165,7 @@ class ActingPolicy:
         for place, env in enumerate(range(block * envs, (block + 1) * envs)):
             if env in self._envs:
                 rng = np.random.default_rng([*self._noise_key, env, period])
-                noise[:, place] = draw_noise(rng, self.interface.action, (self._noise_ticks, rows))
+                noise[:, place] = draw_colored_noise(
+                    rng, self.interface.action, (self._noise_ticks, rows), self.traits.noise_color
+                )
         return noise.reshape(self._noise_ticks, envs * rows, -1)

@@ -1,6 +1,5 @@
 """Acting, stepping and resetting for a whole collection, as one compiled function."""
 
-import logging
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED
 from tfagents_lite.environments.tensorflow_envs import TensorNest
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks.watching import unwatched
-from tfagents_lite.policies.compiled import flat_call, suits_xla
+from tfagents_lite.policies.compiled import flat_call, suits_xla, warn_of_leaving_xla
 from tfagents_lite.policies.sharing import has_room_for_code
 from tfagents_lite.specs.frames import Frame, Traits
 from tfagents_lite.specs.interface import Interface
@@ -110,15 +109,12 @@ class CompiledLoop:
         tensors = [tf.constant(array) for array in arrays]
         try:
             results = self._call(*tensors)
-        except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError) as error:
-            if self._call is self._plain or "XLA" not in error.message:
+        except tf.errors.OpError as error:
+            if self._call is self._plain:
                 raise
-            logging.getLogger("tfagents_lite").warning(
-                "XLA cannot compile this environment or network, so collections run in plain "
-                f"TensorFlow, which is slower. {error.message.strip().partition(chr(10))[0]:.300}"
-            )
+            results = self._plain(*tensors)  # A fault that is not XLA's is raised again here.
             self._call = self._plain
-            results = self._call(*tensors)
+            warn_of_leaving_xla("this environment or network", error)
         return tf.nest.pack_sequence_as(self._result_specs, [np.asarray(r) for r in results])
 
 

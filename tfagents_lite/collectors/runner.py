@@ -65,7 +65,9 @@ def _make_driver(env: Adapter, index: int, surroundings: Surroundings, rows: int
         quiet.tensorflow()
         from tfagents_lite.collectors.compiled_driver import CompiledDriver
 
-        return CompiledDriver(CompiledEnvironment(env.env, rows), index, surroundings)
+        sized = CompiledEnvironment(env.env, rows)
+        sized.began_in = env.began_in
+        return CompiledDriver(sized, index, surroundings)
     if isinstance(env, VectorEnvironment):
         return VectorDriver(env, index, surroundings)
     assert isinstance(env, Environment)

@@ -127,6 +127,7 @@ class VectorDriver(BatchedDriver):
         everyone = np.arange(self.env.count)
         if self.env.mode == AutoresetMode.SAME_STEP:
             last_view = self.env.last_view(view.info, ended)
+            self.env.check_final_info(view.info, (*self._watcher.keys, *self._extras.keys))
             last_frames = self._read(last_view, done[ended])
             self._note(last_view.info, ended)
             last_extras = self._read_extras(last_view.info, len(ended))

@@ -96,10 +96,11 @@ class SequenceBatch:
         *,
         observation: Any = None,
         action: Any = None,
-        reward: Hashable = "reward",
+        reward: Hashable | None = "reward",
         episode: Hashable | None = "episode",
-        step: Hashable | None = None,
+        step: Hashable | bool | None = None,
         terminated: Hashable | bool | None = None,
+        truncated: Hashable | bool | None = None,
         next_observation: Any = None,
         mask: Any = None,
         next_mask: Any = None,
@@ -116,12 +117,17 @@ class SequenceBatch:
             observation: A nest like the space. For each leaf it holds a list of one column for each
                 number, or one column of whole values. Unset: "observation", or a Dict's keys.
             action: The same. Unset: "action", or a Dict's keys.
-            reward: What the action earned.
-            episode: Any id. None makes each row an episode of one step.
-            step: Numbers or times that order an episode's rows. Unset: the table's order.
+            reward: What the action earned. None for logs without rewards, which `BC` can use.
+            episode: Any id. None makes each row an episode of one step, unless you name
+                `truncated`.
+            step: Numbers or times that order an episode's rows, or False for the table's order.
+                Unset: "step", if episodes have such a column.
             terminated: True on a step that ended its episode for good; other episodes were cut
-                short. Or True or False for all. Unset: "terminated", or True for rows that have
-                neither an episode nor a next observation.
+                short. Or True or False for all. Unset: "terminated", or True if there is no such
+                column and rows have neither an episode nor a next observation.
+            truncated: True on a step after which its episode was cut short, or False if there is
+                no such column. Without ids, episodes lie end to end, and each ends at either flag.
+                Unset: "truncated", if episodes have such a column.
             next_observation: Like `observation`. Without it or a row for the end, an episode that
                 was cut short gives up its last step, whose observation then ends it.
             mask: The legal choices: a list of one column for each, or one column of flat masks.
@@ -137,6 +143,7 @@ class SequenceBatch:
             episode=episode,
             step=step,
             terminated=terminated,
+            truncated=truncated,
             next_observation=next_observation,
             mask=mask,
             next_mask=next_mask,

@@ -1,6 +1,7 @@
 """Replay: the most recent steps, linked into their episodes."""
 
 import dataclasses
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,6 +83,7 @@ class ReplayBuffer:
         self._top_priority = 1.0
         self._rng = np.random.default_rng(seed)
         self._extras: list[str] = []
+        self.took_no_rewards = False  # Whether it was ever given logs without rewards.
         self._memory_size = 0
         self._has_owner = False  # An agent's own replay keeps that agent's spaces and memory.
 
@@ -127,6 +129,7 @@ class ReplayBuffer:
         if not batch.steps:
             return
         batch = self._fitted(batch)
+        self.took_no_rewards |= math.isnan(batch.rewards[0])
         links, ends, stored = self._linker.link(batch, self.frames.rows.end)
         extras = [batch.extras[name] for name in self._extras]
         self.steps.append([links, batch.actions, batch.rewards, ends, *extras])

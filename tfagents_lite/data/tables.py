@@ -40,11 +40,11 @@ class Columns(NamedTuple):
     episode: Hashable | None
     step: Hashable | bool | None
     terminated: Hashable | bool | None
+    truncated: Hashable | bool | None
     next_observation: Any
     mask: Any
     next_mask: Any
     propensity: Hashable | None
-    truncated: Hashable | bool | None = None
 
 
 def _resolved(cells: Cells, given: Columns) -> tuple[Columns, bool]:

@@ -26,10 +26,13 @@ class Arms:
         features: [N, options, F] for a choice that points at elements, and otherwise [N, 1, F].
             The first feature is always 1.
         legal: [N, options], true for each option that exists and is not masked.
+        context_sizes: C, where the features are all products [F / C, C] of an option's numbers
+            with the context's, each after a 1. Otherwise 1.
     """
 
     features: list[tf.Tensor]
     legal: list[tf.Tensor]
+    context_sizes: list[int]
     _layout: ActionLayout
 
     def best(self, scores: tf.Tensor) -> Any:
@@ -129,7 +132,9 @@ class ArmsHead(Part):
         if illegal is None:
             illegal = tf.zeros((tf.shape(vector)[0], self.layout.choices))
         legal = [part < 1 for part in tf.split(illegal, sizes, axis=1)]
-        return Arms(each, legal, self.layout)
+        has_products = features.elements[0].keys() - self.joiners if self.interactions else ()
+        contexts = [1 + vector.shape[1] if i in has_products else 1 for i in range(len(sizes))]
+        return Arms(each, legal, contexts, self.layout)
 
     def _of_choice(self, i: int, vector: tf.Tensor, elements: dict[int, tf.Tensor]) -> tf.Tensor:
         if i not in elements:

@@ -10,13 +10,13 @@ import tf_keras
 
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks import actions
-from tfagents_lite.networks.batch_norm import BatchNorm
 from tfagents_lite.networks.blueprint import Blueprint, Slot
 from tfagents_lite.networks.dense import Dense
 from tfagents_lite.networks.distributions import ActionDistribution, squash
 from tfagents_lite.networks.encoders import ELEMENT_WIDTH, Encoder, join
 from tfagents_lite.networks.inputs import DEFAULT_READING
 from tfagents_lite.networks.joint import Branches
+from tfagents_lite.networks.normalization import BatchNorm, LayerNorm
 from tfagents_lite.networks.q_values import QValues
 from tfagents_lite.networks.torso import Features, Torso
 from tfagents_lite.networks.tracking import Part
@@ -24,13 +24,15 @@ from tfagents_lite.specs.actions import ActionLayout
 
 LOG_STD_RANGE = (-20.0, 2.0)
 
+Norm = type[BatchNorm] | type[LayerNorm] | None
+
 
 class Style(NamedTuple):
     hidden: tuple[int, ...]
     activation: str
     orthogonal: bool = False
     gain: float = 1.0  # Of orthogonal outputs.
-    batch_norm: bool = False
+    norm: Norm = None
 
     def dense(self, width: int, gain: float, activation: Any = None) -> Dense:
         return Dense(width, activation, gain if self.orthogonal else None)
@@ -42,8 +44,8 @@ class Style(NamedTuple):
             raise UserError(f"{self.activation!r} is not a Keras activation.") from None
 
     def layers(self) -> list[Dense]:
-        """With `batch_norm` they are linear, since the activation follows that."""
-        activation = None if self.batch_norm else self.activate()
+        """With a `norm` they are linear, since the activation follows that."""
+        activation = None if self.norm else self.activate()
         return [self.dense(width, math.sqrt(2), activation) for width in self.hidden]
 
 
@@ -58,7 +60,7 @@ class Head(Part):
     ) -> None:
         self.activate = style.activate()
         self.hidden = style.layers()
-        self.norms = [BatchNorm(width) if style.batch_norm else None for width in style.hidden]
+        self.norms = [style.norm(width) if style.norm else None for width in style.hidden]
         self.sizes = sizes
         self.depth = depth
         self.plain = depth * sum(size for i, size in enumerate(sizes) if i not in pointers)
@@ -183,7 +185,9 @@ class ValueHead(Part):
 class QHead(Part):
     """Each slot scores its options from its own features alone."""
 
-    def __init__(self, torso: Torso, max_joint_actions: int, dueling: bool, depth: int) -> None:
+    def __init__(
+        self, torso: Torso, max_joint_actions: int, dueling: bool, depth: int, norm: Norm
+    ) -> None:
         blueprint = torso.blueprint
         self.layout = blueprint.interface.action
         self.branches = make_branches(torso, max_joint_actions)
@@ -193,7 +197,7 @@ class QHead(Part):
         def build(slot: Slot) -> Head:
             sizes = self.branches.slot_sizes[slot.position or 0]
             extra = len(sizes) * depth if dueling else 0
-            style = Style(slot.hidden, blueprint.activation)
+            style = Style(slot.hidden, blueprint.activation, norm=norm)
             return Head(style, sizes, _pointers(torso, slot), extra, depth)
 
         self.slots = blueprint.per_slot(build)
@@ -217,14 +221,14 @@ class QHead(Part):
 class CriticHead(Part):
     """Reads all slots and the action's numbers, and scores every discrete option."""
 
-    def __init__(self, torso: Torso, max_joint_actions: int, depth: int, batch_norm: bool) -> None:
+    def __init__(self, torso: Torso, max_joint_actions: int, depth: int, norm: Norm) -> None:
         blueprint = torso.blueprint
         self.layout = layout = blueprint.interface.action
         self.branches = make_branches(torso, max_joint_actions)
         self.starts = [0, *itertools.accumulate(map(len, self.branches.slot_sizes))]
         pointers = list(self._elements(torso.example))
-        widths = _critic_widths(blueprint, bool(layout.numbers) or batch_norm)
-        style = Style(widths, blueprint.activation, batch_norm=batch_norm)
+        widths = _critic_widths(blueprint, bool(layout.numbers) or norm is BatchNorm)
+        style = Style(widths, blueprint.activation, norm=norm)
         self.head = Head(style, self.branches.sizes, pointers, extra=depth, depth=depth)
         self(torso.example, actions.from_vectors(layout, tf.zeros((2, layout.size))))
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfagents_lite import specs
 from tfagents_lite.networks.bundles import Bundles
 from tfagents_lite.networks.encoding import BoxHook, boxes_within, height_axis, spans_bytes
-from tfagents_lite.networks.normalizer import Normalizer
+from tfagents_lite.networks.normalizer import ByteRanges, Normalizer
 from tfagents_lite.networks.seeding import Draws
 from tfagents_lite.specs.frames import Frame
 from tfagents_lite.specs.interface import Interface
@@ -31,6 +31,7 @@ class Rules(NamedTuple):
 
     normalize_on_request: bool  # The user asked, which counts for whole and raw networks too.
     keep_ids: bool
+    unit_free: bool = False  # The normaliser has no epsilon, and is fitted before the first update.
 
 
 DEFAULT_READING = Reading()
@@ -40,18 +41,42 @@ class Reader:
     """Encodes frames, and standardises their Box leaves by running moments if asked to."""
 
     def __init__(
-        self, interface: Interface, rules: Rules, normalize: bool, encodes: bool, scale_bytes: bool
+        self,
+        interface: Interface,
+        rules: Rules,
+        normalize: bool,
+        encodes: bool,
+        scale_bytes: bool,
+        normalize_bytes: bool = False,
     ) -> None:
         self.interface = interface
         self.rules = rules
         self._encodes = encodes
         self._scale_bytes = scale_bytes
+        self._normalize_bytes = normalize and normalize_bytes
         self._observation = Bundles(interface.observation)
         self._central = Bundles(interface.central) if interface.central else None
         places = self._places() if normalize else []
         self._normalizer = Normalizer(places) if places else None
-        self.variables = self._normalizer.variables if self._normalizer else []
-        self.acting_variables = self._normalizer.acting_variables if self._normalizer else []
+        layouts = filter(None, (interface.observation, interface.central))
+        boxes = [box for layout in layouts for leaf in layout.leaves for box in boxes_within(leaf)]
+        pictures = sum(map(self._has_range, boxes))
+        self._ranges = ByteRanges(pictures) if pictures else None
+        self.variables = list(self._normalizer.variables if self._normalizer else ())
+        self.acting_variables = list(self._normalizer.acting_variables if self._normalizer else ())
+        if self._ranges:
+            self.variables += self._ranges.variables
+            self.acting_variables += self._ranges.variables
+
+    @property
+    def needs_first_fit(self) -> bool:
+        """Whether networks would still read observations in the environment's own units."""
+        is_fitted = self._normalizer.is_fitted if self._normalizer else not self._ranges
+        return self.rules.unit_free and not is_fitted
+
+    def forget_moments(self) -> None:
+        if self._normalizer:
+            self._normalizer.forget()
 
     def _places(self) -> list[np.ndarray]:
         """Where the moments of each Box lie, in the order in which `_visit` comes to them."""
@@ -61,7 +86,7 @@ class Reader:
             by_leaf: list[list[np.ndarray]] = []
             for leaf in bundles.layout.leaves:
                 by_leaf.append([])
-                for box in itertools.filterfalse(self.divides, boxes_within(leaf)):
+                for box in filter(self._has_moments, boxes_within(leaf)):
                     by_leaf[-1].append(np.arange(end, end + box.width))
                     end += box.width
             for group in bundles.groups:
@@ -79,6 +104,20 @@ class Reader:
     def divides(self, spec: specs.BoxSpec) -> bool:
         """Whether a leaf holds bytes that are divided by 255."""
         return self._scale_bytes and spans_bytes(spec)
+
+    def _has_moments(self, spec: specs.BoxSpec) -> bool:
+        return not self.divides(spec) or (self._normalize_bytes and not _is_picture(spec))
+
+    def _has_range(self, spec: specs.BoxSpec) -> bool:
+        return self._normalize_bytes and not self._has_moments(spec)
+
+    def _normalizes_for(self, reading: Reading) -> bool:
+        return self.rules.normalize_on_request or not (self.is_raw(reading) or reading.is_whole)
+
+    def dims_codes(self, spec: specs.BoxSpec, reading: Reading) -> bool:
+        """Whether a network gets a leaf divided by 255, however small its bytes are."""
+        adapts = self._normalize_bytes and self._normalizes_for(reading)
+        return self.divides(spec) and not adapts and not self.keeps(spec, reading)
 
     def example(self) -> Frame:
         """Two frames of zeros. Each set has its own size, to tell which one a network scores."""
@@ -102,20 +141,20 @@ class Reader:
     def read(self, frames: Frame, reading: Reading) -> tuple[Any, Any]:
         """Returns the observation's nest, and that of `state()` if the frames hold it."""
         is_raw = self.is_raw(reading)
-        needs_request = is_raw or reading.is_whole
-        normalizer = (
-            None if needs_request and not self.rules.normalize_on_request else self._normalizer
-        )
-        positions = itertools.count()
+        normalizes = self._normalizes_for(reading)
+        positions, pictures = itertools.count(), itertools.count()
 
         def read_box(stored: tf.Tensor, spec: specs.BoxSpec, _: Any) -> tf.Tensor:
-            position = None if self.divides(spec) else next(positions)
+            position = next(positions) if self._has_moments(spec) else None
+            picture = next(pictures) if self._has_range(spec) else None
             values = tf.cast(stored, tf.float32)
             if self.keeps(spec, reading):
                 return tf.cast(stored, spec.dtype) if is_raw else values
-            if position is None:
-                return values / 255
-            return normalizer.standardize(values, position, spec.shape) if normalizer else values
+            if normalizes and self._normalizer and position is not None:
+                return self._normalizer.standardize(values, position, spec.shape)
+            if normalizes and self._ranges and picture is not None:
+                return values / self._ranges.divisor(picture)
+            return values / 255 if self.divides(spec) else values
 
         return self._visit(frames, read_box, one_hots=not is_raw)
 
@@ -127,18 +166,23 @@ class Reader:
 
     def update(self, frames: Frame, real: tf.Tensor) -> None:
         """Merges the real frames into the normaliser's moments."""
-        if not self._normalizer:
+        if not self.variables:
             return
-        measured = []
+        measured, pictures = [], []
 
         def measure(stored: tf.Tensor, spec: specs.BoxSpec, mask: Any) -> tf.Tensor:
-            if not self.divides(spec):
+            if self._has_range(spec):
+                pictures.append(stored)
+            elif self._normalizer and self._has_moments(spec):
                 masks = [real] if mask is None else [real, mask]
                 measured.append(Normalizer.measure(stored, spec, masks))
             return stored
 
         self._visit(frames, measure)
-        self._normalizer.merge(measured)
+        if self._normalizer:
+            self._normalizer.merge(measured, self.rules.unit_free)
+        if self._ranges:
+            self._ranges.merge(pictures)
 
 
 def _is_picture(spec: specs.BoxSpec) -> bool:

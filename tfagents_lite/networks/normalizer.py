@@ -7,6 +7,7 @@ from tfagents_lite import specs
 from tfagents_lite.networks.encoding import reshape_rows
 
 LIMIT = 10.0
+LARGEST_CODE = 31  # A picture with no larger byte holds codes, not brightness.
 
 
 def _take(vector: tf.Tensor, indices: np.ndarray) -> tf.Tensor:
@@ -48,7 +49,7 @@ class Normalizer:
         mean = tf.reduce_sum(weight * rows, 0) / tf.maximum(count, 1)
         return tf.stack([count, mean, tf.reduce_sum(weight * (rows - mean) ** 2, 0)])
 
-    def merge(self, measured: list[tf.Tensor]) -> None:
+    def merge(self, measured: list[tf.Tensor], unit_free: bool) -> None:
         """Takes what `measure` gave for each leaf (Chan et al. 1979)."""
         in_order = _take(tf.concat(measured, axis=1), np.concatenate(self._places).argsort())
         added, added_mean, added_squares = tf.unstack(in_order)
@@ -59,4 +60,31 @@ class Normalizer:
         variance = (variance * count + added_squares + gap**2 * count * added / total) / total
         self._moments.assign(tf.stack([count + added, mean, variance]))
         self._shift.assign(tf.cast(mean, tf.float32))
-        self._scale.assign(tf.cast(tf.math.rsqrt(variance + 1e-8), tf.float32))
+        scale = tf.math.rsqrt(variance + 1e-8)
+        if unit_free:  # A number that has varied by no more than its rounding says nothing.
+            scale = tf.where(variance > 1e-16 * mean**2 + 1e-60, tf.math.rsqrt(variance), 0)
+        self._scale.assign(tf.cast(scale, tf.float32))
+
+    def forget(self) -> None:
+        """It standardises as it does now until the next `merge`, which starts afresh."""
+        self._moments.assign(tf.zeros_like(self._moments))
+
+    @property
+    def is_fitted(self) -> bool:
+        return bool(self._moments.numpy()[0].any())
+
+
+class ByteRanges:
+    """What each picture is divided by: 255, or its largest byte so far if all are small codes."""
+
+    def __init__(self, count: int) -> None:
+        self._largest = tf.Variable(tf.zeros(count), trainable=False, name="largest_byte")
+        self.variables = [self._largest]
+
+    def divisor(self, picture: int) -> tf.Tensor:
+        largest = self._largest.value()[picture]
+        return tf.where((largest > 0) & (largest <= LARGEST_CODE), largest, 255.0)
+
+    def merge(self, pictures: list[tf.Tensor]) -> None:
+        largest = tf.stack([tf.cast(tf.reduce_max(picture), tf.float32) for picture in pictures])
+        self._largest.assign(tf.maximum(self._largest, largest))

@@ -23,6 +23,34 @@ def draw_noise(
     return np.concatenate(parts, axis=-1, dtype=np.float32)
 
 
+def draw_colored_noise(
+    rng: np.random.Generator, action: ActionLayout, shape: tuple[int, ...], color: float
+) -> np.ndarray:
+    """`draw_noise`, with the normal and uniform numbers correlated along the first axis.
+
+    The normal numbers' power falls as 1 / frequency^color (Eberhard et al. 2023). The uniform ones
+    are random actions, which no policy steers, so they get twice that exponent to get anywhere.
+    """
+    noise = draw_noise(rng, action, shape)
+    if not color or not action.numbers:
+        return noise
+    from scipy.special import erf  # Slow to import, and workers seldom need it.
+
+    normal, steady = (_colored(rng, (*shape, action.numbers), own) for own in (color, 2 * color))
+    noise[..., action.choices : -1] = np.concatenate([normal, erf(steady / np.sqrt(2))], axis=-1)
+    return noise
+
+
+def _colored(rng: np.random.Generator, shape: tuple[int, ...], color: float) -> np.ndarray:
+    """Standard normal numbers, each series along the first axis."""
+    ticks = shape[0]
+    length = 2 * ticks  # The transform is periodic, so its second half leads back to the start.
+    gain = np.maximum(np.abs(np.fft.fftfreq(length)), 1 / length) ** (-color / 2)
+    gain = (gain / np.sqrt(np.mean(gain**2)))[: ticks + 1]
+    white = rng.standard_normal((*shape[1:], length))
+    return np.moveaxis(np.fft.irfft(np.fft.rfft(white) * gain)[..., :ticks], -1, 0)
+
+
 def without_exploring(noise: np.ndarray) -> np.ndarray:
     """Keeps only the coin, which also seeds a network that draws numbers of its own."""
     greedy = np.zeros_like(noise)

@@ -46,6 +46,7 @@ class Traits(NamedTuple):
     feeds_reward: bool = False  # The memory's last entry is the previous reward.
     points: bool = False  # An action points at an element of the observation.
     draws: bool = False  # Its network draws random numbers, seeded by the first row's noise.
+    noise_color: float = 0.0  # Of its exploration in a collector: 0 is white, and 1 pink.
 
     def initial_memory(self) -> np.ndarray:
         return np.zeros(self.memory_size, np.float32)

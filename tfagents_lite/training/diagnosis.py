@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tfagents_lite.training.observation_checks import ObservationChecks
+
 if TYPE_CHECKING:
     from tfagents_lite.agents.agent import Agent
 
@@ -18,7 +20,6 @@ _MANY_STEPS = 10_000
 _SHORT_RUN = 2_000  # Steps, below which a whole run shows nothing about its episodes.
 _SETTLING_UPDATES = 500  # A new network's values say nothing about the rewards.
 _VALUE_MARGIN = 0.25  # Of the width of the possible range.
-_ADVICE_ON_VALUES = "Lower learning_rate, move the targets more slowly, or scale the observations."
 
 
 @dataclasses.dataclass
@@ -39,6 +40,9 @@ class Diagnosis:
     streak_episodes: int = 0
     streak_from_step: int = 0
     said: list[str] = dataclasses.field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.observations = ObservationChecks()  # No field: it starts afresh after a resume.
 
     def see_rewards(self, rewards: np.ndarray) -> None:
         self.lowest_reward = float(rewards.min(initial=self.lowest_reward))
@@ -67,7 +71,8 @@ class Diagnosis:
         updates = agent.counters.gradient_steps - self.first_gradient_step
         if is_finished and not updates:
             self._no_update(agent, step)
-        self.check_values(agent, row, _ADVICE_ON_VALUES)
+        self.check_values(agent, row)
+        is_blind = self._check_observations(agent)
         steps_per_env = (step - self.first_step) // num_envs
         if not self.episodes and steps_per_env >= (_SHORT_RUN if is_finished else _LONG_EPISODE):
             self._say(
@@ -77,8 +82,26 @@ class Diagnosis:
                 "or add gymnasium.wrappers.TimeLimit.",
             )
         # With a bonus or hindsight, it may learn for long before a return shows it.
-        if updates and (is_finished or not agent.assembly.seeks_rare_rewards):
+        if updates and not is_blind and (is_finished or not agent.assembly.seeks_rare_rewards):
             self._check_returns(step, is_finished)
+
+    def _check_observations(self, agent: "Agent") -> bool:
+        """Returns whether the agent is blind, which explains any poor return."""
+        seen = self.observations
+        if found := next(seen.far_outside(), None):
+            self._say("outside", f"{found}. Return what the space declares, or widen the space.")
+        # One-step episodes need no observation, and a memory or a mask may stand in for one.
+        needs_none = 2 * self.episodes > seen.steps
+        if seen.steps < _SHORT_RUN or needs_none or agent.assembly.traits.memory_size:
+            return False
+        if agent.counters.saw_masks or seen.constant != list(agent.interface.observation.labels):
+            return False
+        self._say(
+            "constant",
+            f"{' and '.join(seen.constant[:3])} has not changed in {seen.steps:,} steps, so the "
+            "agent cannot tell its states apart. Return the new state from step().",
+        )
+        return True
 
     def _no_update(self, agent: "Agent", step: int) -> None:
         advice = "Train for longer."
@@ -89,13 +112,14 @@ class Diagnosis:
             f"The run ended at step {step:,} without an update, so nothing was learned. {advice}",
         )
 
-    def check_values(self, agent: "Agent", row: Mapping[str, float], advice: str) -> None:
+    def check_values(self, agent: "Agent", row: Mapping[str, float], advice: str = "") -> None:
         if agent.counters.gradient_steps - self.first_gradient_step < _SETTLING_UPDATES:
             return
         prefix = f"{self.name}/train/" if self.name else "train/"
         metrics = {name.removeprefix(prefix): value for name, value in row.items()}
         temperature = max(metrics.get("temperature", 0), metrics.get("choice_temperature", 0))
         bonus = abs(temperature * metrics.get("entropy", 0))  # Soft values count it as reward.
+        bonus *= agent.assembly.reward_scale if bonus else 1
         self.largest_entropy_bonus = max(self.largest_entropy_bonus, bonus)
         discount = getattr(agent.config, "discount", 1.0)
         has_rewards = self.lowest_reward < self.highest_reward
@@ -111,7 +135,7 @@ class Diagnosis:
                 "values",
                 f"Q-values average {metrics['q']:.4g} at step {row['step']:,}, but these rewards "
                 f"and discount={discount} allow only {lowest:.4g} to {highest:.4g}, so they have "
-                f"run away. {advice}",
+                f"run away. {advice or _cure_for_values(agent)}",
             )
 
     def _check_returns(self, step: int, is_finished: bool) -> None:
@@ -126,12 +150,14 @@ class Diagnosis:
             how_poor = f"the first episodes averaged {early_mean:.4g}"
         else:
             return
+        advice = "Check the reward, or explore more with NoveltyBonus or hindsight."
+        if constant := self.observations.constant:
+            advice = f"{', '.join(constant[:3])} never changed; check that first. {advice}"
         self._say(
             "same return",
             f"The last {self.streak_episodes:,} episodes all ended with a return of "
             f"{self.streak_return:.6g}, and {how_poor}. The agent finds nothing better to learn "
-            "from. Check the reward, explore more with NoveltyBonus or hindsight, or start with an "
-            "easier task.",
+            f"from. {advice}",
         )
 
     def _say(self, topic: str, message: str) -> None:
@@ -139,3 +165,13 @@ class Diagnosis:
             self.said.append(topic)
             who = f"Policy {self.name!r}: " if self.name else ""
             logging.getLogger("tfagents_lite").warning(who + message)
+
+
+def _cure_for_values(agent: "Agent") -> str:
+    """Values run away by extrapolating to next states, which bounded features cannot do."""
+    layer_norm = getattr(agent.config, "layer_norm", None)
+    if agent.factories["q_network"] or agent.factories["critic_network"]:
+        return "Add LayerNormalization after each hidden layer of your network, or lower discount."
+    return (
+        "Set layer_norm=True." if layer_norm is False and agent.config.hidden else "Lower discount."
+    )

@@ -1,6 +1,6 @@
 """Agents come back from files. No code is taken from a file: it is passed again."""
 
-import dataclasses
+import functools
 import json
 import typing
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ from tfagents_lite.agents import storing
 from tfagents_lite.agents.agent import Agent
 from tfagents_lite.agents.assembly import Assembly
 from tfagents_lite.agents.configs import FACTORIES
+from tfagents_lite.agents.resolving import stored_settings
 from tfagents_lite.algorithms.agents import AGENTS
 from tfagents_lite.collectors.lineup import SOLE
 from tfagents_lite.errors import UserError
@@ -46,9 +47,12 @@ def build(name: str, description: dict[str, Any], code: Mapping[str, Any]) -> Ag
             raise UserError(
                 f"{who} has the algorithm {stored}{passed}. Pass that class as algorithm=."
             )
-        agent = Agent(algorithm, observation, action, description["config"], **options)
+        make: Any = functools.partial(Agent, algorithm)
     else:
-        agent = AGENTS[description["kind"]](observation, action, description["config"], **options)
+        make = algorithm = AGENTS[description["kind"]]
+    config = stored_settings(algorithm.config_type, description)
+    agent = make(observation, action, config, **options)
+    agent.mark_inherited(config)
     agent.assembly.set_rules(storing.rules_of(description))
     return agent
 
@@ -84,16 +88,11 @@ def thaw(
 
 
 def agent_differences(stored: dict[str, Any], assembly: Assembly) -> list[str]:
-    """A setting that is newer than the stored run had its default there."""
-    fields = dataclasses.fields(assembly.recipe.config)
-    defaults = {f.name: f.default for f in fields if f.default is not dataclasses.MISSING}
     present = storing.description(assembly)
     del present["rules"]  # A resumed agent takes on the stored ones.
-    if stored["kind"] != present["kind"]:
-        defaults = {}
-    return differences(
-        {"transforms": []} | stored | {"config": defaults | stored["config"]}, present
-    )
+    if stored["kind"] == present["kind"]:
+        stored = stored | {"config": stored_settings(assembly.recipe.algorithm.config_type, stored)}
+    return differences({"transforms": []} | stored, present)
 
 
 def differences(stored: dict[str, Any], present: dict[str, Any]) -> list[str]:

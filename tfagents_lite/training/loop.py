@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import tqdm
 
 from tfagents_lite.agents.agent import Agent
+from tfagents_lite.agents.defaults import RunFacts
 from tfagents_lite.algorithms.agents import BC
 from tfagents_lite.collectors.lineup import PolicyFor, by_name
 from tfagents_lite.collectors.pool import RunnerPool
@@ -34,6 +35,7 @@ from tfagents_lite.training.settings import (
     SelfPlay,
     run_settings,
 )
+from tfagents_lite.training.settling import settled, settled_self_play
 from tfagents_lite.training.summary import summarize
 
 Callback = Callable[[Run], Any]
@@ -108,7 +110,6 @@ def train(
     if settings.eval_every is None and has_criterion:
         raise UserError("best_metric and lower_is_better need eval_every.")
     described = provenance.describe_env(source)  # Before an environment can change its arguments.
-    shown = Demonstrations(demonstrations, demonstration_share, given)
     with contextlib.ExitStack() as stack:
         folder, stored = stack.enter_context(opened(root, settings))
         precedent = precedents.of_checkpoint(stored) if stored else precedent
@@ -133,6 +134,11 @@ def train(
             began_in=precedent.began_in,
         )
         stack.callback(runners.close)
+        starting = stack.enter_context(contextlib.ExitStack())
+        facts = RunFacts(settings.steps, runners.num_envs, is_self_play=bool(self_play))
+        starting.enter_context(settled(given, precedent, facts, settings.progress))
+        self_play = self_play and settled_self_play(self_play, learners[0], precedent)
+        shown = Demonstrations(demonstrations, demonstration_share, given)
         roster = Roster(given, policy_for, self_play, runners)
         if settings.eval_every and eval_source is not source:
             run_evaluation.check_fits(eval_source, roster, runners.info, runners.began_in)
@@ -154,6 +160,7 @@ def train(
         run = Run(settings, identity, course, folder)
         own_eval_env = None if eval_source is source else eval_source
         run.begin(summarize(identity, roster.agents, settings, callbacks, own_eval_env), stored)
+        starting.close()
         return finish(run, settings, callbacks, "step")
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tfagents_lite.agents.agent import Agent
+from tfagents_lite.agents.defaults import RunFacts
 from tfagents_lite.agents.logs import Logs
 from tfagents_lite.collectors.lineup import SOLE, cast
 from tfagents_lite.collectors.pool import RunnerPool
@@ -24,6 +25,7 @@ from tfagents_lite.training.settings import (
     OfflineSettings,
     RunSettings,
 )
+from tfagents_lite.training.settling import settled
 from tfagents_lite.training.study import Study
 from tfagents_lite.training.summary import summarize
 
@@ -62,16 +64,18 @@ def train_offline(
     settings = _run_settings(own, eval_env is not None, seed=seed, **options)
     if not isinstance(agent, Agent):
         raise UserError(f"train_offline takes one agent, not {agent!r:.60}.")
-    if own.validation_share and agent.assembly.hindsight:
-        raise UserError(
-            "hindsight would train on copies of the episodes that validation_share holds."
-        )
-    logs = Logs(agent.assembly, data, "data")
     callbacks = loop.checked_callbacks(callbacks)
     source = None if eval_env is None else as_source(eval_env)
     described = provenance.describe_env(source)
-    with loop.opened(root, settings) as (folder, stored):
+    with loop.opened(root, settings) as (folder, stored), contextlib.ExitStack() as starting:
         precedent = precedents.of_checkpoint(stored) if stored else precedent
+        facts = RunFacts(settings.steps, is_offline=True)
+        starting.enter_context(settled({SOLE: agent}, precedent, facts, settings.progress))
+        if own.validation_share and agent.assembly.hindsight:
+            raise UserError(
+                "hindsight would train on copies of the episodes that validation_share holds."
+            )
+        logs = Logs(agent.assembly, data, "data")
         name = "logs" if source is None else _name_if_it_fits(source, agent, precedent.began_in)
         seed = agent.seed if settings.seed is None else settings.seed
         # An agent that trains again must not draw the same batches again.
@@ -88,6 +92,7 @@ def train_offline(
         run = Run(settings, identity, Study(settings, agent, logs, source, identity), folder)
         with _judging_goals(agent, source, precedent.began_in):
             run.begin(summarize(identity, run.agents, settings, callbacks), stored)
+        starting.close()
         return loop.finish(run, settings, callbacks, "update")
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfagents_lite.agents.agent import Agent
+from tfagents_lite.agents.defaults import RunFacts
 from tfagents_lite.collectors.extras import ExtrasRequest
 from tfagents_lite.collectors.lineup import SOLE, PolicyFor
 from tfagents_lite.collectors.pool import Collected, RunnerPool
@@ -66,9 +67,15 @@ class Play(Course):
     def add_policy(self, name: str, policy: Any, policy_for: PolicyFor, steps: int) -> None:
         self._settle()
         self._check_overlap({name: policy})
-        self._roster.add(name, policy, policy_for)
+        remaining = max(self._settings.steps - steps, 1)
+        with contextlib.ExitStack() as stack:
+            if isinstance(policy, Agent):
+                stack.enter_context(
+                    policy.settling(None, RunFacts(remaining, self._runners.num_envs))
+                )
+            self._roster.add(name, policy, policy_for)
         if name in self.agents:
-            self.agents[name].begin(max(self._settings.steps - steps, 1))
+            self.agents[name].begin(remaining)
             self._watch_new_agents(steps)
             self._ask_for_extras()
             self._lend_judge()
@@ -147,6 +154,7 @@ class Play(Course):
             self._start_collection()
         for name, batch in collected.batches.items():
             self._diagnoses[name].see_rewards(batch.rewards)
+            self._diagnoses[name].observations.see(batch)
             self._learn(name, batch, collected.steps, means)
         progress.episodes = []
         if collected.episodes:
@@ -184,7 +192,12 @@ class Play(Course):
 
     def evaluate(self, seed: int) -> Evaluation:
         return run_evaluation.evaluate_roster(
-            self._roster, self._runners.info, self._eval_env, self._settings, seed
+            self._roster,
+            self._runners.info,
+            self._eval_env,
+            self._settings,
+            seed,
+            self._runners.began_in,
         )
 
     def counts(self) -> Row:
@@ -225,8 +238,9 @@ class Play(Course):
         for name, agent in self.agents.items():
             if tree["replay_is_whole"]:
                 agent.restore_held_steps(tree["held"][name])
+                agent.plan(self._settings.steps - tree["steps"])
             else:
-                agent.begin(self._settings.steps)
+                agent.begin(self._settings.steps - tree["steps"])
         self._diagnoses = {each["name"]: Diagnosis(**each) for each in tree.get("diagnoses", [])}
         self._watch_new_agents(tree["steps"])
         if tree["ahead"]:

@@ -18,6 +18,7 @@ from tfagents_lite.training.reading import Tree
 class Precedent(NamedTuple):
     began_in: int
     descriptions: dict[str, Any]  # By policy name.
+    self_play: dict[str, Any] | None = None
 
 
 NONE = Precedent(FORMAT, {})
@@ -25,7 +26,7 @@ NONE = Precedent(FORMAT, {})
 
 def of_checkpoint(tree: Tree) -> Precedent:
     descriptions = {name: agent["description"] for name, agent in tree["agents"].items()}
-    return Precedent(migrations.began_in(tree), descriptions)
+    return Precedent(migrations.began_in(tree), descriptions, tree["identity"].get("self_play"))
 
 
 def of_runs(folders: Iterable[Path]) -> Precedent:

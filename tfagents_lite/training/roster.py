@@ -4,7 +4,6 @@ import copy
 from typing import Any
 
 from tfagents_lite.advice import warn_once
-from tfagents_lite.agents import storing
 from tfagents_lite.agents.agent import Agent
 from tfagents_lite.collectors.lineup import PolicyFor, cast, make_lineup
 from tfagents_lite.collectors.pool import RunnerPool
@@ -102,8 +101,6 @@ class Roster:
 
     def restore(self, tree: dict[str, Any]) -> None:
         """Policies that a callback added are rebuilt, with the first agent's code."""
-        for name, agent in self.agents.items():  # Frozen policies borrow those that read alike.
-            agent.assembly.set_rules(storing.rules_of(tree["agents"][name]["description"]))
         added: dict[str, Any] = {}
         for name in tree["names"]:
             state = tree["frozen"].get(name)

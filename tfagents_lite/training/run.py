@@ -124,8 +124,8 @@ class Run:
             _log.info(f"Training on {self.device.name}.")
         if self.steps < self._settings.steps and self._course.has_stopped_learning(self.steps):
             _log.warning(
-                "The learning rate has reached 0, so more steps teach nothing. To go on, start a "
-                "new run from these weights."
+                "The learning rate has reached 0, so more steps teach nothing. It follows the "
+                "schedule_steps that you gave. To go on, start a new run from these weights."
             )
         self._last_row_time = time.monotonic()
         self._last_row_step = self._last_checkpoint_step = self.steps

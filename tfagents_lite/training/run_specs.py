@@ -7,8 +7,8 @@ from typing import Any
 
 def as_text(value: Any) -> str:
     """A setting's value as a flag takes it."""
-    if isinstance(value, tuple):
-        separator = ";" if value and isinstance(value[0], tuple) else ","
+    if isinstance(value, tuple | list):
+        separator = ";" if value and isinstance(value[0], tuple | list) else ","
         return separator.join(map(as_text, value))
     if value is None or isinstance(value, bool):
         return str(value).lower()
@@ -20,7 +20,7 @@ def as_flags(values: Mapping[str, Any]) -> list[str]:
 
 
 def changed(settings: Any) -> dict[str, Any]:
-    """The fields of a dataclass that differ from their defaults."""
+    """The fields of a dataclass that were given: they are not unset, nor at a plain default."""
     return {
         field.name: getattr(settings, field.name)
         for field in dataclasses.fields(settings)

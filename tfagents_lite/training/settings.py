@@ -3,11 +3,12 @@
 import dataclasses
 from typing import Any, Literal
 
-from tfagents_lite.agents.configs import Settings, setting
+from tfagents_lite.agents.configs import Settings, setting, unset
 from tfagents_lite.collectors.pool import MAX_RESTARTS, WORKER_TIMEOUT
 from tfagents_lite.collectors.results import SUCCESS_KEY, check_info_keys
 from tfagents_lite.errors import UserError
 
+SNAPSHOT_EPSILON = 0.3
 DEFAULT_BEST_METRIC = "eval/return"
 VALIDATION = "validation/"
 _OWN_NAMES = ("return", "length", "win_rate")
@@ -94,8 +95,11 @@ class SelfPlay(Settings):
     min_games: int = setting(200, "The latest games that the win rate is taken over.", 1)
     max_interval: int = setting(50_000, "Steps after which a snapshot joins in any case.", 1)
     pool_size: int = setting(8, "Most snapshots in the pool; the oldest leaves.", 1)
-    snapshot_epsilon: float = setting(
-        0.0, "Chance that a snapshot moves at random, so that its games vary. Not for PPO.", 0, 1
+    snapshot_epsilon: float = unset(
+        SNAPSHOT_EPSILON,
+        "Chance that a snapshot moves at random, so that its games vary. PPO's sample instead.",
+        0,
+        1,
     )
     opponents: Literal["uniform", "hard"] = setting(
         "uniform", "How opponents are drawn. hard: by how often each has lately beaten the agent."

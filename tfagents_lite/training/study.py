@@ -38,6 +38,7 @@ class Study(Course):
         self._eval_env = eval_env
         self._identity = identity
         self._schedule_length = agent.assembly.settings.schedule_steps or settings.steps
+        self._rate_steps = self._schedule_length  # It grows when the run is extended.
         self._diagnosis = Diagnosis(SOLE, 0, agent.counters.gradient_steps)
 
     @property
@@ -60,19 +61,20 @@ class Study(Course):
         self._diagnosis.see_rewards(self._logs.given.rewards)
 
     def has_stopped_learning(self, steps: int) -> bool:
-        return self._agent.assembly.has_stopped_learning(Schedule(steps, self._schedule_length))
+        return self._agent.assembly.has_stopped_learning(Schedule(steps, self._rate_steps))
 
     def advance(self, progress: Progress, means: Means) -> None:
         """Stops wherever the loop has something to do, which changes no result."""
         settings, done = self._settings, progress.steps
         intervals = (settings.log_every, settings.eval_every, settings.checkpoint_every)
         most = min(settings.steps - done, *(every - done % every for every in intervals if every))
-        result = self._student.learn(Schedule(done, self._schedule_length), most)
+        result = self._student.learn(Schedule(done, self._schedule_length), self._rate_steps, most)
         progress.steps += result.gradient_steps
         means.add(result.metrics, result.gradient_steps, "train/")
 
     def evaluate(self, seed: int) -> Evaluation:
-        return run_evaluation.play({"policy": self._agent}, self._eval_env, self._settings, seed)
+        players, began_in = {"policy": self._agent}, self._identity["began_in"]
+        return run_evaluation.play(players, self._eval_env, self._settings, seed, began_in)
 
     def validate(self) -> Row:
         scores = {VALIDATION + name: value for name, value in self._student.validate().items()}
@@ -106,6 +108,7 @@ class Study(Course):
         self._open(study["logs"])
         self._agent.restore(tree["agents"][SOLE])
         self._schedule_length = study["schedule_length"]
+        self._rate_steps = max(self._rate_steps, self._schedule_length)
         self._student.owed_errors = study["owed_errors"]
         self._diagnosis = Diagnosis(**tree["diagnoses"][0])
         return True

@@ -1,24 +1,33 @@
-"""A new agent, of another algorithm, that acts as a trained one does."""
+"""A new agent that acts as a trained one does: with its actor, or with all of its weights."""
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from tfagents_lite.agents import storing
 from tfagents_lite.agents.agent import Agent
 from tfagents_lite.agents.algorithm import Algorithm
-from tfagents_lite.agents.configs import completed
+from tfagents_lite.agents.resolving import completed, stored_settings
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks import transplant
+from tfagents_lite.specs.interface import Interface
+from tfagents_lite.specs.spaces import from_description
 from tfagents_lite.training import run_specs
 
 # The settings that decide what an actor's weights mean.
 _OF_ANY_ACTOR = (
     *("normalize_observations", "encode_observations", "scale_bytes", "multiagent_networks"),
     *("memory", "memory_size", "feed_previous", "point_at"),
+    *("normalize_custom_inputs", "normalize_bytes"),
 )
 _OF_A_HEAD = ("hidden", "activation", "multiagent_hidden")
 
+# And those that decide it for all the other weights of the same algorithm.
+_OF_ALL_WEIGHTS = (
+    *("layer_norm", "batch_norm", "dueling", "quantiles", "critics", "share_network", "mixer"),
+    *("max_joint_actions", "squash_mean", "normalize_rewards", "interactions", "target_critics"),
+)
 DELAY_WITH_ROLLOUTS = 500
 DELAY_WITH_A_REPLAY = 2_000
 LEAST_LOG_STD = -2.0  # A critic must see actions vary, to learn which way is better.
@@ -49,6 +58,7 @@ def warm_start(kind: type, trained: Agent, config: Any = None, **options: Any) -
     make: Any = functools.partial(Agent, kind) if issubclass(kind, Algorithm) else kind
     spaces = trained.interface.observation_spec, trained.interface.action.spec
     agent = make(*spaces, settings, **options | code)
+    agent.mark_inherited(settings.keys() - asked.keys())
     target = _actor(agent)
     _check_same_numbers(trained, agent)
     reader, own_reader = trained.assembly.reader, agent.assembly.reader
@@ -64,6 +74,44 @@ def warm_start(kind: type, trained: Agent, config: Any = None, **options: Any) -
     agent.counters.saw_masks = trained.counters.saw_masks
     agent.policy.refresh()
     return agent
+
+
+def with_weights_of(
+    stored: dict[str, Any], config: Any, make: Callable[[dict[str, Any]], Agent]
+) -> Agent:
+    """Returns `make(settings)` with all the weights of a stored agent, read as they were."""
+    described = stored["description"]
+    fields = {field.name: field for field in dataclasses.fields(config)}
+    known = {n: v for n, v in stored_settings(type(config), described).items() if n in fields}
+    meaning = {*_OF_ANY_ACTOR, *_OF_A_HEAD, *_OF_ALL_WEIGHTS}
+    fixed = {name: value for name, value in known.items() if name in meaning}
+    # Any field of a user's own might shape a network.
+    usual = {n: v for n, v in known.items() if n == "discount" or "range" not in fields[n].metadata}
+    asked = run_specs.changed(config)
+    _check_agree(asked, fixed, "stored agent")
+    agent = make(usual | fixed | asked)
+    agent.mark_inherited((usual | fixed).keys() - asked.keys())
+    spaces = (from_description(described[key]) for key in ("observation", "action", "state"))
+    check_same_spaces(agent.interface, Interface(*spaces))
+    storing.restore_weights(agent.assembly, stored)
+    storing.restore_feeds_transforms(agent.assembly, stored)  # PPO's critic has that reward scale.
+    agent.counters.saw_masks = stored["counters"].get("saw_masks", False)
+    return agent
+
+
+def check_same_spaces(new: Interface, trained: Interface) -> None:
+    """Weights fit by position, so a leaf under another name would be read as the old one."""
+    for ours, theirs in ((new.observation, trained.observation), (new.action, trained.action)):
+        came, gone = (
+            sorted({*a.labels} - {*b.labels}) for a, b in ((ours, theirs), (theirs, ours))
+        )
+        if came or gone:
+            raise UserError(
+                f"The stored agent has {', '.join(gone) or 'no more leaves'} where this one "
+                f"has {', '.join(came) or 'no more'}. Give the leaves the names that it learned."
+            )
+    if found := new.difference(trained):
+        raise UserError(f"The stored agent has other spaces: {found}.")
 
 
 def _actor(agent: Agent) -> Any:
@@ -89,15 +137,18 @@ def _with_inherited(asked: dict[str, Any], trained: Agent, config_type: type) ->
     inherited = {name: getattr(trained.config, name) for name in names}
     if "squash_mean" in known and trained.interface.action.bounded.any():
         inherited["squash_mean"] = _actor(trained).module.form.has_tanh
-    for name in inherited.keys() & asked.keys():
-        value = tuple(asked[name]) if isinstance(asked[name], list) else asked[name]
-        if value != inherited[name]:
-            raise UserError(
-                f"{name} is {asked[name]!r}, but the actor was trained with {inherited[name]!r}. "
-                "Leave it out."
-            )
+    _check_agree(asked, inherited, "actor")
     delay = DELAY_WITH_A_REPLAY if "replay_size" in known else DELAY_WITH_ROLLOUTS
     return ({"actor_delay": delay} if "actor_delay" in known else {}) | asked | inherited
+
+
+def _check_agree(asked: Mapping[str, Any], inherited: Mapping[str, Any], what: str) -> None:
+    for name in inherited.keys() & asked.keys():
+        if run_specs.as_text(asked[name]) != run_specs.as_text(inherited[name]):
+            raise UserError(
+                f"{name} is {asked[name]!r}, but the {what} was trained with {inherited[name]!r}. "
+                "Leave it out."
+            )
 
 
 def _check_same_numbers(trained: Agent, agent: Agent) -> None:

@@ -50,6 +50,15 @@ def began_in(root: Path) -> int:
     return FORMAT
 
 
+def stored_identity(root: Path) -> dict[str, Any] | None:
+    """The settings of the search in a folder, if that has begun."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        stored = json.loads((root / SEARCH_FILE).read_bytes())
+        if stored["trials"]:
+            return stored["identity"]
+    return None
+
+
 class Ledger:
     """`identity` holds a search's settings. `inputs` records its environments, code and logs."""
 

@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, Any
 import tqdm
 
 import tfagents_lite
-from tfagents_lite.agents.configs import CONFIGS, FACTORIES
+from tfagents_lite.agents.configs import CONFIGS, FACTORIES, default_of
+from tfagents_lite.agents.defaults import UNSET
+from tfagents_lite.agents.resolving import stored_settings
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.dataset import fingerprint
 from tfagents_lite.environments.making import EnvRecipe
@@ -27,8 +29,8 @@ from tfagents_lite.training.precedents import Precedent
 from tfagents_lite.training.run_evaluation import as_metrics
 from tfagents_lite.training.seeds import check_maker, options_for_jobs
 from tfagents_lite.training.settings import RunSettings, run_settings
-from tfagents_lite.tuning.ledger import Ledger, Trial
-from tfagents_lite.tuning.search_space import Dimension, SearchSpace, default_space
+from tfagents_lite.tuning.ledger import Ledger, Trial, began_in, stored_identity
+from tfagents_lite.tuning.search_space import Dimension, SearchSpace, default_space, stored_space
 
 if TYPE_CHECKING:
     import optuna
@@ -86,7 +88,20 @@ class Search:
             f"The winner is {self.best.name}, with {self.best.score:,.6g}: {settings}",
             f"Its run spec is {self.spec}",
         ]
-        return "\n".join(lines + ([f"On fresh seeds:\n{self.check}"] if self.check else []))
+        if self.check:
+            lines += [f"On fresh seeds:\n{self.check}", *_conclusion(self.check)]
+        return "\n".join(lines)
+
+
+def _conclusion(check: Comparison) -> list[str]:
+    contest = check.contests.get(("winner", "baseline"))
+    if contest and contest.verdict == "better":
+        return []
+    if contest and contest.verdict.startswith("too few"):
+        return ["The check has too few seeds to show that anything beat the baseline."]
+    return [
+        "Nothing beat the baseline, which is the defaults and any settings that you gave. Keep it."
+    ]
 
 
 def tune(
@@ -141,8 +156,16 @@ def tune(
     plain = {name: value for name, value in options.items() if name not in _ARGUMENTS_OF_TRAIN}
     settings = run_settings(steps=steps, **plain)
     options = options_for_jobs(env, check_count("parallel", parallel), steps=steps, **options)
+    older = stored_identity(root) if began_in(root) < 4 else None
+    if older:  # It had other defaults.
+        space = stored_space(older["space"]) if space is None else space
+        config = _as_stored(config, older)
+        if older["self_play"] and (pool := options.get("self_play")):
+            options["self_play"] = dataclasses.replace(pool, **older["self_play"] | _given(pool))
     search_space = SearchSpace(config, default_space(config) if space is None else space)
     identity = _identity(config, search_space, settings, options, spec_flags or [])
+    if older:
+        identity["config"] = older["config"] | _given(config)
 
     with files.holding(root, settings.lock), _quiet_optuna():
         ledger = Ledger(root, identity, _inputs(make_agent, options, spec_flags or []))
@@ -340,6 +363,25 @@ def _compare_checks(checks: dict[str, list[Trial]], settings: RunSettings) -> Co
     return dataclasses.replace(comparison, notes=notes + comparison.notes)
 
 
+def _given(settings: Any) -> dict[str, Any]:
+    return {key: value for key, value in dataclasses.asdict(settings).items() if value is not UNSET}
+
+
+def _as_stored(config: Any, identity: dict[str, Any]) -> Any:
+    """A search that an older release began keeps that release's defaults as its baseline."""
+    if identity["agent"] != type(config).__name__:
+        return config
+    stored = stored_settings(type(config), identity)
+    del stored["normalize_custom_inputs"]  # Only its runs recorded that.
+    unset = [f for f in dataclasses.fields(config) if getattr(config, f.name) is UNSET]
+    kept = {
+        f.name: stored[f.name]
+        for f in unset
+        if f.name in stored and stored[f.name] != default_of(f)
+    }
+    return dataclasses.replace(config, **kept)
+
+
 def _identity(
     config: Any,
     space: SearchSpace,
@@ -355,8 +397,9 @@ def _identity(
         identity[name] = source.description() if isinstance(source, EnvRecipe) else None
     return identity | {
         "agent": type(config).__name__,
-        "config": dataclasses.asdict(config),
-        "self_play": options.get("self_play") and dataclasses.asdict(options["self_play"]),
+        "config": {field.name: UNSET.value for field in dataclasses.fields(config)}
+        | _given(config),
+        "self_play": options.get("self_play") and _given(options["self_play"]),
         "novelty": sorted(flag for flag in flags if flag.startswith("--novelty_")),
         "space": sorted(space.description().items()),
     }

@@ -1,10 +1,12 @@
 """Which settings a search varies, and over what."""
 
 import dataclasses
+import json
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from tfagents_lite.agents.defaults import UNSET
 from tfagents_lite.errors import UserError, require
 from tfagents_lite.training.run_specs import as_text
 
@@ -14,39 +16,37 @@ if TYPE_CHECKING:
 # A list holds choices. A tuple is a range: (low, high) or (low, high, "log").
 Dimension = list[Any] | tuple[Any, ...]
 
-_DISCOUNTS = [0.95, 0.98, 0.99, 0.995, 0.999]
+_RATES = (2e-4, 4e-3, "log")
+_DISCOUNTS = [0.97, 0.99, 0.997]
+_OFF_POLICY: dict[str, Dimension] = {"learning_rate": _RATES, "discount": _DISCOUNTS}
+# Each range or list has the default inside it.
 DEFAULT_SPACES: dict[str, dict[str, Dimension]] = {
     "PPOConfig": {
         "learning_rate": (1e-4, 3e-3, "log"),
         "discount": _DISCOUNTS,
-        "gae_lambda": [0.9, 0.95, 0.98],
-        "entropy_cost": (1e-4, 3e-2, "log"),
-        "rollout_steps": [128, 256, 512, 1024, 2048],
-        "batch_size": [64, 128, 256],
+        "gae_lambda": [0.8, 0.92, 0.97],
+        "entropy_cost": [0.0, 0.01, 0.05, 0.3],
+        "final_entropy_cost": [0.0],
+        "rollout_steps": [128, 512, 1024, 2048],
         "epochs": [5, 10, 20],
     },
-    "DQNConfig": {
-        "learning_rate": (1e-4, 3e-3, "log"),
-        "discount": _DISCOUNTS,
+    "DQNConfig": _OFF_POLICY
+    | {
         "batch_size": [32, 64, 128],
-        "target_update_interval": (25, 1000, "log"),
-        "n_step": [1, 3, 5],
-        "epsilon_end": (0.01, 0.2, "log"),
+        "target_update_interval": (15, 200, "log"),
+        "n_step": [1, 4, 8],
+        "epsilon_end": (0.005, 0.1, "log"),
     },
     "LinearBanditConfig": {
         "strategy": ["ucb", "thompson"],
         "exploration_scale": (0.1, 4.0, "log"),
         "ridge": (0.01, 100.0, "log"),
     },
-    "SACConfig": {
-        "learning_rate": (1e-4, 3e-3, "log"),
-        "discount": _DISCOUNTS,
-        "batch_size": [64, 128, 256],
-        "tau": (0.002, 0.05, "log"),
-        "n_step": [1, 3],
-    },
+    "SACConfig": _OFF_POLICY
+    | {"n_step": [1, 3, 5], "tau": (0.005, 0.1, "log"), "target_entropy": [-2.0, -1.0, 0.0]},
+    "TD3Config": _OFF_POLICY
+    | {"n_step": [1, 3, 5], "tau": (0.005, 0.1, "log"), "action_noise": (0.08, 0.5, "log")},
 }
-DEFAULT_SPACES["TD3Config"] = DEFAULT_SPACES["SACConfig"] | {"action_noise": (0.05, 0.5, "log")}
 _ANY_AGENT: dict[str, Dimension] = {"learning_rate": (1e-4, 3e-3, "log")}
 
 
@@ -56,9 +56,22 @@ def default_space(config: Any) -> dict[str, Dimension]:
     usual = DEFAULT_SPACES[kinds[0]] if kinds else _ANY_AGENT
     fields = dataclasses.fields(config)
     unchanged = [field.name for field in fields if getattr(config, field.name) == field.default]
-    if getattr(config, "batch_norm", False):  # It has no targets.
+    if getattr(config, "batch_norm", False) or getattr(config, "target_critics", 0) is False:
         unchanged = [name for name in unchanged if name != "tau"]
+    if "entropy_cost" not in unchanged:  # The one that was given stays as it is.
+        unchanged = [name for name in unchanged if name != "final_entropy_cost"]
     return {name: dimension for name, dimension in usual.items() if name in unchanged}
+
+
+def stored_space(description: Iterable[tuple[str, list[Any]]]) -> dict[str, Dimension]:
+    """Undoes `SearchSpace.description` for a default space, whose choices are numbers or words."""
+    space: dict[str, Dimension] = {}
+    for name, values in description:
+        if isinstance(values[-1], bool):
+            space[name] = (*values[:2], "log") if values[-1] else tuple(values[:2])
+        else:
+            space[name] = [text if text.isalpha() else json.loads(text) for text in values]
+    return space
 
 
 class SearchSpace:
@@ -113,7 +126,8 @@ class SearchSpace:
         if log and low <= 0:
             raise UserError(f"A log range must start above 0, but that of {name} starts at {low}.")
         # A user's own config may keep the ends of (0, 1) as they are, though it holds a float.
-        is_whole = all(isinstance(v, int | None) for v in (low, high, getattr(self._config, name)))
+        present = getattr(self._config, name)
+        is_whole = all(v is UNSET or isinstance(v, int | None) for v in (low, high, present))
         kind = kinds.IntDistribution if is_whole else kinds.FloatDistribution
         return kind(low, high, log=log)
 

@@ -1,4 +1,4 @@
-"""Batch normalisation for the toolkit's own layers, in which padding counts for nothing."""
+"""Batch and layer normalisation for the toolkit's own layers. Padding counts for nothing."""
 
 import tensorflow as tf
 
@@ -28,3 +28,16 @@ class BatchNorm(Part):
             self.mean.assign_add((1 - MOMENTUM) * (mean - self.mean))
             self.variance.assign_add((1 - MOMENTUM) * (variance - self.variance))
         return (values - mean) * (self.scale * tf.math.rsqrt(variance + EPSILON)) + self.shift
+
+
+class LayerNorm(Part):
+    """Ba et al. 2016. It bounds the features, and so keeps bootstrapped values from diverging."""
+
+    def __init__(self, width: int) -> None:
+        self.scale = tf.Variable(tf.ones(width), name="scale")
+        self.shift = tf.Variable(tf.zeros(width), name="shift")
+
+    def __call__(self, values: tf.Tensor, measured: tf.Tensor | None) -> tf.Tensor:
+        centred = values - tf.reduce_mean(values, axis=1, keepdims=True)
+        variance = tf.reduce_mean(centred * centred, axis=1, keepdims=True)
+        return centred * tf.math.rsqrt(variance + EPSILON) * self.scale + self.shift
