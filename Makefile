@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PEERS := --peer_python=.venv-peers/bin/python
 
-.PHONY: train test test-all test-oldest lint conformance speed scores offline benchmarks
+.PHONY: train test test-all test-oldest lint conformance speed untuned scores offline benchmarks
 
 train: $(VENV)/.core
 	$(BIN)/tfagents-train --agent=ppo --env=CartPole-v1 --steps=100000 --root_dir=runs/cartpole
@@ -36,15 +36,19 @@ conformance: $(VENV)/.dev
 speed: $(VENV)/.dev .venv-peers/.ready .venv-rejax/.ready
 	$(BIN)/python -m benchmarks.speed $(PEERS)
 
-scores: $(VENV)/.dev .venv-peers/.ready .venv-robotics/.ready
+untuned: $(VENV)/.dev .venv-peers/.ready
+	$(BIN)/python -m benchmarks.untuned --peer $(PEERS)
+	$(BIN)/python -m benchmarks.untuned
+
+scores: $(VENV)/.dev .venv-robotics/.ready
 	.venv-robotics/bin/python -m benchmarks.scores --rows=sac_fetch_reach,sac_fetch_reach_without
-	$(BIN)/python -m benchmarks.scores --peer $(PEERS)
 	$(BIN)/python -m benchmarks.scores
 
 offline: $(VENV)/.dev .venv-d3rlpy/.ready
 	$(BIN)/python -m benchmarks.offline
 
-benchmarks: speed scores offline
+benchmarks: speed untuned scores offline
+	$(BIN)/python -m benchmarks.poker
 	$(BIN)/python -m benchmarks.workers $(PEERS)
 	$(BIN)/python -m benchmarks.kills
 	$(BIN)/python -m benchmarks.costs
@@ -74,7 +78,8 @@ $(VENV)/.dev: setup.py | $(BIN)/python
 .venv-peers/.ready:
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python -m pip install --quiet torch==2.13.0
-	.venv-peers/bin/python -m pip install --quiet stable-baselines3 sb3-contrib sbx-rl
+	.venv-peers/bin/python -m pip install --quiet stable-baselines3 sb3-contrib sbx-rl \
+		"gymnasium[box2d,mujoco]" minigrid
 	touch $@
 
 .venv-robotics/.ready: setup.py

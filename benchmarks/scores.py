@@ -11,11 +11,10 @@ import json
 import operator
 import shutil
 import sys
-import time
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
-from benchmarks import common, zoo
+from benchmarks import common
 from benchmarks.common import Result
 
 EPISODES = 100
@@ -89,30 +88,15 @@ class Row:
         return common.verdict(holds(score, self.target))
 
 
-WALKER = "--env=Walker2d-v5"
-PLAIN_SAC = ("--agent=sac", "--steps=100000", "--warmup_steps=5000", "--collect_steps=16")
+FRESH = (101, 102, 103)
 SELF_PLAY = (
-    *("--agent=dqn", "--env=pettingzoo:classic/tictactoe-v3", "--self_play"),
+    *("--env=pettingzoo:classic/tictactoe-v3", "--self_play"),
     *("--steps=300000", "--num_envs=32"),
 )
-VARIED = (*SELF_PLAY, "--snapshot_epsilon=0.3")
-
-
 ROWS = {
-    "ppo_cartpole": Row(495),
-    "ppo_cartpole_defaults": Row(475),
     "ppo_cartpole_vector": Row(475, seeds=(3, 4, 5)),  # Seeds 0 to 2 chose their settings.
     "ppo_cartpole_compiled": Row(475, seeds=(3, 4, 5)),
-    "dqn_cartpole": Row(475),
-    "dqn_acrobot": Row(-85),
-    "dqn_mountaincar": Row(-115),
-    "sac_pendulum": Row(-170),
     "ppo_lunarlander": Row(245),
-    "dqn_lunarlander": Row(200),
-    "ppo_halfcheetah": Row(4000),
-    "sac_halfcheetah": Row(4000, seeds=(0,)),
-    "dqn_taxi": Row(7),
-    "ppo_taxi": Row(7),
     "ppo_hybrid": Row(0.9),
     "sac_hybrid": Row(0.9),
     "dqn_catch": Row(0.9),
@@ -124,15 +108,9 @@ ROWS = {
     "two_pendulum_shared": Row(-250),
     "two_pendulum_separate": Row(-250),
     "ppo_simple_spread": Row(-17),
-    "selfplay_tictactoe": Row(0.02, share_lost_in_worse_seat, "≤"),
     "selfplay_connect_four": Row(0.9, share_won, seeds=(0,)),
     "graph_colouring": Row(0, gain_over_random, ">", seeds=(0,)),
     "a2c_cartpole": Row(475),
-    "td3_pendulum": Row(-170),
-    "sac_few_samples": Row(2000),
-    "sac_plain_hopper": Row(None, seeds=(0,), spec="", flags=(*PLAIN_SAC, "--env=Hopper-v5")),
-    "sac_few_samples_walker": Row(2200, seeds=(0,), spec="sac_few_samples", flags=(WALKER,)),
-    "sac_plain_walker": Row(None, seeds=(0,), spec="", flags=(*PLAIN_SAC, WALKER)),
     "dqn_bit_flipping": Row(0.9, share_solved),
     "dqn_bit_flipping_without": Row(
         None, share_solved, spec="dqn_bit_flipping", flags=("--hindsight=0",)
@@ -148,10 +126,11 @@ ROWS = {
     "qmix_two_step_summed": Row(
         None, seeds=(3, 4, 5), spec="qmix_two_step", flags=("--mixer=none",)
     ),
-    "selfplay_defaults": Row(None, share_lost_in_worse_seat, spec="", flags=SELF_PLAY),
-    "selfplay_varied": Row(None, share_lost_in_worse_seat, spec="", flags=VARIED),
-    "selfplay_varied_hard": Row(
-        None, share_lost_in_worse_seat, spec="", flags=(*VARIED, "--opponents=hard")
+    "selfplay_dqn": Row(
+        0.01, share_lost_in_worse_seat, "≤", FRESH, "", (*SELF_PLAY, "--agent=dqn")
+    ),
+    "selfplay_ppo": Row(
+        0.05, share_lost_in_worse_seat, "≤", FRESH, "", (*SELF_PLAY, "--agent=ppo")
     ),
 }
 
@@ -164,31 +143,30 @@ def spec_flags(name: str) -> list[str]:
     return [line for line in lines if line and not line.startswith(("#", "//"))] + [*row.flags]
 
 
-def fingerprint(name: str, peer: bool) -> str:
-    settings = zoo.SETTINGS.get(name) if peer else spec_flags(name)
-    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
+def fingerprint(name: str) -> str:
+    return hashlib.sha256(json.dumps(spec_flags(name)).encode()).hexdigest()[:16]
 
 
-def result_name(name: str, seed: int, peer: bool) -> str:
-    return f"scores/{'sb3' if peer else 'tfl'}/{name}-{seed}"
+def result_name(name: str, seed: int) -> str:
+    return f"scores/{name}-{seed}"
 
 
-def stored(name: str, seed: int, peer: bool) -> Result:
+def stored(name: str, seed: int) -> Result:
     """Returns the stored result, or an empty one if it came from other settings."""
-    result = common.load(result_name(name, seed, peer))
-    return result if result.get("settings") == fingerprint(name, peer) else {}
+    result = common.load(result_name(name, seed))
+    return result if result.get("settings") == fingerprint(name) else {}
 
 
 def run_ours(name: str, seed: int, core: int) -> Result:
-    key = result_name(name, seed, peer=False)
+    key = result_name(name, seed)
     root = common.RESULTS / key
     flags = spec_flags(name)
-    result = stored(name, seed, peer=False)
+    result = stored(name, seed)
     if not result or not root.exists():
         # A resumed run would report only part of its wall time.
         shutil.rmtree(root, ignore_errors=True)
         steps = [int(flag.partition("=")[2]) for flag in flags if flag.startswith("--steps=")]
-        result = {"settings": fingerprint(name, peer=False), "steps": steps[-1] if steps else None}
+        result = {"settings": fingerprint(name), "steps": steps[-1] if steps else None}
         run_flags = [*flags, f"--seed={seed}", f"--root_dir={root}"]
         training = common.run([*common.TRAIN, *run_flags], core)
         result.update(seconds=training.seconds, cpu_seconds=training.cpu_seconds)
@@ -206,31 +184,23 @@ def run_ours(name: str, seed: int, core: int) -> Result:
     return {**result, "score": ROWS[name].measure(evaluate), "evaluations": evaluations}
 
 
-def run_peer(name: str, seed: int, core: int, python: str) -> Result:
-    eval_seeds = common.call(zoo.episode_seeds, name, EPISODES, EVAL_SEED, core=core)["seeds"]
-    start = time.monotonic()
-    result = common.call(zoo.train_and_evaluate, name, seed, eval_seeds, python=python, core=core)
-    result["seconds"] = result.pop("trained_at") - start
-    return {**result, "settings": fingerprint(name, peer=True), "score": fmean(result["returns"])}
-
-
-def run_missing(names: Sequence[str], cores: Sequence[int], peer: bool, peer_python: str) -> bool:
+def run_missing(names: Sequence[str], cores: Sequence[int], seeds: int) -> bool:
     """Runs what has no stored score, one job per core. Returns whether every job succeeded."""
 
     def job(run: tuple[str, int], core: int) -> bool:
         name, seed = run
-        if "score" in stored(name, seed, peer):
+        if "score" in stored(name, seed):
             return True
         try:
-            result = run_peer(name, seed, core, peer_python) if peer else run_ours(name, seed, core)
+            result = run_ours(name, seed, core)
         except common.ChildError as error:
             common.log(error)
             return False
-        common.save(result_name(name, seed, peer), result)
+        common.save(result_name(name, seed), result)
         common.log(f"{name}, seed {seed}: {result['score']:.4g} in {result['seconds']:.0f} s")
         return True
 
-    runs = [(name, seed) for name in names for seed in ROWS[name].seeds]
+    runs = [(name, seed) for name in names for seed in ROWS[name].seeds[:seeds]]
     return all(common.map_on_cores(job, runs, cores))
 
 
@@ -243,24 +213,21 @@ def mean_time(results: Sequence[Result], key: str) -> str:
     return f"{fmean(times):,.0f} s" if times else ""
 
 
-def table_row(name: str, peer: bool) -> list[str] | None:
+def table_row(name: str) -> list[str]:
     row = ROWS[name]
-    results = [result for seed in row.seeds if "score" in (result := stored(name, seed, peer))]
-    if peer and not results:
-        return None
-    label = [name, "Stable-Baselines3" if peer else "tfagents_lite"]
+    results = [result for seed in row.seeds if "score" in (result := stored(name, seed))]
     measure = row.measure.__name__.replace("_", " ")
-    target = "" if peer or row.target is None else f"{row.relation} {row.target:g}"
+    target = "" if row.target is None else f"{row.relation} {row.target:g}"
     if not results:
-        return [*label, "", measure, "not run", "", "", "", target, ""]
+        return [name, "", measure, "not run", "", "", "", target, ""]
     scores = [result["score"] for result in results]
     steps = results[0]["steps"]
     if len(results) < len(row.seeds):
         status = f"{len(results)} of {len(row.seeds)} seeds"
     else:
-        status = "" if peer else row.verdict(fmean(scores))
+        status = row.verdict(fmean(scores))
     return [
-        *label,
+        name,
         f"{steps:,}" if steps else "default",
         measure,
         number(fmean(scores)),
@@ -273,18 +240,16 @@ def table_row(name: str, peer: bool) -> list[str] | None:
 
 
 def main() -> None:
-    parser = common.make_parser(__doc__, peers=True)
+    parser = common.make_parser(__doc__)
     common.add_subset(parser, "--rows", ROWS)
     common.add_cores(parser)
-    parser.add_argument("--peer", action="store_true", help="run Stable-Baselines3's side")
+    parser.add_argument("--seeds", type=int, default=3, help="the most seeds to run for a row")
     parser.add_argument("--table", action="store_true", help="only print the stored results")
     args = parser.parse_args()
 
-    names = [name for name in args.rows if not args.peer or name in zoo.SETTINGS]
-    succeeded = args.table or run_missing(names, args.cores, args.peer, args.peer_python)
-    rows = (table_row(name, peer) for name in names for peer in (False, True))
-    header = ["Spec", "Toolkit", "Steps", "Measure", "Score", "Seeds", "Wall time", "CPU time"]
-    common.print_table([*header, "Target", "Holds"], filter(None, rows))
+    succeeded = args.table or run_missing(args.rows, args.cores, args.seeds)
+    header = ["Spec", "Steps", "Measure", "Score", "Seeds", "Wall time", "CPU time"]
+    common.print_table([*header, "Target", "Holds"], map(table_row, args.rows))
     sys.exit(not succeeded)
 
 
