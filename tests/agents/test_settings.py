@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import logging
+import pickle
 
 import keras
 import numpy as np
@@ -13,6 +14,7 @@ import tfagents_lite as tfl
 from benchmarks.pinned import PINNED
 from tests.agents.test_own_algorithms import Average
 from tests.tasks import UNIT, Counter, Sampled, same_weights, spaces_of
+from tfagents_lite.agents.defaults import RunFacts
 from tfagents_lite.agents.resolving import resolve
 from tfagents_lite.specs.interface import Interface
 
@@ -33,6 +35,15 @@ def test_configs_that_build_different_agents_differ_and_survive_copying():
         for copy in (dataclasses.replace(config, clip=0.1), made):
             agent = tfl.PPO(UNIT, TWO, copy, actor_network=lambda: keras.layers.Dense(2))
             assert agent.assembly.reader.rules.normalize_on_request == is_normalized
+
+
+def test_an_unset_number_can_be_read_and_stays_unset():
+    config = pickle.loads(pickle.dumps(dataclasses.replace(tfl.PPOConfig(), epochs=2)))
+    assert config.rollout_steps == 512 and config != dataclasses.replace(config, rollout_steps=512)
+    long_run = RunFacts(steps=10**6)
+    for given, steps in ((config, 2048), (dataclasses.replace(config, rollout_steps=512), 512)):
+        made = resolve(tfl.PPOConfig, dataclasses.asdict(given), Interface(UNIT, TWO), (), long_run)
+        assert made.rollout_steps == steps and type(made.batch_size) is int
 
 
 def test_none_is_a_value_and_not_unset():

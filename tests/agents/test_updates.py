@@ -212,13 +212,13 @@ def test_a_users_own_loop_ends_with_the_weights_of_train():
     )
     by_train, by_loop = (tfl.DQN(*spaces_of(Counter), config, seed=0) for _ in range(2))
     tfl.train(by_train, Counter, steps=160)
-    replay = tfl.ReplayBuffer(by_loop.config.replay_size, seed=1)
+    replay = tfl.ReplayBuffer(config.replay_size, seed=1)
     with tfl.Collector(Counter, by_loop.policy) as collector:
         replay.add(collector.collect(32))
         while by_loop.steps < 160:
             replay.add(collector.collect(32))
             for _ in range(8):
-                by_loop.train(replay.sample(by_loop.config.batch_size))
+                by_loop.train(replay.sample(config.batch_size))
     for own, expected in zip(by_loop.get_weights(), by_train.get_weights(), strict=True):
         np.testing.assert_allclose(own, expected, atol=1e-5)
 

@@ -9,7 +9,7 @@ import typing
 from typing import Any, Literal, Self
 
 from tfagents_lite.agents import defaults
-from tfagents_lite.agents.defaults import UNSET
+from tfagents_lite.agents.unset import UNSET, is_unset, unset_value
 from tfagents_lite.errors import UserError
 
 # The arguments of an agent that are the user's code, which files never hold.
@@ -21,9 +21,10 @@ def setting(default: Any, meaning: str, low: float = 0, high: float = math.inf) 
 
 
 def unset(default: Any, meaning: str, low: float = 0, high: float = math.inf) -> Any:
-    """A setting that is `UNSET` unless given, and takes its default only when it is resolved."""
+    """A setting that is unset unless given, and takes its default only when it is resolved."""
     metadata = {"help": meaning, "range": (low, high), "default": default}
-    return dataclasses.field(default=UNSET, metadata=metadata)
+    usual = default.usual if isinstance(default, defaults.Default) else default
+    return dataclasses.field(default=unset_value(usual), metadata=metadata)
 
 
 def with_default(config: type, name: str, default: Any) -> Any:
@@ -67,7 +68,7 @@ def _checked(value: Any, kind: Any, low: float, high: float) -> Any:
     return kind(value)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Settings:
     """Checks each field against its type and range."""
 
@@ -75,12 +76,21 @@ class Settings:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
             # A field that a user's subclass added has no range.
-            if "range" in field.metadata and value is not UNSET:
+            if "range" in field.metadata and not (is_unset(value) and is_unset(field.default)):
                 object.__setattr__(self, field.name, checked(field, value))
 
-    def __repr__(self) -> str:
+    def _given(self) -> tuple[tuple[str, Any], ...]:
         values = ((field.name, getattr(self, field.name)) for field in dataclasses.fields(self))
-        shown = ", ".join(f"{name}={value!r}" for name, value in values if value is not UNSET)
+        return tuple((name, value) for name, value in values if not is_unset(value))
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self._given() == other._given()
+
+    def __hash__(self) -> int:
+        return hash(self._given())
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={value!r}" for name, value in self._given())
         return f"{type(self).__name__}({shown})"
 
     @classmethod
@@ -88,12 +98,12 @@ class Settings:
         """Copies and checks the settings that any other config has too. Others get defaults."""
         fields = dataclasses.fields(cls)
         values = {field: getattr(config, field.name, UNSET) for field in fields}
-        return cls(**{f.name: default_of(f) if v is UNSET else v for f, v in values.items()})
+        return cls(**{f.name: default_of(f) if is_unset(v) else v for f, v in values.items()})
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class AgentConfig(Settings):
-    """The settings that every agent has. Those that you leave out are `UNSET` until resolved."""
+    """The settings that every agent has. Those that you leave out are unset until resolved."""
 
     learning_rate: float = unset(3e-4, "Step size of the default optimizer, Adam.")
     final_learning_rate: float | None = unset(None, "If set, the rate moves here linearly.")
@@ -151,7 +161,7 @@ _NORMALIZE_REWARDS = "Learn values in units of a typical return."
 _NOISE_COLOR = "Correlates exploration noise in time: 0 is white, and 1 pink."
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class PPOConfig(AgentConfig):
     """The settings of `PPO`."""
 
@@ -183,7 +193,7 @@ class PPOConfig(AgentConfig):
     actor_delay: int = unset(0, _ACTOR_DELAY)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class ReplaySettings(Settings):
     """How a replay is filled and sampled."""
 
@@ -207,7 +217,7 @@ class ReplaySettings(Settings):
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class OffPolicyConfig(ReplaySettings, AgentConfig):
     """The settings that agents with a replay and targets have."""
 
@@ -220,7 +230,7 @@ class OffPolicyConfig(ReplaySettings, AgentConfig):
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class _OnlineConfig(OffPolicyConfig):
     """What the default recipes of DQN, SAC and TD3 share."""
 
@@ -237,7 +247,7 @@ class _OnlineConfig(OffPolicyConfig):
     layer_norm: bool = unset(defaults.UNLESS_CUSTOM_VALUES, _LAYER_NORM)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class DQNConfig(_OnlineConfig):
     """The settings of `DQN`."""
 
@@ -261,7 +271,7 @@ class DQNConfig(_OnlineConfig):
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class SACConfig(_OnlineConfig):
     """The settings of `SAC`."""
 
@@ -305,7 +315,7 @@ class SACConfig(_OnlineConfig):
             )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class TD3Config(_OnlineConfig):
     """The settings of `TD3`. With one critic, no policy delay and no target noise, it is DDPG."""
 
@@ -330,7 +340,7 @@ class TD3Config(_OnlineConfig):
     actor_delay: int = unset(0, _ACTOR_DELAY)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class BCConfig(AgentConfig):
     """The settings of `BC`."""
 
@@ -342,7 +352,7 @@ class BCConfig(AgentConfig):
     squash_mean: bool | None = unset(None, _SQUASH_MEAN_UNLESS_WHOLE)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class IQLConfig(OffPolicyConfig):
     """The settings of `IQL`."""
 
@@ -362,7 +372,7 @@ class IQLConfig(OffPolicyConfig):
     squash_mean: bool | None = unset(None, _SQUASH_MEAN_UNLESS_WHOLE)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class LinearBanditConfig(AgentConfig):
     """The settings of `LinearBandit`. Gradients and the replay serve learned features only."""
 

@@ -1,10 +1,9 @@
-"""Unset settings, and the defaults that follow from the spaces, the other settings and the run.
+"""The defaults that follow from the spaces, the other settings and the run.
 
 No default reads an environment's name or a timing.
 """
 
 import dataclasses
-import enum
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,21 +11,6 @@ if TYPE_CHECKING:
     from tfagents_lite.specs.interface import Interface
 
 REPLAY_BYTES = 2**30
-
-
-class Unset(enum.Enum):
-    """The value of a setting that the user did not give. None is a value, and means off."""
-
-    UNSET = "unset"
-
-    def __repr__(self) -> str:
-        return "UNSET"
-
-    def __bool__(self) -> bool:
-        return False
-
-
-UNSET: Any = Unset.UNSET
 
 
 class RunFacts(NamedTuple):
@@ -78,6 +62,7 @@ class Default:
     text: str
     rule: Callable[[Problem], Any]
     of_run: bool = False
+    usual: float | None = None  # A number's value in a user's own loop, if the spaces play no part.
 
 
 def _clipped(value: int, low: int, high: int) -> int:
@@ -143,7 +128,7 @@ def n_step(usual: int) -> Default:
         return usual if is_own_play and not explores_much else 1
 
     text = f"{usual}, but 1 with hindsight, on logs, in self-play and in your own loop"
-    return Default(text, rule, of_run=True)
+    return Default(text, rule, of_run=True, usual=1)
 
 
 def _widths(problem: Problem) -> tuple[int, int]:
@@ -172,15 +157,18 @@ def _dropped_quantiles(problem: Problem) -> int:
 
 
 FINAL_LEARNING_RATE = Default(
-    "a twentieth of learning_rate, or none with optimizer=", _final_learning_rate, True
+    "a twentieth of learning_rate, or none with optimizer=", _final_learning_rate, of_run=True
 )
 PPO_LEARNING_RATE = Default(
-    "0.001, falling to 0.00025 for runs of 100,000 to 1.6 million steps", _ppo_learning_rate, True
+    "0.001, falling to 0.00025 for runs of 100,000 to 1.6 million steps",
+    _ppo_learning_rate,
+    of_run=True,
+    usual=1e-3,
 )
 ENTROPY_COST = Default(
     "0.05, falling likewise for long runs; 0.15 in self-play; 0 with continuous actions",
     _entropy_cost,
-    True,
+    of_run=True,
 )
 FINAL_ENTROPY_COST = Default(
     "0, unless you give entropy_cost", lambda p: None if "entropy_cost" in p.given else 0.0
@@ -197,12 +185,19 @@ UNLESS_CUSTOM_VALUES = Default(
 ROLLOUT_STEPS = Default(
     "512 over all environments, 1,024 from 100,000 steps and 2,048 from 200,000; at least 32",
     _rollout_steps,
-    True,
+    of_run=True,
+    usual=512,
 )
-WARMUP_STEPS = Default("a tenth of the run, from 1,000 to 5,000", _warmup_steps, True)
-REPLAY_SIZE = Default("the whole run, from 100,000 to a million or 1 GB", _replay_size, True)
+WARMUP_STEPS = Default(
+    "a tenth of the run, from 1,000 to 5,000", _warmup_steps, of_run=True, usual=1_000
+)
+REPLAY_SIZE = Default(
+    "the whole run, from 100,000 to a million or 1 GB", _replay_size, of_run=True, usual=100_000
+)
 EPSILON_END = Default(
-    "0.02, or 0.1 in self-play", lambda problem: 0.1 if problem.run.is_self_play else 0.02, True
+    "0.02, or 0.1 in self-play",
+    lambda problem: 0.1 if problem.run.is_self_play else 0.02,
+    of_run=True,
 )
 COLLECT_STEPS = Default("enough for 32 updates, up to 128 steps or train_every", _collect_steps)
 LAYER_NORM_WITHOUT_BATCH_NORM = Default(

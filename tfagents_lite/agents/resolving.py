@@ -6,7 +6,8 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from tfagents_lite.agents.configs import AgentConfig, checked, default_of, with_default
-from tfagents_lite.agents.defaults import NO_RUN, UNSET, Default, Problem, RunFacts
+from tfagents_lite.agents.defaults import NO_RUN, Default, Problem, RunFacts
+from tfagents_lite.agents.unset import is_unset
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.storage import migrations
@@ -40,7 +41,7 @@ def given_settings(config_type: Any, config: Any, owner: str) -> dict[str, Any]:
         raise UserError(f"{owner} takes a {wanted} or a dict, not {config!r:.40}.")
     kind = completed(config_type)
     fields = {field.name: field for field in dataclasses.fields(kind)}
-    given = {name: value for name, value in (config or {}).items() if value is not UNSET}
+    given = {name: value for name, value in (config or {}).items() if not is_unset(value)}
     for name, value in given.items():
         if name not in fields:
             raise UserError(f"{owner} has no setting {name!r}.")
@@ -77,7 +78,7 @@ def resolve(
     known = given_settings(config_type, known, config_type.__name__)
     defaults = {field.name: default_of(field) for field in dataclasses.fields(kind)}
     problem = Problem(interface, factories, known, defaults, run)
-    unset = [field.name for field in dataclasses.fields(kind) if field.default is UNSET]
+    unset = [field.name for field in dataclasses.fields(kind) if is_unset(field.default)]
     return kind(**{name: problem[name] for name in unset} | known)
 
 

@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from tfagents_lite.agents.unset import is_unset
+
 
 def as_text(value: Any) -> str:
     """A setting's value as a flag takes it."""
@@ -21,8 +23,9 @@ def as_flags(values: Mapping[str, Any]) -> list[str]:
 
 def changed(settings: Any) -> dict[str, Any]:
     """The fields of a dataclass that were given: they are not unset, nor at a plain default."""
+    values = {field: getattr(settings, field.name) for field in dataclasses.fields(settings)}
     return {
-        field.name: getattr(settings, field.name)
-        for field in dataclasses.fields(settings)
-        if getattr(settings, field.name) != field.default
+        field.name: value
+        for field, value in values.items()
+        if not is_unset(value) and (is_unset(field.default) or value != field.default)
     }

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.agents.defaults import UNSET, RunFacts
+from tfagents_lite.agents.defaults import RunFacts
+from tfagents_lite.agents.unset import is_unset
 from tfagents_lite.errors import UserError
 from tfagents_lite.training import run_specs
 from tfagents_lite.training.precedents import Precedent
@@ -45,7 +46,7 @@ def _check_rate(agent: Agent, precedent: Precedent) -> None:
 
 def settled_self_play(self_play: SelfPlay, agent: Agent, precedent: Precedent) -> SelfPlay:
     """Greedy snapshots would repeat one opening. On-policy ones sample anyway."""
-    if self_play.snapshot_epsilon is not UNSET:
+    if not is_unset(self_play.snapshot_epsilon):
         return self_play
     epsilon = 0.0 if agent.is_on_policy else SNAPSHOT_EPSILON
     if precedent.self_play:

@@ -13,8 +13,8 @@ import tqdm
 
 import tfagents_lite
 from tfagents_lite.agents.configs import CONFIGS, FACTORIES, default_of
-from tfagents_lite.agents.defaults import UNSET
 from tfagents_lite.agents.resolving import stored_settings
+from tfagents_lite.agents.unset import is_unset
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.dataset import fingerprint
 from tfagents_lite.environments.making import EnvRecipe
@@ -364,7 +364,9 @@ def _compare_checks(checks: dict[str, list[Trial]], settings: RunSettings) -> Co
 
 
 def _given(settings: Any) -> dict[str, Any]:
-    return {key: value for key, value in dataclasses.asdict(settings).items() if value is not UNSET}
+    return {
+        key: value for key, value in dataclasses.asdict(settings).items() if not is_unset(value)
+    }
 
 
 def _as_stored(config: Any, identity: dict[str, Any]) -> Any:
@@ -373,7 +375,7 @@ def _as_stored(config: Any, identity: dict[str, Any]) -> Any:
         return config
     stored = stored_settings(type(config), identity)
     del stored["normalize_custom_inputs"]  # Only its runs recorded that.
-    unset = [f for f in dataclasses.fields(config) if getattr(config, f.name) is UNSET]
+    unset = [f for f in dataclasses.fields(config) if is_unset(getattr(config, f.name))]
     kept = {
         f.name: stored[f.name]
         for f in unset
@@ -397,8 +399,7 @@ def _identity(
         identity[name] = source.description() if isinstance(source, EnvRecipe) else None
     return identity | {
         "agent": type(config).__name__,
-        "config": {field.name: UNSET.value for field in dataclasses.fields(config)}
-        | _given(config),
+        "config": {field.name: "unset" for field in dataclasses.fields(config)} | _given(config),
         "self_play": options.get("self_play") and _given(options["self_play"]),
         "novelty": sorted(flag for flag in flags if flag.startswith("--novelty_")),
         "space": sorted(space.description().items()),

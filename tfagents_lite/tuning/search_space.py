@@ -6,9 +6,9 @@ import numbers
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from tfagents_lite.agents.defaults import UNSET
+from tfagents_lite.agents.unset import UNSET
 from tfagents_lite.errors import UserError, require
-from tfagents_lite.training.run_specs import as_text
+from tfagents_lite.training.run_specs import as_text, changed
 
 if TYPE_CHECKING:
     from optuna.distributions import BaseDistribution
@@ -54,8 +54,8 @@ def default_space(config: Any) -> dict[str, Dimension]:
     """The usual space for this kind of config, without the settings that it has changed."""
     kinds = [kind.__name__ for kind in type(config).__mro__ if kind.__name__ in DEFAULT_SPACES]
     usual = DEFAULT_SPACES[kinds[0]] if kinds else _ANY_AGENT
-    fields = dataclasses.fields(config)
-    unchanged = [field.name for field in fields if getattr(config, field.name) == field.default]
+    given = changed(config)
+    unchanged = [field.name for field in dataclasses.fields(config) if field.name not in given]
     if getattr(config, "batch_norm", False) or getattr(config, "target_critics", 0) is False:
         unchanged = [name for name in unchanged if name != "tau"]
     if "entropy_cost" not in unchanged:  # The one that was given stays as it is.
