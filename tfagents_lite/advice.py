@@ -6,5 +6,5 @@ import logging
 
 @functools.cache
 def warn_once(text: str) -> None:
-    """Logs a warning, unless this process has already given the same one."""
+    """Logs a warning, unless it has been given since the last run started."""
     logging.getLogger("tfagents_lite").warning(text)

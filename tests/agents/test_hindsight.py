@@ -383,3 +383,18 @@ def test_ten_bits_are_learned_with_hindsight_only(hindsight):
     agent = learned("DQN", env, 10_000, hindsight=hindsight, **options)
     solved = np.mean(tfl.evaluate(agent, env, episodes=100).infos["is_success"])
     assert solved > 0.8 if hindsight else solved < 0.2
+
+
+def test_a_flag_in_info_that_may_be_about_the_real_goal_is_named(caplog):
+    class Flagged(Walk):
+        def step(self, action):
+            *rest, info = super().step(action)
+            return *rest, info | {"reached": False}
+
+        def compute_reward(self, achieved, desired, info):
+            return super().compute_reward(achieved, desired, info) + info.get("reached", 0)
+
+    relabelled(Walk, collected(Walk, 4))
+    assert "for every goal" not in caplog.text
+    relabelled(Flagged, collected(Flagged, 4))
+    assert "info['reached'] for every goal" in caplog.text

@@ -13,7 +13,7 @@ from gymnasium import spaces
 import tfagents_lite as tfl
 from benchmarks.pinned import PINNED
 from tests.agents.test_own_algorithms import Average
-from tests.tasks import UNIT, Counter, Sampled, same_weights, spaces_of
+from tests.tasks import RAW, UNIT, Counter, Sampled, same_weights, spaces_of
 from tfagents_lite.agents.defaults import RunFacts
 from tfagents_lite.agents.resolving import resolve
 from tfagents_lite.specs.interface import Interface
@@ -150,3 +150,21 @@ def test_an_extended_run_learns_unless_its_schedule_was_given(how, given, goes_o
     assert np.array_equal(*weights) != goes_on
     if how != "logs":  # The other schedules keep their length.
         assert agent.counters.schedule_steps == 60
+
+
+@pytest.mark.parametrize(("given", "n_steps"), [({}, [4, 1, 4]), ({"n_step": 2}, [2, 2, 2])])
+def test_n_step_suits_each_runs_data_unless_it_was_given(given, n_steps, tmp_path):
+    config = IDLE | RAW | {"hidden": (), "learning_rate": 0, "discount": 1, "huber_delta": 99}
+    first = tfl.DQN(*spaces_of(Counter), config | given)
+    first.set_weights([0 * weights for weights in first.get_weights()])
+    train(first, Counter, steps=6, root_dir=tmp_path)
+    agent, logs = tfl.load(tmp_path), tfl.record("random", Counter, episodes=1)
+    # Its steps pay 1, 2 and 3, and all values are 0. Two-step returns are 3, 5 and 3.
+    squares = [1, 4, 9] if n_steps[1] == 1 else [9, 25, 9]
+    assert agent.train(logs).loss == pytest.approx(np.mean(squares) / 2)
+    found = [agent.config.n_step]
+    train(agent, Counter, steps=6)
+    tfl.train_offline(agent, logs, updates=1, progress=False)
+    found.append(agent.config.n_step)
+    train(agent, Counter, steps=6)
+    assert [*found, agent.config.n_step] == n_steps and len(agent.replay) == 12

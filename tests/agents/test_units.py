@@ -91,6 +91,16 @@ def test_a_bandits_regret_is_the_same_in_any_units(points):
         assert regret(*units, points) == pytest.approx(plain, abs=25)
 
 
+def test_a_loaded_agent_measures_a_new_tasks_rewards_afresh(tmp_path):
+    agent, scales = tfl.DQN(ANY, TWO, REPLAY), []
+    for pay in (1e4, 1):
+        tfl.train(agent, task(TWO, pay, 1, 0), steps=256, progress=False)
+        scales.append(agent.assembly.reward_scale / pay)
+        agent.save(tmp_path)
+        agent = tfl.load(tmp_path)
+    assert scales[1] == pytest.approx(scales[0], rel=0.5)
+
+
 def test_the_reward_scale_on_numbers_worked_by_hand():
     agent = tfl.DQN(UNIT, TWO, {"hidden": (), "discount": 0.75})  # A horizon of 4.
     seen, ended = np.zeros((32, 2)), np.ones(32, bool)

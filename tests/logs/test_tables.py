@@ -349,3 +349,12 @@ def test_flags_may_have_other_names_and_only_one_kind_of_end_must_be_stated():
     assert_same(read(table, truncated=False), read(clean()))
     with pytest.raises(tfl.UserError, match="no episode was cut short, but 'timeouts'"):
         read(d4rl, terminated=True, truncated="timeouts")
+
+
+@pytest.mark.parametrize(("times", "is_said"), [([0, 1, 7, 8], True), ([0, 5, 10, 20], False)])
+def test_rows_that_may_have_been_dropped_are_named(times, is_said, caplog):
+    table = pd.DataFrame({"step": times, "episode": 0, "x": 0.0, "action": 1, "reward": 0.0})
+    tfl.SequenceBatch.from_table(
+        table, spaces.Box(-1, 1, (1,)), CHOICES, observation=["x"], terminated=True
+    )
+    assert ("'step' skips numbers" in caplog.text) == is_said

@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 import tfagents_lite as tfl
 from tests.tasks import Counter, spaces_of
+from tfagents_lite import advice
 
 train = functools.partial(tfl.train, progress=False)
 IDLE = {"hidden": (), "warmup_steps": 10**6, "collect_steps": 500}
@@ -40,15 +41,15 @@ CURES = {
 }
 
 
-@pytest.mark.parametrize("advice", CURES)
-def test_runaway_values(advice, caplog):
-    for (settings, network), is_cured in zip(CURES[advice], (False, True)):
+@pytest.mark.parametrize("cure", CURES)
+def test_runaway_values(cure, caplog):
+    for (settings, network), is_cured in zip(CURES[cure], (False, True)):
         caplog.clear()
         config = {"discount": 0.9, "learning_rate": 0.03, "target_update_interval": 5}
         config |= {"warmup_steps": 32, "train_every": 1, "batch_size": 8} | settings
         agent = tfl.DQN(*spaces_of(Doubling), config, q_network=network)
         train(agent, Doubling, steps=1_200, log_every=300)
-        assert ("run away" not in caplog.text) if is_cured else (advice in caplog.text)
+        assert ("run away" not in caplog.text) if is_cured else (cure in caplog.text)
 
 
 def warnings_of(env, caplog, steps=2_000):
@@ -87,3 +88,12 @@ def test_a_run_within_its_warm_up(caplog):
             tfl.DQN(*spaces_of(Counter), {"hidden": (), "warmup_steps": warmup}), Counter, steps=500
         )
         assert ("Lower that" not in caplog.text) == is_cured
+
+
+def test_logs_far_outside_their_space_and_a_second_run_with_the_same_fault(caplog):
+    env = observing(np.copy, spaces.Box(0, 1, (1,)))
+    agent = tfl.BC(env.observation_space, env.action_space, {"hidden": ()})
+    advice.warn_once("Said by an earlier run.")
+    tfl.train_offline(agent, tfl.record("random", env, episodes=1), updates=1, progress=False)
+    advice.warn_once("Said by an earlier run.")
+    assert "is 9, far outside" in caplog.text and caplog.text.count("earlier run") == 2

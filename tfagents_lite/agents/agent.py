@@ -84,33 +84,40 @@ class Agent(tf.Module):
             raise UserError(f"Agent takes a subclass of Algorithm first, not {algorithm!r:.60}.")
         super().__init__(name=algorithm.__name__)
         self._given = given_settings(algorithm.config_type, config, algorithm.__name__)
-        self._inherited: dict[str, Any] = {}
         self.seed = check_count("seed", seed, 0)
         given = (network, cell, optimizer, q_network, actor_network, critic_network)
         self.factories = dict(zip(FACTORIES, given, strict=True))
         for name, factory in self.factories.items():
             check_factory(name, factory)
         self.interface = Interface(observation_space, action_space, state_space)
-        self._build(algorithm, self._resolve(algorithm), transforms)
+        self._build(algorithm, self._resolve(algorithm, {}), transforms)
         self.policy = NetworkPolicy(self.assembly)
 
     def _resolve(
-        self,
-        algorithm: type[Algorithm],
-        stored: dict[str, Any] | None = None,
-        run: RunFacts = NO_RUN,
+        self, algorithm: type[Algorithm], kept: Mapping[str, Any], run: RunFacts = NO_RUN
     ) -> Any:
-        """What the user gave comes first, then what is stored or inherited, then the defaults."""
-        kept = stored_settings(algorithm.config_type, stored) if stored else self._inherited
+        """What the user gave comes first, then what is kept, then the defaults."""
         factories = [name for name, factory in self.factories.items() if factory]
-        return resolve(algorithm.config_type, kept | self._given, self.interface, factories, run)
+        return resolve(
+            algorithm.config_type, {**kept, **self._given}, self.interface, factories, run
+        )
+
+    def _for_new_run(self, run: RunFacts) -> Any:
+        """The first run that plays settles its defaults. `n_step` must suit each run's data."""
+        free = settings_of_run(self.config)
+        free = free if self._is_new else free & {"n_step"}
+        names = [field.name for field in dataclasses.fields(self.config) if field.init]
+        kept = {name: getattr(self.config, name) for name in names if name not in free}
+        return self._resolve(self.assembly.recipe.algorithm, kept, run)
 
     def _build(self, algorithm: type[Algorithm], config: Any, transforms: Any) -> None:
         rules = Rules(config.normalize_custom_inputs, keep_ids=True, unit_free=True)
         recipe = Recipe(algorithm, self.interface, config, self.factories, self.seed, rules)
         self.assembly = assembly = Assembly(recipe, transforms)
+        assembly.given = self._given
         self._weights_lock = assembly.graph.weights.lock  # Another thread's snapshot may hold them.
         self._learner = _learner_for(assembly)
+        self._direct_learner: Learner | None = None
         statistics = [variable for variable in assembly.variables if not variable.trainable]
         self._for_outer_modules = (*assembly.trainable_variables(), *statistics)
         # A flat list, since `tf.train.Checkpoint` would miss Keras 3 layers in lists and dicts.
@@ -176,7 +183,17 @@ class Agent(tf.Module):
         elif isinstance(experience, Sample) and experience.replay.took_no_rewards:
             check_rewards(self.assembly, experience.replay.read(experience.ids).reward)
         with self._weights_lock:
-            return self._learner.train(experience)
+            self._direct_learner = self._direct_learner or self._learner_for_own_loop()
+            return self._direct_learner.train(experience)
+
+    def _learner_for_own_loop(self) -> Learner:
+        """Anyone may have played a loop's steps, so a run's default `n_step` does not hold."""
+        feed = self.assembly.feed
+        follows_run = "n_step" in settings_of_run(self.config) - self._given.keys()
+        if not isinstance(feed, Replay) or not follows_run or feed.settings.n_step == 1:
+            return self._learner
+        settings = dataclasses.replace(feed.settings, n_step=1)
+        return ReplayLearner(self.assembly, dataclasses.replace(feed, settings=settings))
 
     def transform(self, batch: SequenceBatch | Experience, env: Any = None) -> SequenceBatch:
         """Applies `hindsight` and the agent's transforms, for a loop that fills its own replay.
@@ -249,7 +266,8 @@ class Agent(tf.Module):
 
     def mark_inherited(self, names: Iterable[str]) -> None:
         """Notes that a file or a warm start gave these, so that a resumed run's own come first."""
-        self._inherited |= {name: self._given.pop(name) for name in names}
+        for name in names:
+            del self._given[name]
 
     @contextlib.contextmanager
     def settling(self, stored: dict[str, Any] | None, run: RunFacts) -> Iterator[None]:
@@ -263,10 +281,10 @@ class Agent(tf.Module):
         try:
             if stored and stored["kind"] == storing.kind_of(algorithm):
                 self.interface = self.interface.as_in_run(from_description(stored["observation"]))
-                self._take(self._resolve(algorithm, stored))
+                self._take(self._resolve(algorithm, stored_settings(algorithm.config_type, stored)))
                 self.assembly.set_rules(storing.rules_of(stored))
-            elif not stored and self._is_new:
-                self._take(self._resolve(algorithm, run=run))
+            elif not stored:
+                self._take(self._for_new_run(run))
             yield
         except BaseException:
             for part, attributes in zip(parts, before):
@@ -277,7 +295,7 @@ class Agent(tf.Module):
     @property
     def _is_new(self) -> bool:
         has_stored_steps = not self.is_on_policy and self.replay_learner.holds_steps
-        return not (self.steps or self.counters.gradient_steps or has_stored_steps)
+        return not (self.steps or has_stored_steps)
 
     def _take(self, config: Any) -> None:
         names = [field.name for field in dataclasses.fields(config)]
@@ -287,7 +305,10 @@ class Agent(tf.Module):
             vars(self.policy).update(vars(NetworkPolicy(self.assembly)))  # Users may hold it.
         elif changed:
             self.assembly.set_run_settings(config)
-            self._learner = _learner_for(self.assembly)
+            before, self._learner = self._learner, _learner_for(self.assembly)
+            self._direct_learner = None
+            if isinstance(before, ReplayLearner) and before.holds_steps:
+                self.replay_learner.replay = before.replay
 
     def begin(self, steps: int) -> None:
         # The first run fixes the schedules' length.

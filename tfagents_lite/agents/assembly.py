@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,6 +52,7 @@ class Assembly:
         self.name = recipe.algorithm.__name__
         self.interface = recipe.interface
         self.seed = recipe.seed
+        self.given: Collection[str] = ()  # The names of the settings that the user gave.
         self.settings = settings = AgentConfig.taken_from(recipe.config)
         self.counters = Counters(schedule_steps=settings.schedule_steps)
         self.rng = np.random.default_rng(recipe.seed)

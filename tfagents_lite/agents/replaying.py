@@ -70,6 +70,8 @@ class ReplayLearner(Learner):
     def begin(self) -> None:
         if not len(self.replay):  # Reading it also refuses a replay that cannot fit.
             self.assembly.counters.unlearned_steps = -self.settings.warmup_steps
+            if scale := self.assembly.built.reward_scale:  # This task may pay in other units.
+                scale.restart()
 
     def collection_length(self, num_envs: int) -> int:
         return -(-(self.settings.collect_steps or self.settings.train_every) // num_envs)

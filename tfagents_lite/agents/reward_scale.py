@@ -50,6 +50,11 @@ class RewardScale(tf.Module):
         self._mean_square.assign(mean)
         return dataclasses.replace(steps, reward=steps.reward / self.unit())
 
+    def restart(self) -> None:
+        """Lets the next minibatch replace all that was measured."""
+        if self._is_on:
+            self._batches.assign(0)
+
     def unit(self) -> tf.Tensor:
         """Returns the factor that turns a learned value into the environment's units."""
         if not self._is_on:

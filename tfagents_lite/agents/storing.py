@@ -51,6 +51,7 @@ def description(assembly: Assembly) -> dict[str, Any]:
             for name, item in code.items()
             if "reference" in getattr(item, "__dict__", ())
         },
+        "given": sorted(assembly.given),
         "seed": recipe.seed,
         "transforms": list(map(transforms.name_of, assembly.users_transforms)),
         "rules": assembly.reader.rules._asdict(),
@@ -177,7 +178,7 @@ def restore(assembly: Assembly, stored: dict[str, Any]) -> None:
         raise UserError(f"The transforms are {names}, but the stored ones are {was}.")
     for transform, own in zip(assembly.users_transforms, stored.get("transforms", [])):
         transform.restore(own)
-    restore_feeds_transforms(assembly, stored)
+    _restore_feeds_transforms(assembly, stored)
     if assembly.hindsight:
         assembly.hindsight.restore(stored["hindsight"])
 
@@ -201,7 +202,7 @@ def restore_weights(assembly: Assembly, stored: dict[str, Any]) -> None:
         )
 
 
-def restore_feeds_transforms(assembly: Assembly, stored: dict[str, Any]) -> None:
+def _restore_feeds_transforms(assembly: Assembly, stored: dict[str, Any]) -> None:
     states: list[Any] = (
         stored["feeds_transforms"] if "feeds_transforms" in stored else [stored.get("rewards")]
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tfagents_lite.advice import warn_once
 from tfagents_lite.errors import UserError
 
 MOST_NUMBERS = 1_000  # In one entry. Pictures would fill the memory.
@@ -55,6 +56,11 @@ class _Info(dict[str, Any]):
         value = super().__getitem__(key)
         if isinstance(value, Withheld):
             raise NotRecorded(f"info[{key!r}], {value.reason}")
+        if isinstance(value, bool):
+            warn_once(
+                f"hindsight gives the step's own info[{key!r}] for every goal. If that flag says "
+                "whether the goal was reached, the copies are paid wrongly: compare the two goals."
+            )
         return value
 
     def get(self, key: str, default: Any = None) -> Any:

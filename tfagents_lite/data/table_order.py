@@ -1,5 +1,6 @@
 """Puts a table's rows in order. Both functions return them, and how many each episode has."""
 
+import logging
 from collections.abc import Hashable
 
 import numpy as np
@@ -27,7 +28,19 @@ def by_ids(
     rows, codes, times = rows[order], codes[order], times[order]
     is_repeat = (codes[1:] == codes[:-1]) & (times[1:] == times[:-1])
     cells.refuse(is_repeat, rows[1:], step, f"comes twice in its episode. {_STEP_CURE}")
+    if times.dtype.kind in "iuf":
+        _warn_of_gaps(np.diff(times)[codes[1:] == codes[:-1]], step)
     return rows, sizes
+
+
+def _warn_of_gaps(strides: np.ndarray, step: Hashable) -> None:
+    """A column that counts steps shows dropped rows, but days without trading look the same."""
+    gaps = np.count_nonzero(strides > 1)
+    if gaps and np.count_nonzero(strides == 1) > gaps:
+        logging.getLogger("tfagents_lite").warning(
+            f"The column {step!r} skips numbers in {gaps:,} places. If rows were dropped there, "
+            "the steps on both sides are wrongly joined: start a new episode id after each gap."
+        )
 
 
 def by_flags(

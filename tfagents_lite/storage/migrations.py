@@ -32,3 +32,8 @@ def later_settings(description: dict[str, Any]) -> dict[str, Any]:
     asked = description.get("rules", {}).get("normalize_on_request", False)
     has_targets = not description["config"].get("batch_norm")
     return _SETTINGS_BEFORE | {"normalize_custom_inputs": asked, "target_critics": has_targets}
+
+
+def given_settings(description: dict[str, Any]) -> set[str]:
+    """The settings that the user gave. Older formats did not say, and no run changed `n_step`."""
+    return set(description.get("given", ["n_step"]))

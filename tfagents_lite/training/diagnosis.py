@@ -85,11 +85,14 @@ class Diagnosis:
         if updates and not is_blind and (is_finished or not agent.assembly.seeks_rare_rewards):
             self._check_returns(step, is_finished)
 
+    def check_bounds(self) -> None:
+        if found := next(self.observations.far_outside(), None):
+            self._say("outside", f"{found}. Give what the space declares, or widen the space.")
+
     def _check_observations(self, agent: "Agent") -> bool:
         """Returns whether the agent is blind, which explains any poor return."""
         seen = self.observations
-        if found := next(seen.far_outside(), None):
-            self._say("outside", f"{found}. Return what the space declares, or widen the space.")
+        self.check_bounds()
         # One-step episodes need no observation, and a memory or a mask may stand in for one.
         needs_none = 2 * self.episodes > seen.steps
         if seen.steps < _SHORT_RUN or needs_none or agent.assembly.traits.memory_size:

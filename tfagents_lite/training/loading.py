@@ -18,6 +18,7 @@ from tfagents_lite.policies.actors import Parameters
 from tfagents_lite.policies.policy import NetworkPolicy
 from tfagents_lite.specs.layout import Layout, difference
 from tfagents_lite.specs.spaces import from_description
+from tfagents_lite.storage import migrations
 from tfagents_lite.storage.paths import PathLike
 from tfagents_lite.training.reading import read_run
 
@@ -52,7 +53,7 @@ def build(name: str, description: dict[str, Any], code: Mapping[str, Any]) -> Ag
         make = algorithm = AGENTS[description["kind"]]
     config = stored_settings(algorithm.config_type, description)
     agent = make(observation, action, config, **options)
-    agent.mark_inherited(config)
+    agent.mark_inherited(config.keys() - migrations.given_settings(description))
     agent.assembly.set_rules(storing.rules_of(description))
     return agent
 
@@ -89,7 +90,7 @@ def thaw(
 
 def agent_differences(stored: dict[str, Any], assembly: Assembly) -> list[str]:
     present = storing.description(assembly)
-    del present["rules"]  # A resumed agent takes on the stored ones.
+    del present["rules"], present["given"]  # A resumed agent takes on the stored rules.
     if stored["kind"] == present["kind"]:
         stored = stored | {"config": stored_settings(assembly.recipe.algorithm.config_type, stored)}
     return differences({"transforms": []} | stored, present)

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import tqdm
 
+from tfagents_lite.advice import warn_once
 from tfagents_lite.agents.agent import Agent
 from tfagents_lite.agents.defaults import RunFacts
 from tfagents_lite.algorithms.agents import BC
@@ -169,6 +170,7 @@ def opened(
     root: Path | None, settings: RunSettings
 ) -> Iterator[tuple[RunFolder | None, Tree | None]]:
     """Holds a run's folder, and gives the checkpoint to resume."""
+    warn_once.cache_clear()  # In a notebook, the next run may have the same fault.
     if not root:
         yield None, None
         return

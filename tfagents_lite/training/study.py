@@ -59,6 +59,8 @@ class Study(Course):
     def begin(self) -> None:
         self._open(None)
         self._diagnosis.see_rewards(self._logs.given.rewards)
+        self._diagnosis.observations.see(self._logs.given)
+        self._diagnosis.check_bounds()
 
     def has_stopped_learning(self, steps: int) -> bool:
         return self._agent.assembly.has_stopped_learning(Schedule(steps, self._rate_steps))

@@ -94,7 +94,6 @@ def with_weights_of(
     spaces = (from_description(described[key]) for key in ("observation", "action", "state"))
     check_same_spaces(agent.interface, Interface(*spaces))
     storing.restore_weights(agent.assembly, stored)
-    storing.restore_feeds_transforms(agent.assembly, stored)  # PPO's critic has that reward scale.
     agent.counters.saw_masks = stored["counters"].get("saw_masks", False)
     return agent
 
