@@ -114,10 +114,14 @@ def test_a_users_field_is_the_users():
     class Config(Average.config_type):
         actor_delay: int = 5
         layer_norm: str = "mine"
+        limit: float = float("nan")  # It never equals itself, which must not look like a change.
 
     agent = tfl.Agent(type("Own", (Average,), {"config_type": Config}), *spaces_of(Counter))
     assert agent.exploration() == 1  # It still warms up.
     assert agent.config.layer_norm == "mine"
+    variables = agent.variables
+    train(agent, Counter, steps=2)
+    assert agent.variables is variables
 
 
 @pytest.mark.parametrize("name", ["learning_rate", "final_learning_rate"])

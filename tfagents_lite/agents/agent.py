@@ -102,14 +102,6 @@ class Agent(tf.Module):
             algorithm.config_type, {**kept, **self._given}, self.interface, factories, run
         )
 
-    def _for_new_run(self, run: RunFacts) -> Any:
-        """The first run that plays settles its defaults. `n_step` must suit each run's data."""
-        free = settings_of_run(self.config)
-        free = free if self._is_new else free & {"n_step"}
-        names = [field.name for field in dataclasses.fields(self.config) if field.init]
-        kept = {name: getattr(self.config, name) for name in names if name not in free}
-        return self._resolve(self.assembly.recipe.algorithm, kept, run)
-
     def _build(self, algorithm: type[Algorithm], config: Any, transforms: Any) -> None:
         rules = Rules(config.normalize_custom_inputs, keep_ids=True, unit_free=True)
         recipe = Recipe(algorithm, self.interface, config, self.factories, self.seed, rules)
@@ -280,11 +272,9 @@ class Agent(tf.Module):
         before, rules = [dict(vars(part)) for part in parts], assembly.reader.rules
         try:
             if stored and stored["kind"] == storing.kind_of(algorithm):
-                self.interface = self.interface.as_in_run(from_description(stored["observation"]))
-                self._take(self._resolve(algorithm, stored_settings(algorithm.config_type, stored)))
-                self.assembly.set_rules(storing.rules_of(stored))
+                self._settle_as(stored)
             elif not stored:
-                self._take(self._for_new_run(run))
+                self._settle_for(run)
             yield
         except BaseException:
             for part, attributes in zip(parts, before):
@@ -292,23 +282,41 @@ class Agent(tf.Module):
             assembly.set_rules(rules)
             raise
 
-    @property
-    def _is_new(self) -> bool:
-        has_stored_steps = not self.is_on_policy and self.replay_learner.holds_steps
-        return not (self.steps or has_stored_steps)
-
-    def _take(self, config: Any) -> None:
-        names = [field.name for field in dataclasses.fields(config)]
-        changed = {name for name in names if getattr(config, name) != getattr(self.config, name)}
-        if changed - settings_of_run(config) or self.interface is not self.assembly.interface:
-            self._build(self.assembly.recipe.algorithm, config, self.transforms)
+    def _settle_as(self, stored: dict[str, Any]) -> None:
+        algorithm = self.assembly.recipe.algorithm
+        self.interface = self.interface.as_in_run(from_description(stored["observation"]))
+        config = self._resolve(algorithm, stored_settings(algorithm.config_type, stored))
+        shapes_differ = self._changed_in(config) - settings_of_run(config)
+        if shapes_differ or self.interface is not self.assembly.interface:
+            self._build(algorithm, config, self.transforms)
             vars(self.policy).update(vars(NetworkPolicy(self.assembly)))  # Users may hold it.
-        elif changed:
-            self.assembly.set_run_settings(config)
-            before, self._learner = self._learner, _learner_for(self.assembly)
-            self._direct_learner = None
-            if isinstance(before, ReplayLearner) and before.holds_steps:
-                self.replay_learner.replay = before.replay
+        else:
+            self._take_run_settings(config)
+        self.assembly.set_rules(storing.rules_of(stored))
+
+    def _settle_for(self, run: RunFacts) -> None:
+        """The first run that plays settles its defaults. `n_step` must suit each run's data."""
+        free = settings_of_run(self.config)
+        if self.steps or (not self.is_on_policy and self.replay_learner.holds_steps):
+            free &= {"n_step"}
+        if free:
+            names = [field.name for field in dataclasses.fields(self.config) if field.init]
+            kept = {name: getattr(self.config, name) for name in names if name not in free}
+            self._take_run_settings(self._resolve(self.assembly.recipe.algorithm, kept, run))
+
+    def _changed_in(self, config: Any) -> set[str]:
+        names = [field.name for field in dataclasses.fields(config)]
+        return {name for name in names if getattr(config, name) != getattr(self.config, name)}
+
+    def _take_run_settings(self, config: Any) -> None:
+        """The networks and any stored steps stay."""
+        if not self._changed_in(config):
+            return
+        self.assembly.set_run_settings(config)
+        before, self._learner = self._learner, _learner_for(self.assembly)
+        self._direct_learner = None
+        if isinstance(before, ReplayLearner) and before.holds_steps:
+            self.replay_learner.replay = before.replay
 
     def begin(self, steps: int) -> None:
         # The first run fixes the schedules' length.
