@@ -103,7 +103,8 @@ CASES = {
     "players": three_players,
     "self_play": self_play,
 }
-# These act as they did, and resume, but their updates had a fault.
+# These act as they did, and resume, but their updates had a fault. `corrected.json` holds their
+# weights under commit 3ed8ba6, whose corrections other tests work by hand.
 CORRECTED = {
     "dqn_windows": "windows covered an episode's steps unevenly",
     "sac_choices": "the value was min(E Q1, E Q2), not E min(Q1, Q2)",
@@ -154,10 +155,8 @@ def test_a_released_run_acts_and_goes_on_as_it_did(case, tmp_path):
     resumed = train(case, root, RESUMED_STEPS)
     assert (resumed.exact, resumed.steps) == (True, RESUMED_STEPS)
     if case in CORRECTED:
-        with pytest.raises(AssertionError):
-            assert_close(weights(resumed), expected["weights"])
-    else:
-        assert_close(weights(resumed), expected["weights"])
+        expected["weights"] = json.loads((RECORDED / "corrected.json").read_text())[case]
+    assert_close(weights(resumed), expected["weights"])
 
 
 def record(folder):
