@@ -120,7 +120,7 @@ def test_ppos_loss_weighs_its_terms_and_its_advantages_are_standardised():
 
 
 def test_ppo_sums_its_errors_by_lambda_within_a_sequence():
-    config = tfl.PPOConfig(discount=0.5, gae_lambda=0.5, normalize_rewards=False, **LINEAR)
+    config = tfl.PPOConfig(discount=0.5, gae_lambda=0.5, **LINEAR)
     agent = zeroed(tfl.PPO(*spaces_of(Counter), config))
     agent.variables[-1].assign([4.0])
     # Every value is 4, so the errors are -1, 0 and -1, and the advantages -17/16, -1/4 and -1.
@@ -131,7 +131,7 @@ def test_ppo_sums_its_errors_by_lambda_within_a_sequence():
 def test_the_normaliser_merges_moments_and_clips():
     wide = spaces.Box(-np.inf, np.inf, (1,))
     agent = tfl.DQN(
-        wide, THREE, tfl.DQNConfig(normalize_observations=True, dueling=False, **LINEAR)
+        wide, THREE, tfl.DQNConfig(dueling=False, **LINEAR | {"normalize_observations": True})
     )
     for seen in ([[1.0], [3.0]], [[5.0], [11.0]]):
         agent.train(tfl.Experience(seen, [0, 0], [0, 0], seen, [1, 1], [0, 0]))

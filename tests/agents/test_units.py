@@ -18,7 +18,7 @@ AGENTS = {
     "DQN": (TWO, REPLAY),
     "PPO": (TWO, SMALL | {"rollout_steps": 128}),
     "SAC": (LINE, REPLAY),
-    "TD3": (LINE, REPLAY),
+    "TD3": (LINE, REPLAY | {"learning_rate": 0.002}),
     "IQL": (TWO, SMALL),
     "LinearBandit": (TWO, {}),
 }
