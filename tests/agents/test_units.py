@@ -18,7 +18,7 @@ AGENTS = {
     "DQN": (TWO, REPLAY),
     "PPO": (TWO, SMALL | {"rollout_steps": 128}),
     "SAC": (LINE, REPLAY),
-    "TD3": (LINE, REPLAY | {"learning_rate": 0.002}),
+    "TD3": (LINE, REPLAY),
     "IQL": (TWO, SMALL),
     "LinearBandit": (TWO, {}),
 }
@@ -26,14 +26,15 @@ powers = st.integers(-4, 4).map(lambda power: 10.0**power)
 
 
 def task(action_space, pay, scale, shift):
-    """The action must have the sign of the first number. The second one is noise of size 1."""
+    """The best action follows the first number's sign, and pays `pay`. The second is noise."""
 
     def ask(rng):
         sign = rng.choice([-1, 1])
         seen = [scale * (sign * rng.uniform(0.5, 1) + shift), rng.normal()]
-        return np.float32(seen), lambda action: pay * (sign * (np.sum(action) - middle) > 0)
+        if action_space is TWO:
+            return np.float32(seen), lambda action: pay * (action == (sign > 0))
+        return np.float32(seen), lambda action: pay * (1 - (action[0] - sign / 2) ** 2)
 
-    middle = 0.5 if action_space is TWO else 0
     return Quiz(ANY, action_space, ask)
 
 

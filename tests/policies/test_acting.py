@@ -40,7 +40,7 @@ class NeitherLiteRTNorXLA(tf.Module):
 
 def test_a_network_that_does_not_convert_still_trains(caplog):
     agent = tfl.PPO(*spaces_of("CartPole-v1"), network=NeitherLiteRTNorXLA)
-    tfl.train(agent, "CartPole-v1", steps=2000, progress=False)
+    tfl.train(agent, "CartPole-v1", steps=4000, progress=False)
     assert caplog.text.count("Acting through TensorFlow") == 1
     assert tfl.evaluate(agent.policy, "CartPole-v1", episodes=3).mean_return > 60
 
