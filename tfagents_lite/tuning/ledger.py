@@ -41,22 +41,23 @@ class Trial:
     error: str | None = None
 
 
-def began_in(root: Path) -> int:
-    """The format under which the search in a folder began. `Ledger` explains a damaged one."""
+def _begun(root: Path) -> dict[str, Any]:
+    """The record of a search that has trials, or else nothing. `Ledger` explains a damaged one."""
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         stored = json.loads((root / SEARCH_FILE).read_bytes())
         if stored["trials"]:
-            return stored.get("began_in", 3)
-    return FORMAT
+            return stored
+    return {}
+
+
+def began_in(root: Path) -> int:
+    """The format under which the search in a folder began."""
+    return stored.get("began_in", 3) if (stored := _begun(root)) else FORMAT
 
 
 def stored_identity(root: Path) -> dict[str, Any] | None:
     """The settings of the search in a folder, if that has begun."""
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        stored = json.loads((root / SEARCH_FILE).read_bytes())
-        if stored["trials"]:
-            return stored["identity"]
-    return None
+    return _begun(root).get("identity")
 
 
 class Ledger:
