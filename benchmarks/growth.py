@@ -20,7 +20,7 @@ import tfagents_lite as tfl
 from benchmarks import common
 from benchmarks.common import Result
 from benchmarks.pinned import PINNED
-from tfagents_lite import quiet
+from tfagents_lite.runtime import quiet
 
 PAIR = spaces.Box(-1, 1, (2,))
 TWO = spaces.Discrete(2)

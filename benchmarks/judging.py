@@ -10,7 +10,7 @@ from scipy.special import expit, softmax
 
 import tfagents_lite as tfl
 from benchmarks import common
-from tfagents_lite.judging.episodes import discounted_returns
+from tfagents_lite.off_policy_evaluation.fitted_q import discounted_returns
 
 ARMS = 5
 FEATURES = ["x0", "x1", "x2", "x3"]

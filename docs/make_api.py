@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import tfagents_lite as tfl
-from tfagents_lite.agents.configs import Settings
-from tfagents_lite.agents.updating import TrainResult
 from tfagents_lite.data.padding import Padded
-from tfagents_lite.data.replay import Sample
-from tfagents_lite.judging.estimate import Estimate
+from tfagents_lite.data.replay.buffer import Sample
+from tfagents_lite.evaluation.episodes import Evaluation
+from tfagents_lite.learners.learner import TrainResult
+from tfagents_lite.off_policy_evaluation.estimate import Estimate
 from tfagents_lite.policies.policy import NetworkPolicy
-from tfagents_lite.training.evaluation import Evaluation
+from tfagents_lite.settings.configs import Settings
 from tfagents_lite.training.run import Run
 
 INTRODUCTION = """\

@@ -6,9 +6,8 @@ import runpy
 from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 
-from tfagents_lite.agents.configs import CONFIGS, AgentConfig, OffPolicyConfig
-from tfagents_lite.agents.novelty import NoveltySettings
 from tfagents_lite.bin.setting_flags import describe
+from tfagents_lite.settings.configs import CONFIGS, AgentConfig, OffPolicyConfig
 from tfagents_lite.training.run_specs import as_text
 from tfagents_lite.training.settings import (
     DemonstrationSettings,
@@ -16,6 +15,7 @@ from tfagents_lite.training.settings import (
     RunSettings,
     SelfPlay,
 )
+from tfagents_lite.transforms.novelty import NoveltySettings
 
 PAGE = Path(__file__).with_name("reference.md")
 INTRODUCTION = """\

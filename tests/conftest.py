@@ -18,7 +18,8 @@ gc.set_threshold(50_000, 20, 100)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
-from tfagents_lite import advice, quiet  # noqa: E402  It reads the variables above.
+from tfagents_lite import user_warnings  # noqa: E402  It reads the variables above.
+from tfagents_lite.runtime import quiet  # noqa: E402  It reads the variables above.
 
 # Tiny networks gain nothing from threads, and test processes run side by side.
 quiet.tensorflow().config.threading.set_intra_op_parallelism_threads(1)
@@ -40,4 +41,4 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(autouse=True)
 def warnings_are_new():
-    advice.warn_once.cache_clear()
+    user_warnings.warn_once.cache_clear()

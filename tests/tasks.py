@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
 
-from tfagents_lite import quiet
+from tfagents_lite.runtime import quiet
 
 UNIT = spaces.Box(-1, 1, (2,))
 # For numbers worked by hand, and weights set by position.
@@ -209,11 +209,11 @@ def same_weights(first, second):
 def inputs_of(agent, observations, memory=None, restart=None):
     """What an algorithm's networks are called on."""
     from tfagents_lite.networks.inputs import Inputs
-    from tfagents_lite.networks.seeding import Draws
+    from tfagents_lite.runtime.seeding import SeedStream
 
     tf = quiet.tensorflow()
     frames = agent.interface.frames(observations, None)
     if memory is None:
-        memory = np.zeros((len(frames.illegal), agent.policy.traits.memory_size), np.float32)
+        memory = np.zeros((len(frames.illegal), agent.policy.policy_spec.memory_size), np.float32)
     frames = frames._replace(memory=memory).map(tf.constant)
-    return Inputs(frames, agent.assembly.reader, Draws(), restart=restart)
+    return Inputs(frames, agent.agent_core.preprocessor, SeedStream(), restart=restart)

@@ -234,7 +234,7 @@ def test_acts_legally_and_learns_with_finite_losses(case, caplog):
         run = tfl.train(agent, make_env, steps=192, num_envs=2, log_every=64, progress=False)
 
     assert all(np.isfinite(row["train/loss"]) for row in run.history)
-    for network in agent.assembly.built.networks:
+    for network in agent.agent_core.built.networks:
         learned = [variable for variable in network.variables if id(variable) in before]
         moved = [not np.array_equal(before[id(variable)], variable) for variable in learned]
         assert not moved or sum(moved) >= len(moved) / 2, network.module

@@ -7,8 +7,9 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "tfagents_lite"
 LAYERS = [
-    *("storage", "specs", "compat", "data", "networks", "losses", "policies", "agents"),
-    *("algorithms", "environments", "collectors", "training", "judging", "tuning", "bin"),
+    *("storage", "runtime", "specs", "compat", "data", "networks", "losses", "policies"),
+    *("settings", "transforms", "parts", "learners", "agents", "algorithms", "environments"),
+    *("collectors", "evaluation", "training", "off_policy_evaluation", "experiments", "bin"),
 ]
 
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tfagents_lite import compile_cache, tensorflow_defaults
+from tfagents_lite.runtime import compile_cache, tensorflow_defaults
 
 TRAINING = """
 import hashlib

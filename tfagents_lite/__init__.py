@@ -6,8 +6,8 @@ Names are imported on first use, so that workers and `--help` never load TensorF
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from tfagents_lite import quiet, tensorflow_defaults
 from tfagents_lite.environments import examples
+from tfagents_lite.runtime import quiet, tensorflow_defaults
 
 __version__ = "0.4.0"
 
@@ -17,8 +17,26 @@ examples.register()
 if TYPE_CHECKING:
     from tfagents_lite import compat, parts, specs
     from tfagents_lite.agents.agent import Agent
-    from tfagents_lite.agents.algorithm import Algorithm
-    from tfagents_lite.agents.configs import (
+    from tfagents_lite.algorithms.agents import BC, DQN, IQL, PPO, SAC, TD3, LinearBandit
+    from tfagents_lite.collectors.collector import Collector
+    from tfagents_lite.data.batch import SequenceBatch
+    from tfagents_lite.data.experience import Experience
+    from tfagents_lite.data.replay.buffer import ReplayBuffer
+    from tfagents_lite.environments.team import Team
+    from tfagents_lite.environments.tensorflow_envs import TensorFlowEnv
+    from tfagents_lite.errors import DivergedError, EnvError, UserError
+    from tfagents_lite.evaluation.episodes import evaluate
+    from tfagents_lite.evaluation.record import record
+    from tfagents_lite.evaluation.video import record_video
+    from tfagents_lite.experiments.comparison import compare
+    from tfagents_lite.experiments.plot import plot
+    from tfagents_lite.experiments.seeds import train_seeds
+    from tfagents_lite.experiments.tuning.search import tune
+    from tfagents_lite.off_policy_evaluation.evaluate import evaluate_offline
+    from tfagents_lite.parts.algorithm import Algorithm
+    from tfagents_lite.policies.export.formats import export
+    from tfagents_lite.policies.policy import RandomPolicy
+    from tfagents_lite.settings.configs import (
         AgentConfig,
         BCConfig,
         DQNConfig,
@@ -29,31 +47,13 @@ if TYPE_CHECKING:
         SACConfig,
         TD3Config,
     )
-    from tfagents_lite.agents.novelty import NoveltyBonus
-    from tfagents_lite.agents.transforms import Transform
-    from tfagents_lite.algorithms.agents import BC, DQN, IQL, PPO, SAC, TD3, LinearBandit
-    from tfagents_lite.collectors.collector import Collector
-    from tfagents_lite.data.batch import SequenceBatch
-    from tfagents_lite.data.experience import Experience
-    from tfagents_lite.data.replay import ReplayBuffer
-    from tfagents_lite.environments.team import Team
-    from tfagents_lite.environments.tensorflow_envs import TensorFlowEnv
-    from tfagents_lite.errors import DivergedError, EnvError, UserError
-    from tfagents_lite.judging.evaluation import evaluate_offline
-    from tfagents_lite.policies.export import export
-    from tfagents_lite.policies.policy import RandomPolicy
-    from tfagents_lite.training.comparison import compare
-    from tfagents_lite.training.evaluation import evaluate
     from tfagents_lite.training.loading import load
     from tfagents_lite.training.loop import train
     from tfagents_lite.training.offline import train_offline
-    from tfagents_lite.training.plot import plot
-    from tfagents_lite.training.recording import record
-    from tfagents_lite.training.seeds import train_seeds
     from tfagents_lite.training.settings import SelfPlay
-    from tfagents_lite.training.video import record_video
-    from tfagents_lite.training.warm_starting import warm_start
-    from tfagents_lite.tuning.search import tune
+    from tfagents_lite.training.warm_start import warm_start
+    from tfagents_lite.transforms.novelty import NoveltyBonus
+    from tfagents_lite.transforms.transform import Transform
 
 __all__ = [
     "BC",
@@ -107,7 +107,7 @@ __all__ = [
 
 _MODULES = ("compat", "parts", "specs")
 _WITHOUT_TENSORFLOW = {
-    "agents.configs": (
+    "settings.configs": (
         "AgentConfig",
         "BCConfig",
         "DQNConfig",
@@ -118,35 +118,35 @@ _WITHOUT_TENSORFLOW = {
         "SACConfig",
         "TD3Config",
     ),
-    "agents.novelty": ("NoveltyBonus",),
-    "agents.transforms": ("Transform",),
+    "transforms.novelty": ("NoveltyBonus",),
+    "transforms.transform": ("Transform",),
     "collectors.collector": ("Collector",),
     "data.batch": ("SequenceBatch",),
     "data.experience": ("Experience",),
-    "data.replay": ("ReplayBuffer",),
+    "data.replay.buffer": ("ReplayBuffer",),
     "environments.team": ("Team",),
     "environments.tensorflow_envs": ("TensorFlowEnv",),
     "errors": ("DivergedError", "EnvError", "UserError"),
     "policies.policy": ("RandomPolicy",),
-    "training.comparison": ("compare",),
-    "training.evaluation": ("evaluate",),
-    "training.plot": ("plot",),
-    "training.recording": ("record",),
-    "training.seeds": ("train_seeds",),
+    "experiments.comparison": ("compare",),
+    "evaluation.episodes": ("evaluate",),
+    "experiments.plot": ("plot",),
+    "evaluation.record": ("record",),
+    "experiments.seeds": ("train_seeds",),
     "training.settings": ("SelfPlay",),
-    "training.video": ("record_video",),
-    "tuning.search": ("tune",),
+    "evaluation.video": ("record_video",),
+    "experiments.tuning.search": ("tune",),
 }
 _WITH_TENSORFLOW = {
     "agents.agent": ("Agent",),
-    "agents.algorithm": ("Algorithm",),
+    "parts.algorithm": ("Algorithm",),
     "algorithms.agents": ("BC", "DQN", "IQL", "LinearBandit", "PPO", "SAC", "TD3"),
-    "judging.evaluation": ("evaluate_offline",),
-    "policies.export": ("export",),
+    "off_policy_evaluation.evaluate": ("evaluate_offline",),
+    "policies.export.formats": ("export",),
     "training.loading": ("load",),
     "training.loop": ("train",),
     "training.offline": ("train_offline",),
-    "training.warm_starting": ("warm_start",),
+    "training.warm_start": ("warm_start",),
 }
 
 

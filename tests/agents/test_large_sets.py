@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import tfagents_lite as tfl
-from tests.data.test_large_replays import SET, TWO, Crowds
-from tfagents_lite.data import sizes
+from tests.data.replay.test_large_buffers import SET, TWO, Crowds
+from tfagents_lite.data import sized_frames
 from tfagents_lite.specs.frames import stack
 
 
@@ -26,18 +26,18 @@ def test_minibatches_in_calls_of_their_own_learn_what_one_call_learns(monkeypatc
     config = tfl.PPOConfig(memory="gru", share_network=True, **settings)
     together, apart = (tfl.PPO(SET, TWO, config) for _ in range(2))
     expected = together.train(batch)
-    monkeypatch.setattr(sizes, "SMALL_SET", 0)
+    monkeypatch.setattr(sized_frames, "SMALL_SET", 0)
     found = apart.train(batch)
     assert found.gradient_steps == expected.gradient_steps == 6
     assert found.metrics == pytest.approx(expected.metrics, abs=1e-4)
     for ours, theirs in zip(apart.get_weights(), together.get_weights(), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
-    flat = (agent.assembly.graph.weights.read() for agent in (apart, together))
+    flat = (agent.agent_core.graph.weights.read() for agent in (apart, together))
     np.testing.assert_allclose(*flat, atol=1e-5)
 
 
 def test_frames_are_padded_only_to_the_largest_set_among_them():
-    frames = sizes.SizedFrames(rollout_of([5, 9, 3_000, 2], 3))
+    frames = sized_frames.SizedFrames(rollout_of([5, 9, 3_000, 2], 3))
     assert frames.most_at_once == 16
     for rows, shape, counts in [([0, 3], 8, [5, 2]), ([1], 16, [9]), ([3, 2], 4_096, [2, 3_000])]:
         values, mask = frames.take(np.array(rows)).observation

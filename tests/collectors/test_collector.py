@@ -40,7 +40,7 @@ def test_players_may_join_late_and_leave_early():
 
 
 def test_atari_comes_through_gymnasiums_own_wrappers():
-    from tfagents_lite.environments.making import EnvRecipe
+    from tfagents_lite.environments.factory import EnvRecipe
 
     wrappers = ["AtariPreprocessing", 'FrameStackObservation {"stack_size": 4}']
     batch, replay = (

@@ -12,7 +12,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 import tfagents_lite as tfl
 from tests.tasks import same_weights, spaces_of
 from tfagents_lite.data import infos
-from tfagents_lite.data.replay import Sample
+from tfagents_lite.data.replay.buffer import Sample
 
 TIME = spaces.Box(0, 999, (1,))
 TWO = spaces.Discrete(2)
@@ -102,7 +102,7 @@ class WantsFuel(tfl.Transform):
 
 
 def test_a_replay_takes_a_late_first_discount_through_checkpoints(tmp_path, monkeypatch):
-    monkeypatch.setattr("tfagents_lite.data.ring.CHUNK_BYTES", 200)  # Early chunks are kept.
+    monkeypatch.setattr("tfagents_lite.data.replay.ring.CHUNK_BYTES", 200)  # Early chunks are kept.
     env = functools.partial(Engine, late=25, length=30)
     config = {"hidden": (), "warmup_steps": 32, "train_every": 4, "schedule_steps": 9}
 

@@ -16,8 +16,8 @@ from gymnasium import spaces
 
 import tfagents_lite as tfl
 from tests.tasks import UNIT, Counter, Sampled, same_weights, spaces_of
-from tfagents_lite.advice import warn_once
 from tfagents_lite.collectors.workers import transport
+from tfagents_lite.user_warnings import warn_once
 
 TIC_TAC_TOE = "pettingzoo:classic/tictactoe-v3"
 

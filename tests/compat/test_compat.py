@@ -11,7 +11,7 @@ from tests.compat.environments import Cards, Desk, Order, Quote, Rows
 from tfagents_lite.compat import array_spec, utils, wrappers
 from tfagents_lite.compat import time_step as ts
 from tfagents_lite.compat.array_spec import ArraySpec, BoundedArraySpec
-from tfagents_lite.environments.making import EnvRecipe, open_environment
+from tfagents_lite.environments.factory import EnvRecipe, open_environment
 from tfagents_lite.specs import BoxSpec, DiscreteSpec, from_space
 
 FILE = "tests/compat/environments.py"
@@ -170,7 +170,7 @@ def test_it_needs_no_tensorflow():
     code = (
         "import sys\n"
         "from tfagents_lite.compat import utils\n"
-        "from tfagents_lite.environments.making import EnvRecipe, open_environment\n"
+        "from tfagents_lite.environments.factory import EnvRecipe, open_environment\n"
         f"env = open_environment(EnvRecipe('{FILE}:Desk'))\n"
         "env.reset(0)\n"
         "utils.validate_py_environment(env.env.env)\n"

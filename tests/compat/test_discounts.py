@@ -11,13 +11,13 @@ import pytest
 import tfagents_lite as tfl
 from algorithms.reinforce import Reinforce
 from tests.compat.environments import Rows
-from tfagents_lite.agents.logs import Logs
 from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.compat import array_spec, py_environment
 from tfagents_lite.compat import time_step as ts
 from tfagents_lite.data.dataset import Dataset
-from tfagents_lite.data.replay import Sample
-from tfagents_lite.data.windows import side_by_side, single_steps
+from tfagents_lite.data.replay.buffer import Sample
+from tfagents_lite.data.replay.windows import side_by_side, single_steps
+from tfagents_lite.learners.offline_data import OfflineData
 
 
 class Chain(py_environment.PyEnvironment):
@@ -144,11 +144,11 @@ def test_a_run_of_format_3_goes_on_ignoring_them(caplog):
 
 def test_logs_keep_them_unless_their_run_began_in_format_3():
     def resumed(stored):
-        logs = Logs(assembly, episode(), "data")
+        logs = OfflineData(agent_core, episode(), "data")
         logs.open(stored)
         return logs
 
-    assembly = tfl.DQN(*SPECS, PLAIN).assembly
+    agent_core = tfl.DQN(*SPECS, PLAIN).agent_core
     assert "env_discount" in resumed(resumed(None).state()).dataset.batch.extras
     older = resumed({"priorities": None, "transforms": []})
     assert not older.dataset.batch.extras

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 import tfagents_lite as tfl
 from algorithms.reinforce import Reinforce
 from tests.tasks import UNIT, Counter, Sampled, spaces_of
-from tfagents_lite.data.replay import Sample
-from tfagents_lite.data.windows import WindowShape, sequences
+from tfagents_lite.data.replay.buffer import Sample
+from tfagents_lite.data.replay.windows import WindowShape, sequences
 from tfagents_lite.networks.memory import LSTMCore
 
 TWO = spaces.Discrete(2)
@@ -143,7 +143,7 @@ def test_a_replay_takes_any_policys_steps_and_fills_in_the_previous_action():
     replay.add(tfl.Experience([[7.0]], [0], [1.0], [[8.0]], [False], [False]))
     assert np.isfinite(agent.train(replay.sample(8)).loss)
     shape, rng = WindowShape(0, 1, 1), np.random.default_rng()
-    read = sequences(Sample(replay, np.array([0, 1, 8])), 1, shape, agent.policy.traits, rng)
+    read = sequences(Sample(replay, np.array([0, 1, 8])), 1, shape, agent.policy.policy_spec, rng)
     start, scripted, own = read.frames.memory[0, 0]
     assert (start.tolist(), scripted.tolist()) == ([0] * 5, [0, 0, 0, 1, 1])
     assert own[:2].all()

@@ -1,6 +1,6 @@
 import pytest
 
-from tfagents_lite.advice import warn_once
+from tfagents_lite.user_warnings import warn_once
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 import tfagents_lite as tfl
 from tests.tasks import Counter
-from tfagents_lite.training.evaluation import evaluate_in_format
+from tfagents_lite.evaluation.episodes import evaluate_in_format
 
 
 class Undeclared(VectorEnv):

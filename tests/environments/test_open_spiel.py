@@ -5,7 +5,7 @@ from gymnasium import spaces
 from pettingzoo.utils import BaseWrapper
 
 import tfagents_lite as tfl
-from tfagents_lite.environments.making import EnvRecipe, open_environment
+from tfagents_lite.environments.factory import EnvRecipe, open_environment
 from tfagents_lite.environments.open_spiel import OpenSpielGame
 from tfagents_lite.specs.spaces import from_space
 

@@ -3,9 +3,9 @@ import pytest
 from gymnasium import spaces
 
 import tfagents_lite as tfl
-from tests.agents.test_learning import learned
+from tests.algorithms.test_learning import learned
 from tests.tasks import Party, ThreeMoves
-from tfagents_lite.environments.making import EnvRecipe
+from tfagents_lite.environments.factory import EnvRecipe
 
 
 def masks_of(info):

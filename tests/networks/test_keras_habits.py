@@ -12,7 +12,7 @@ import tf_keras
 from gymnasium import spaces
 
 import tfagents_lite as tfl
-from tests.agents.test_learning import quiz, score
+from tests.algorithms.test_learning import quiz, score
 from tests.networks.test_targets import both_flavours, experience
 from tests.tasks import UNIT, Sampled, same_weights
 

@@ -7,10 +7,10 @@ from gymnasium import spaces
 
 import tfagents_lite as tfl
 from tests.tasks import UNIT
-from tfagents_lite.networks import bundles
-from tfagents_lite.networks.choices import Choices
-from tfagents_lite.networks.encoders import GraphEncoder, SetEncoder
-from tfagents_lite.networks.inputs import Reader, Reading, Rules
+from tfagents_lite.networks.encoders import leaf_groups
+from tfagents_lite.networks.encoders.default import GraphEncoder, SetEncoder
+from tfagents_lite.networks.heads.discrete import Choices
+from tfagents_lite.networks.inputs import InputKind, PreprocessingOptions, Preprocessor
 from tfagents_lite.specs.interface import Interface
 
 TWO = spaces.Discrete(2)
@@ -119,7 +119,7 @@ def mixed_leaves():
     return spaces.Tuple([kind(i) for i in range(4) for kind in kinds], seed=0)
 
 
-@pytest.mark.parametrize("reading", [Reading(), Reading(True), Reading(takes_ids=True)])
+@pytest.mark.parametrize("reading", [InputKind(), InputKind(True), InputKind(takes_ids=True)])
 def test_bundled_leaves_are_read_and_normalised_as_single_ones(reading, monkeypatch):
     space = mixed_leaves()
     interface = Interface(space, TWO, space)
@@ -127,14 +127,16 @@ def test_bundled_leaves_are_read_and_normalised_as_single_ones(reading, monkeypa
     frames = interface.stack([frame._replace(central=frame.observation) for frame in singles])
 
     def read(joins_first):
-        reader = Reader(interface, Rules(True, True), True, encodes=False, scale_bytes=True)
-        given = (reader.bundle(frames) if joins_first else frames).map(tf.constant)
-        reader.update(given, tf.constant([1.0] * 5 + [0.0]))
-        results = tf.nest.flatten([reader.read(given, reading), reader.variables])
+        preprocessor = Preprocessor(
+            interface, PreprocessingOptions(True, True), True, encodes=False, scale_bytes=True
+        )
+        given = (preprocessor.bundle(frames) if joins_first else frames).map(tf.constant)
+        preprocessor.update(given, tf.constant([1.0] * 5 + [0.0]))
+        results = tf.nest.flatten([preprocessor.read(given, reading), preprocessor.variables])
         return len(given.observation), [result.numpy() for result in results]
 
     (columns, in_numpy), (_, in_graph) = read(True), read(False)
-    monkeypatch.setattr(bundles, "FEWEST_LEAVES", 10**6)
+    monkeypatch.setattr(leaf_groups, "FEWEST_LEAVES", 10**6)
     all_columns, expected = read(True)
     assert all_columns - columns == 6 * 3
     for found in (in_numpy, in_graph):

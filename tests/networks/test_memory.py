@@ -12,15 +12,15 @@ from hypothesis import strategies as st
 
 import tfagents_lite as tfl
 from tests.tasks import UNIT, Counter, Sampled, inputs_of, spaces_of
-from tfagents_lite.agents.context import Context
-from tfagents_lite.agents.replaying import read_steps
-from tfagents_lite.agents.steps import Steps
 from tfagents_lite.data.packing import pack
-from tfagents_lite.data.replay import Sample
-from tfagents_lite.data.windows import WindowShape, sequences
-from tfagents_lite.networks.custom import Mode
+from tfagents_lite.data.replay.buffer import Sample
+from tfagents_lite.data.replay.windows import WindowShape, sequences
+from tfagents_lite.learners.off_policy import read_steps
 from tfagents_lite.networks.memory import Core, LSTMCore
-from tfagents_lite.networks.seeding import Draws
+from tfagents_lite.networks.user_modules import Mode
+from tfagents_lite.parts.context import Context
+from tfagents_lite.parts.steps import Steps
+from tfagents_lite.runtime.seeding import SeedStream
 
 
 class RunningSum(tf_keras.layers.Layer):
@@ -87,7 +87,7 @@ def test_the_lstms_own_gradient_equals_tensorflows():
     core, rng = LSTMCore(3), np.random.default_rng(0)
     inputs, stored = (tf.constant(rng.normal(size=(6, 2, n)), tf.float32) for n in (4, 6))
     restart = tf.constant(rng.random((6, 2)) < 0.3)
-    mode = Mode(False, Draws())
+    mode = Mode(False, SeedStream())
     core.step(inputs[0], stored[0], mode)
 
     def results(unroll):
@@ -126,7 +126,9 @@ def test_neither_the_amount_of_padding_nor_its_contents_matter(steps, pads, seed
             extras=dict(zip(["old_log_prob", "advantage", "value_target"], tf.unstack(rows.T[2:]))),
         )
         with tf.GradientTape() as tape:
-            agent.algorithm.update(batch, Context(0.0, 0.0, Draws(), agent.interface.action, count))
+            agent.algorithm.update(
+                batch, Context(0.0, 0.0, SeedStream(), agent.interface.action, count)
+            )
         return [found[0], *tape.gradient(found[0], agent.trainable_variables)]
 
     padded = loss_and_gradients(rng.normal(0, 1000, (pads, 5)))
@@ -141,11 +143,11 @@ def test_burn_in_reads_only_its_own_episode_and_passes_no_gradient():
     replay.add(tfl.Collector(env, agent.policy).collect(12))
     shape = WindowShape(burn_in=2, length=1, n_step=2)
     sample = Sample(replay, np.array([4, 5, 7]))
-    read = sequences(sample, 1, shape, agent.policy.traits, np.random.default_rng())
+    read = sequences(sample, 1, shape, agent.policy.policy_spec, np.random.default_rng())
     frames, arrays = tf.nest.map_structure(lambda a: tf.constant(a[0]), (read.frames, read.arrays))
     with tf.GradientTape() as tape:
         tape.watch(frames.observation[0])
-        steps = read_steps(agent.assembly, shape, frames, arrays, Draws())
+        steps = read_steps(agent.agent_core, shape, frames, arrays, SeedStream())
         now, later = map(agent.algorithm.q.torso, (steps.inputs, steps.next_inputs))
     # An episode shows 0, 1, 2, 3 and then 4; the windows start at 0, 1 and 3.
     assert now.vectors[0].numpy().ravel().tolist() == [0, 1, 6]

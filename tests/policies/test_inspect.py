@@ -13,9 +13,9 @@ from ai_edge_litert.interpreter import Interpreter
 from gymnasium import spaces
 
 import tfagents_lite as tfl
-from tests.networks.test_whole_networks import returning
+from tests.networks.heads.test_custom import returning
 from tests.tasks import RAW, UNIT, Party, Sampled, ThreeMoves, spaces_of
-from tfagents_lite.policies import compiled
+from tfagents_lite.runtime import compiled_function
 
 TWO, THREE = spaces.Discrete(2), spaces.Discrete(3)
 MIXED = spaces.Dict(gear=spaces.Discrete(3, start=4), push=spaces.Box(0, 9, (2,)))
@@ -104,7 +104,7 @@ def test_an_export_carries_the_same_values(form, tmp_path):
         model = tf.saved_model.load(str(tmp_path / "policy"))
         act = model.signatures["serving_default"]
     memory = {
-        "state": np.zeros((1, agent.policy.traits.memory_size), "f"),
+        "state": np.zeros((1, agent.policy.policy_spec.memory_size), "f"),
         "reward": np.zeros(1, "f"),
     }
     outputs = act(observation_x=seen["x"], observation_n=seen["n"], action_mask=mask, **memory)
@@ -234,5 +234,5 @@ class Zeros:
 
 def test_an_update_needs_no_private_call():
     double = tf.function(lambda x: 2 * x).get_concrete_function(tf.TensorSpec([]))
-    assert compiled.flat_call(double)(tf.constant(2.0))[0] == 4
-    assert compiled.flat_call(lambda x: double(x))(tf.constant(2.0))[0] == 4
+    assert compiled_function.flat_call(double)(tf.constant(2.0))[0] == 4
+    assert compiled_function.flat_call(lambda x: double(x))(tf.constant(2.0))[0] == 4

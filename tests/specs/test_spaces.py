@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import tfagents_lite as tfl
 from tests.tasks import UNIT, draw_mask, flat_mask
-from tfagents_lite.networks.inputs import DEFAULT_READING, Reader, Rules
+from tfagents_lite.networks.inputs import DEFAULT_READING, PreprocessingOptions, Preprocessor
 from tfagents_lite.specs.actions import ActionLayout
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.layout import describe
@@ -46,8 +46,14 @@ nests = nested(nested(nested(fixed_leaves)))
 def encoded(space, value):
     interface = Interface(space, spaces.Discrete(2))
     frames = interface.stack([interface.frame(value, None, np.zeros(0, np.float32))])
-    reader = Reader(interface, Rules(False, False), normalize=False, encodes=True, scale_bytes=True)
-    observation, _ = reader.read(frames.map(tf.constant), DEFAULT_READING)
+    preprocessor = Preprocessor(
+        interface,
+        PreprocessingOptions(False, False),
+        normalize=False,
+        encodes=True,
+        scale_bytes=True,
+    )
+    observation, _ = preprocessor.read(frames.map(tf.constant), DEFAULT_READING)
     return tf.nest.map_structure(lambda x: x.numpy()[0], observation)
 
 

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 import tfagents_lite as tfl
 from tests.specs.test_spaces import nests
 from tests.tasks import draw_mask, flat_mask
-from tfagents_lite.advice import warn_once
 from tfagents_lite.specs import masks
 from tfagents_lite.specs.actions import ActionLayout
 from tfagents_lite.specs.layout import Layout
 from tfagents_lite.specs.spaces import from_space
+from tfagents_lite.user_warnings import warn_once
 
 
 def layout_of(dtype, size=3):

@@ -16,7 +16,7 @@ from ai_edge_litert.interpreter import Interpreter
 from gymnasium import spaces
 
 import tfagents_lite as tfl
-from tests.agents.test_own_algorithms import Average, Doubling
+from tests.parts.test_own_algorithms import Average, Doubling
 from tests.tasks import UNIT, Counter, Party, Sampled, ThreeMoves, spaces_of
 from tfagents_lite.environments.examples.bit_flipping import BitFlipping
 from tfagents_lite.environments.examples.compiled_control import CartPole
@@ -170,8 +170,8 @@ def contents(run):
         found[f"{name} optimizer"] = total(agent.state()["optimizer"])
         if agent.transforms:
             found[f"{name} transform"] = total_of(agent.transforms[0])
-        if agent.assembly.hindsight:
-            found[f"{name} held"] = total(agent.assembly.hindsight.state()["held"][0]["frames"])
+        if agent.agent_core.hindsight:
+            found[f"{name} held"] = total(agent.agent_core.hindsight.state()["held"][0]["frames"])
         if len(getattr(agent, "replay", ())):
             found[f"{name} replay"] = total(agent.replay.sample(20).to_batch().frames.columns())
     return found

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 import tfagents_lite as tfl
 from tests.tasks import Counter, spaces_of
-from tfagents_lite import advice
+from tfagents_lite import user_warnings
 
 train = functools.partial(tfl.train, progress=False)
 IDLE = {"hidden": (), "warmup_steps": 10**6, "collect_steps": 500}
@@ -93,7 +93,7 @@ def test_a_run_within_its_warm_up(caplog):
 def test_logs_far_outside_their_space_and_a_second_run_with_the_same_fault(caplog):
     env = observing(np.copy, spaces.Box(0, 1, (1,)))
     agent = tfl.BC(env.observation_space, env.action_space, {"hidden": ()})
-    advice.warn_once("Said by an earlier run.")
+    user_warnings.warn_once("Said by an earlier run.")
     tfl.train_offline(agent, tfl.record("random", env, episodes=1), updates=1, progress=False)
-    advice.warn_once("Said by an earlier run.")
+    user_warnings.warn_once("Said by an earlier run.")
     assert "is 9, far outside" in caplog.text and caplog.text.count("earlier run") == 2

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 import tfagents_lite as tfl
-from tests.agents.test_learning import every_agent, score
+from tests.algorithms.test_learning import every_agent, score
 from tests.collectors.test_workers import TIC_TAC_TOE, board_spaces
 from tests.tasks import UNIT, Party, Quiz, ThreeMoves, spaces_of
 from tfagents_lite.training.metrics import Means

@@ -17,7 +17,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import tfagents_lite as tfl
 from tests.collectors.test_workers import TIC_TAC_TOE, board_spaces
 from tests.tasks import UNIT, Counter, Party, Sampled, same_weights, spaces_of
-from tfagents_lite.data import ring
+from tfagents_lite.data.replay import ring
 
 TWO, THREE = spaces.Discrete(2), spaces.Discrete(3)
 CART = "CartPole-v1"

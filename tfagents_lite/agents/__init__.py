@@ -1,1 +1,1 @@
-"""All that surrounds an algorithm. `configs` imports no TensorFlow, so `--help` is instant."""
+"""`Agent`, which joins an algorithm to a learner, and how it is saved."""

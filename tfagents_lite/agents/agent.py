@@ -10,31 +10,36 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfagents_lite.agents import storing, transforms
-from tfagents_lite.agents.algorithm import Algorithm, Replay
-from tfagents_lite.agents.assembly import Assembly, Recipe
-from tfagents_lite.agents.configs import FACTORIES
-from tfagents_lite.agents.defaults import NO_RUN, RunFacts
-from tfagents_lite.agents.logs import check_rewards
-from tfagents_lite.agents.replaying import ReplayLearner
-from tfagents_lite.agents.resolving import given_settings, resolve, settings_of_run, stored_settings
-from tfagents_lite.agents.rollouts import RolloutLearner
-from tfagents_lite.agents.schedule import Counters
-from tfagents_lite.agents.tallying import TallyLearner
-from tfagents_lite.agents.transforms import Transform
-from tfagents_lite.agents.updating import Learner, TrainResult
+from tfagents_lite.agents import serialization
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.experience import Experience, to_batch
-from tfagents_lite.data.goals import judge_goals
-from tfagents_lite.data.replay import ReplayBuffer, Sample
+from tfagents_lite.data.replay.buffer import ReplayBuffer, Sample
 from tfagents_lite.errors import UserError, check_count
-from tfagents_lite.networks.custom import Factory, check_factory
-from tfagents_lite.networks.inputs import Rules
+from tfagents_lite.learners.agent_core import AgentCore, AgentSpec
+from tfagents_lite.learners.closed_form import ClosedFormLearner
+from tfagents_lite.learners.learner import Learner, TrainResult
+from tfagents_lite.learners.off_policy import OffPolicyLearner
+from tfagents_lite.learners.offline_data import check_rewards
+from tfagents_lite.learners.on_policy import OnPolicyLearner
+from tfagents_lite.networks.inputs import PreprocessingOptions
+from tfagents_lite.networks.user_modules import Factory, check_factory
+from tfagents_lite.parts.algorithm import Algorithm, Replay
+from tfagents_lite.parts.schedule import Counters
 from tfagents_lite.policies.policy import NetworkPolicy
+from tfagents_lite.settings.configs import FACTORIES
+from tfagents_lite.settings.defaults import NO_RUN, RunFacts
+from tfagents_lite.settings.resolution import (
+    given_settings,
+    resolve,
+    settings_of_run,
+    stored_settings,
+)
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.spaces import from_description
 from tfagents_lite.storage import archive
 from tfagents_lite.storage.paths import PathLike, local_path
+from tfagents_lite.transforms.goal_functions import judge_goals
+from tfagents_lite.transforms.transform import Transform, apply_transforms
 
 
 class Agent(tf.Module):
@@ -91,7 +96,7 @@ class Agent(tf.Module):
             check_factory(name, factory)
         self.interface = Interface(observation_space, action_space, state_space)
         self._build(algorithm, self._resolve(algorithm, {}), transforms)
-        self.policy = NetworkPolicy(self.assembly)
+        self.policy = NetworkPolicy(self.agent_core)
 
     def _resolve(
         self, algorithm: type[Algorithm], kept: Mapping[str, Any], run: RunFacts = NO_RUN
@@ -103,43 +108,49 @@ class Agent(tf.Module):
         )
 
     def _build(self, algorithm: type[Algorithm], config: Any, transforms: Any) -> None:
-        rules = Rules(config.normalize_custom_inputs, keep_ids=True, unit_free=True)
-        recipe = Recipe(algorithm, self.interface, config, self.factories, self.seed, rules)
-        self.assembly = assembly = Assembly(recipe, transforms)
-        assembly.given = self._given
-        self._weights_lock = assembly.graph.weights.lock  # Another thread's snapshot may hold them.
-        self._learner = _learner_for(assembly)
+        rules = PreprocessingOptions(config.normalize_custom_inputs, keep_ids=True, unit_free=True)
+        recipe = AgentSpec(algorithm, self.interface, config, self.factories, self.seed, rules)
+        self.agent_core = agent_core = AgentCore(recipe, transforms)
+        agent_core.given = self._given
+        self._weights_lock = (
+            agent_core.graph.weights.lock
+        )  # Another thread's snapshot may hold them.
+        self._learner = _learner_for(agent_core)
         self._direct_learner: Learner | None = None
-        statistics = [variable for variable in assembly.variables if not variable.trainable]
-        self._for_outer_modules = (*assembly.trainable_variables(), *statistics)
+        statistics = [variable for variable in agent_core.variables if not variable.trainable]
+        self._for_outer_modules = (*agent_core.trainable_variables(), *statistics)
         # A flat list, since `tf.train.Checkpoint` would miss Keras 3 layers in lists and dicts.
-        stored = [*assembly.variables, *storing.optimizer_variables(assembly), _Counts(assembly)]
+        stored = [
+            *agent_core.variables,
+            *serialization.optimizer_variables(agent_core),
+            _Counts(agent_core),
+        ]
         tf.Module.__setattr__(self, "_for_tf_checkpoints", stored)
 
     @property
     def config(self) -> Any:
         """Its settings, all resolved. Those that follow from the run are set as it starts."""
-        return self.assembly.recipe.config
+        return self.agent_core.recipe.config
 
     @property
     def algorithm(self) -> Algorithm:
         """The algorithm's own object, with its networks and variables."""
-        return self.assembly.algorithm
+        return self.agent_core.algorithm
 
     @property
     def networks(self) -> Mapping[str, Any]:
         """The user's live models by role: "q", "actor", "critic", "critic_2" and so on."""
-        return dict(self.assembly.built.users_models)
+        return dict(self.agent_core.built.users_models)
 
     @property
     def transforms(self) -> list[Transform]:
         """The transforms that the user gave."""
-        return self.assembly.users_transforms
+        return self.agent_core.users_transforms
 
     @property
     def counters(self) -> Counters:
         """Its `steps` and `gradient_steps` so far."""
-        return self.assembly.counters
+        return self.agent_core.counters
 
     @property
     def steps(self) -> int:
@@ -149,19 +160,19 @@ class Agent(tf.Module):
     @property
     def replay(self) -> ReplayBuffer:
         """The replay that `tfl.train` fills, if the algorithm learns from one."""
-        if not isinstance(self._learner, ReplayLearner):
+        if not isinstance(self._learner, OffPolicyLearner):
             raise AttributeError(f"{self.name} learns from rollouts, and has no replay.")
         return self._learner.replay
 
     @property
     def variables(self) -> tuple[tf.Variable, ...]:
         """Of the normaliser, the networks and their targets, in creation order."""
-        return self.assembly.variables
+        return self.agent_core.variables
 
     @property
     def trainable_variables(self) -> tuple[tf.Variable, ...]:
         """Those that its optimizers move."""
-        return self.assembly.trainable_variables()
+        return self.agent_core.trainable_variables()
 
     def train(self, experience: Sample | SequenceBatch | Experience) -> TrainResult:
         """Runs one update: all epochs on a rollout, or else one gradient step.
@@ -171,21 +182,21 @@ class Agent(tf.Module):
                 a sample pass through the transforms first.
         """
         if isinstance(experience, SequenceBatch):
-            check_rewards(self.assembly, experience.rewards)
+            check_rewards(self.agent_core, experience.rewards)
         elif isinstance(experience, Sample) and experience.replay.took_no_rewards:
-            check_rewards(self.assembly, experience.replay.read(experience.ids).reward)
+            check_rewards(self.agent_core, experience.replay.read(experience.ids).reward)
         with self._weights_lock:
             self._direct_learner = self._direct_learner or self._learner_for_own_loop()
             return self._direct_learner.train(experience)
 
     def _learner_for_own_loop(self) -> Learner:
         """Anyone may have played a loop's steps, so a run's default `n_step` does not hold."""
-        feed = self.assembly.feed
+        feed = self.agent_core.feed
         follows_run = "n_step" in settings_of_run(self.config) - self._given.keys()
         if not isinstance(feed, Replay) or not follows_run or feed.settings.n_step == 1:
             return self._learner
         settings = dataclasses.replace(feed.settings, n_step=1)
-        return ReplayLearner(self.assembly, dataclasses.replace(feed, settings=settings))
+        return OffPolicyLearner(self.agent_core, dataclasses.replace(feed, settings=settings))
 
     def transform(self, batch: SequenceBatch | Experience, env: Any = None) -> SequenceBatch:
         """Applies `hindsight` and the agent's transforms, for a loop that fills its own replay.
@@ -197,12 +208,12 @@ class Agent(tf.Module):
         if isinstance(batch, Experience):
             batch = to_batch(batch, self.interface)
         judge = None if env is None else functools.partial(judge_goals, env)
-        with self.assembly.judging_goals(judge):
-            return transforms.apply(self.assembly.transforms, batch)
+        with self.agent_core.judging_goals(judge):
+            return apply_transforms(self.agent_core.transforms, batch)
 
     def get_weights(self) -> list[np.ndarray]:
         """Returns the values of `variables`."""
-        return storing.read(self.variables)
+        return serialization.read(self.variables)
 
     def set_weights(self, weights: Sequence[np.ndarray]) -> None:
         """Assigns to `variables`.
@@ -210,11 +221,11 @@ class Agent(tf.Module):
         Args:
             weights: What `get_weights` returned, for the same networks.
         """
-        storing.assign(self.variables, weights, "weights")
+        serialization.assign(self.variables, weights, "weights")
 
     def sync_targets(self) -> None:
         """Copies the online networks into their targets now."""
-        for target in self.assembly.built.targets:
+        for target in self.agent_core.built.targets:
             target.update()
 
     def save(self, directory: PathLike) -> None:
@@ -230,20 +241,20 @@ class Agent(tf.Module):
 
     @property
     def is_on_policy(self) -> bool:
-        return not self.assembly.replays
+        return not self.agent_core.replays
 
     @property
     def has_stopped_learning(self) -> bool:
-        return self.assembly.has_stopped_learning(self.counters.rate_schedule)
+        return self.agent_core.has_stopped_learning(self.counters.rate_schedule)
 
     @property
-    def replay_learner(self) -> ReplayLearner:
-        assert isinstance(self._learner, ReplayLearner)
+    def replay_learner(self) -> OffPolicyLearner:
+        assert isinstance(self._learner, OffPolicyLearner)
         return self._learner
 
     @property
     def compilations(self) -> int:
-        programs = (*self.assembly.programs, self.assembly.graph.compiled)
+        programs = (*self.agent_core.programs, self.agent_core.graph.compiled)
         return sum(program.compilations for program in programs)
 
     def unused_settings(self) -> list[str]:
@@ -252,7 +263,7 @@ class Agent(tf.Module):
             return []
         names = ("learning_rate", "final_learning_rate")
         others = {name: value for name, value in self._given.items() if name not in names}
-        config_type = self.assembly.recipe.algorithm.config_type
+        config_type = self.agent_core.recipe.algorithm.config_type
         usual = resolve(config_type, others, self.interface, ["optimizer"])
         return [n for n in names if self._given.get(n) not in (None, getattr(usual, n))]
 
@@ -267,11 +278,11 @@ class Agent(tf.Module):
 
         `stored` is its description in the checkpoint that the run resumes.
         """
-        assembly, algorithm = self.assembly, self.assembly.recipe.algorithm
-        parts = (self, self.policy, assembly, assembly.algorithm)
-        before, rules = [dict(vars(part)) for part in parts], assembly.reader.rules
+        agent_core, algorithm = self.agent_core, self.agent_core.recipe.algorithm
+        parts = (self, self.policy, agent_core, agent_core.algorithm)
+        before, rules = [dict(vars(part)) for part in parts], agent_core.preprocessor.rules
         try:
-            if stored and stored["kind"] == storing.kind_of(algorithm):
+            if stored and stored["kind"] == serialization.kind_of(algorithm):
                 self._settle_as(stored)
             elif not stored:
                 self._settle_for(run)
@@ -279,20 +290,20 @@ class Agent(tf.Module):
         except BaseException:
             for part, attributes in zip(parts, before):
                 vars(part).update(attributes)
-            assembly.set_rules(rules)
+            agent_core.set_rules(rules)
             raise
 
     def _settle_as(self, stored: dict[str, Any]) -> None:
-        algorithm = self.assembly.recipe.algorithm
+        algorithm = self.agent_core.recipe.algorithm
         self.interface = self.interface.as_in_run(from_description(stored["observation"]))
         config = self._resolve(algorithm, stored_settings(algorithm.config_type, stored))
         shapes_differ = self._changed_in(config) - settings_of_run(config)
-        if shapes_differ or self.interface is not self.assembly.interface:
+        if shapes_differ or self.interface is not self.agent_core.interface:
             self._build(algorithm, config, self.transforms)
-            vars(self.policy).update(vars(NetworkPolicy(self.assembly)))  # Users may hold it.
+            vars(self.policy).update(vars(NetworkPolicy(self.agent_core)))  # Users may hold it.
         else:
             self._take_run_settings(config)
-        self.assembly.set_rules(storing.rules_of(stored))
+        self.agent_core.set_rules(serialization.rules_of(stored))
 
     def _settle_for(self, run: RunFacts) -> None:
         """The first run that plays settles its defaults. `n_step` must suit each run's data."""
@@ -302,7 +313,7 @@ class Agent(tf.Module):
         if free:
             names = [field.name for field in dataclasses.fields(self.config) if field.init]
             kept = {name: getattr(self.config, name) for name in names if name not in free}
-            self._take_run_settings(self._resolve(self.assembly.recipe.algorithm, kept, run))
+            self._take_run_settings(self._resolve(self.agent_core.recipe.algorithm, kept, run))
 
     def _changed_in(self, config: Any) -> set[str]:
         names = [field.name for field in dataclasses.fields(config)]
@@ -312,10 +323,10 @@ class Agent(tf.Module):
         """The networks and any stored steps stay."""
         if not self._changed_in(config):
             return
-        self.assembly.set_run_settings(config)
-        before, self._learner = self._learner, _learner_for(self.assembly)
+        self.agent_core.set_run_settings(config)
+        before, self._learner = self._learner, _learner_for(self.agent_core)
         self._direct_learner = None
-        if isinstance(before, ReplayLearner) and before.holds_steps:
+        if isinstance(before, OffPolicyLearner) and before.holds_steps:
             self.replay_learner.replay = before.replay
 
     def begin(self, steps: int) -> None:
@@ -326,15 +337,15 @@ class Agent(tf.Module):
 
     def plan(self, steps: int) -> None:
         """Stretches the learning rate's schedule over so many more steps, unless it was given."""
-        if self.assembly.settings.schedule_steps is None:
+        if self.agent_core.settings.schedule_steps is None:
             counters = self.counters
             counters.rate_steps = max(counters.rate_schedule.length or 0, self.steps + steps)
 
     def count(self, steps: int) -> None:
-        self.assembly.count(steps)
+        self.agent_core.count(steps)
 
     def exploration(self) -> float:
-        return self.assembly.exploration()
+        return self.agent_core.exploration()
 
     def collection_length(self, num_envs: int) -> int:
         return self._learner.collection_length(num_envs)
@@ -344,16 +355,16 @@ class Agent(tf.Module):
             return self._learner.learn(batch, steps, num_envs)
 
     def description(self) -> dict[str, Any]:
-        return storing.description(self.assembly)
+        return serialization.description(self.agent_core)
 
     def summary(self) -> dict[str, Any]:
-        return storing.summary(self.assembly)
+        return serialization.summary(self.agent_core)
 
     def state(self) -> dict[str, Any]:
-        return storing.state(self.assembly)
+        return serialization.state(self.agent_core)
 
     def restore(self, state: dict[str, Any]) -> None:
-        storing.restore(self.assembly, state)
+        serialization.restore(self.agent_core, state)
 
     def held_steps(self) -> Any:
         return self._learner.held_steps()
@@ -362,33 +373,37 @@ class Agent(tf.Module):
         self._learner.restore_held_steps(state)
 
 
-def _learner_for(assembly: Assembly) -> Learner:
-    feed = assembly.feed
-    tallies = type(assembly.algorithm).tally is not Algorithm.tally
+def _learner_for(agent_core: AgentCore) -> Learner:
+    feed = agent_core.feed
+    tallies = type(agent_core.algorithm).tally is not Algorithm.tally
     if isinstance(feed, Replay):
-        return TallyLearner(assembly, feed) if tallies else ReplayLearner(assembly, feed)
+        return (
+            ClosedFormLearner(agent_core, feed) if tallies else OffPolicyLearner(agent_core, feed)
+        )
     if tallies:
-        raise UserError(f"{assembly.name}.tally needs a Replay as the feed.")
-    return RolloutLearner(assembly, feed)
+        raise UserError(f"{agent_core.name}.tally needs a Replay as the feed.")
+    return OnPolicyLearner(agent_core, feed)
 
 
 class _Counts(tf.train.experimental.PythonState):
     """Lets `tf.train.Checkpoint` keep an agent's counters, and how its networks read."""
 
-    def __init__(self, assembly: Assembly) -> None:
-        self._assembly = assembly
+    def __init__(self, agent_core: AgentCore) -> None:
+        self._agent_core = agent_core
 
     def serialize(self) -> str:
-        assembly = self._assembly
-        kept = dataclasses.asdict(assembly.counters) | {"rules": assembly.reader.rules._asdict()}
-        kept["feeds_transforms"] = [transform.state() for transform in assembly.feeds_transforms]
+        agent_core = self._agent_core
+        kept = dataclasses.asdict(agent_core.counters) | {
+            "rules": agent_core.preprocessor.rules._asdict()
+        }
+        kept["feeds_transforms"] = [transform.state() for transform in agent_core.feeds_transforms]
         return json.dumps(kept, default=np.ndarray.tolist)
 
     def deserialize(self, string_value: str) -> None:
-        assembly = self._assembly
+        agent_core = self._agent_core
         kept = json.loads(string_value)
-        assembly.set_rules(storing.rules_of(kept))
+        agent_core.set_rules(serialization.rules_of(kept))
         kept.pop("rules", None)
-        for transform, state in zip(assembly.feeds_transforms, kept.pop("feeds_transforms", [])):
+        for transform, state in zip(agent_core.feeds_transforms, kept.pop("feeds_transforms", [])):
             transform.restore(state)
-        assembly.counters = Counters(**kept)
+        agent_core.counters = Counters(**kept)

@@ -5,8 +5,8 @@ import textwrap
 from typing import Any, ClassVar
 
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.agents.algorithm import Algorithm
 from tfagents_lite.algorithms import bc, dqn, iql, linear_bandit, ppo, sac, td3
+from tfagents_lite.parts.algorithm import Algorithm
 
 AGENTS: dict[str, type["_Named"]] = {}
 

@@ -9,15 +9,15 @@ from typing import Any
 from absl import flags as absl_flags
 
 import tfagents_lite as tfl
-from tfagents_lite.agents.configs import CONFIGS, FACTORIES
-from tfagents_lite.agents.novelty import NoveltyBonus, NoveltySettings
-from tfagents_lite.agents.resolving import completed
 from tfagents_lite.bin import code_flags, setting_flags
 from tfagents_lite.collectors.lineup import SOLE
-from tfagents_lite.environments.base import EnvInfo
+from tfagents_lite.environments.base import EnvironmentSpec
 from tfagents_lite.errors import UserError
+from tfagents_lite.settings.configs import CONFIGS, FACTORIES
+from tfagents_lite.settings.resolution import completed
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.training.reading import read_run
+from tfagents_lite.transforms.novelty import NoveltyBonus, NoveltySettings
 
 _OWN = "Your algorithm"
 _NOVELTY = [field.name for field in dataclasses.fields(NoveltySettings)]
@@ -85,7 +85,7 @@ def _configs(
 
 
 def build(
-    flags: absl_flags.FlagValues, info: EnvInfo, lineup: list[str], seed: int
+    flags: absl_flags.FlagValues, info: EnvironmentSpec, lineup: list[str], seed: int
 ) -> dict[str, Any]:
     overrides = code_flags.overrides(flags, list(dict.fromkeys(lineup)))
     configs = _configs(flags, overrides)
@@ -143,13 +143,16 @@ def _started_from(
     start: dict[str, Any], kind: str, spaces: tuple[Any, Any], config: Any, options: dict[str, Any]
 ) -> Any:
     make: Any = _constructor(kind)
-    from tfagents_lite.training import loading, warm_starting  # `--help` must not load TensorFlow.
+    from tfagents_lite.training import (
+        loading,  # `--help` must not load TensorFlow.
+        warm_start,  # `--help` must not load TensorFlow.
+    )
 
     # A user's algorithm may be one of the toolkit's, subclassed, and take all of its weights.
     if kind not in CONFIGS or start["description"]["kind"] not in CONFIGS.keys() - {kind}:
-        return warm_starting.with_weights_of(
+        return warm_start.with_weights_of(
             start, config, functools.partial(make, *spaces, **options)
         )
     trained = loading.revive({"agents": {SOLE: start}}, options | {"transforms": None})
-    warm_starting.check_same_spaces(Interface(*spaces), trained.interface)
+    warm_start.check_same_spaces(Interface(*spaces), trained.interface)
     return tfl.warm_start(make, trained, config, **options)

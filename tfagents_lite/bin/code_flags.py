@@ -7,11 +7,11 @@ from typing import Any
 from absl import flags as absl_flags
 
 import tfagents_lite as tfl
-from tfagents_lite import quiet
-from tfagents_lite.agents.configs import FACTORIES
-from tfagents_lite.environments.making import EnvRecipe, parse_options
+from tfagents_lite.environments.factory import EnvRecipe, parse_options
 from tfagents_lite.errors import UserError
 from tfagents_lite.importing import import_function
+from tfagents_lite.runtime import quiet
+from tfagents_lite.settings.configs import FACTORIES
 
 
 def define_env(flags: absl_flags.FlagValues) -> None:

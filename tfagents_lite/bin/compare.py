@@ -9,7 +9,7 @@ seed are one experiment. The intervals are 95% bootstrap intervals over its seed
 from absl import flags as absl_flags
 
 from tfagents_lite.bin import cli
-from tfagents_lite.training.comparison import DEFAULT_LAST, compare
+from tfagents_lite.experiments.comparison import DEFAULT_LAST, compare
 
 FLAGS = absl_flags.FlagValues()
 absl_flags.DEFINE_string(

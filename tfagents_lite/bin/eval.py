@@ -15,13 +15,13 @@ from typing import Any
 from absl import flags as absl_flags
 
 from tfagents_lite.bin import cli, code_flags, stored_run
-from tfagents_lite.environments.making import EnvRecipe, open_environment
+from tfagents_lite.environments.factory import EnvRecipe, open_environment
 from tfagents_lite.errors import UserError
+from tfagents_lite.evaluation.episodes import evaluate_in_format
+from tfagents_lite.evaluation.video import record_video_in_format
 from tfagents_lite.storage import migrations
 from tfagents_lite.storage.paths import local_path
-from tfagents_lite.training.evaluation import evaluate_in_format
 from tfagents_lite.training.reading import read_run
-from tfagents_lite.training.video import record_video_in_format
 
 FLAGS = absl_flags.FlagValues()
 stored_run.define(FLAGS)

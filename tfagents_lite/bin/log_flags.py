@@ -14,18 +14,18 @@ _NEED_PLAY = (*ONLY_FOR_PLAY, "policy_for", "self_play", "demonstrations", "demo
 
 
 def define(flags: absl_flags.FlagValues) -> None:
-    where: dict[str, Any] = {"flag_values": flags, "module_name": "Logs"}
+    where: dict[str, Any] = {"flag_values": flags, "module_name": "OfflineData"}
     meaning = "Learn from this saved SequenceBatch alone. --env then only evaluates."
     absl_flags.DEFINE_string("data", None, meaning, **where)
-    setting_flags.define(flags, {"Logs": OfflineSettings})
+    setting_flags.define(flags, {"OfflineData": OfflineSettings})
     define_demonstrations(flags)
 
 
 def define_demonstrations(flags: absl_flags.FlagValues) -> None:
-    where: dict[str, Any] = {"flag_values": flags, "module_name": "Logs"}
+    where: dict[str, Any] = {"flag_values": flags, "module_name": "OfflineData"}
     meaning = "A saved SequenceBatch that fills a share of every replayed batch."
     absl_flags.DEFINE_string("demonstrations", None, meaning, **where)
-    setting_flags.define(flags, {"Logs": DemonstrationSettings})
+    setting_flags.define(flags, {"OfflineData": DemonstrationSettings})
 
 
 def read_data(flags: absl_flags.FlagValues) -> SequenceBatch | None:

@@ -11,7 +11,7 @@ from typing import get_args
 from absl import flags as absl_flags
 
 from tfagents_lite.bin import cli
-from tfagents_lite.training.plot import DEFAULT_METRIC, DEFAULT_SMOOTH, Band, plot
+from tfagents_lite.experiments.plot import DEFAULT_METRIC, DEFAULT_SMOOTH, Band, plot
 
 flags = absl_flags.FlagValues()
 absl_flags.DEFINE_string(

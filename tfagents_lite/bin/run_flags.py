@@ -11,8 +11,8 @@ from absl import flags as absl_flags
 from tfagents_lite.bin import agent_flags, code_flags, setting_flags
 from tfagents_lite.collectors.lineup import SOLE, make_lineup
 from tfagents_lite.data.batch import SequenceBatch
-from tfagents_lite.environments.base import EnvInfo
-from tfagents_lite.environments.making import EnvRecipe, open_environment, parse_options
+from tfagents_lite.environments.base import EnvironmentSpec
+from tfagents_lite.environments.factory import EnvRecipe, open_environment, parse_options
 from tfagents_lite.errors import UserError
 from tfagents_lite.importing import import_function
 from tfagents_lite.storage.archive import FORMAT
@@ -101,7 +101,7 @@ class RunPlan:
         return agents.get(SOLE, agents)
 
 
-def _info_of_env(env: EnvRecipe, began_in: int) -> EnvInfo:
+def _info_of_env(env: EnvRecipe, began_in: int) -> EnvironmentSpec:
     # An environment that changes the working directory must not hide the other flags' files.
     with contextlib.chdir(os.getcwd()):
         probe = open_environment(env, began_in)
@@ -109,14 +109,14 @@ def _info_of_env(env: EnvRecipe, began_in: int) -> EnvInfo:
     return probe.info
 
 
-def _info_of_logs(data: SequenceBatch) -> EnvInfo:
+def _info_of_logs(data: SequenceBatch) -> EnvironmentSpec:
     interface = data.interface
     spaces = (interface.observation_spec, interface.action.spec)
     state = interface.central.spec if interface.central else None
-    return EnvInfo(name="the data", players=[0], spaces=[spaces], state_space=state)
+    return EnvironmentSpec(name="the data", players=[0], spaces=[spaces], state_space=state)
 
 
-def _lineup(flags: absl_flags.FlagValues, info: EnvInfo) -> list[str]:
+def _lineup(flags: absl_flags.FlagValues, info: EnvironmentSpec) -> list[str]:
     if not flags.policy_for:
         return [SOLE] * len(info.players)
     choose = str if flags.policy_for == "each" else import_function(flags.policy_for)

@@ -10,9 +10,9 @@ from typing import Any, Literal, NamedTuple
 
 from absl import flags as absl_flags
 
-from tfagents_lite.agents.configs import default_of
-from tfagents_lite.agents.defaults import Default
 from tfagents_lite.errors import UserError
+from tfagents_lite.settings.configs import default_of
+from tfagents_lite.settings.defaults import Default
 from tfagents_lite.training.run_specs import as_text
 
 _THOUSANDS = re.compile(r"\d{1,3}\.\d{3}")

@@ -8,10 +8,10 @@ from typing import Any
 
 from absl import flags as absl_flags
 
-from tfagents_lite import quiet
 from tfagents_lite.bin import code_flags
-from tfagents_lite.environments.making import EnvRecipe, parse_options
+from tfagents_lite.environments.factory import EnvRecipe, parse_options
 from tfagents_lite.errors import UserError
+from tfagents_lite.runtime import quiet
 from tfagents_lite.training import provenance
 from tfagents_lite.training.reading import run_folder
 
@@ -72,7 +72,7 @@ def _check_stands_in(name: str, function: provenance.Record) -> None:
 
 def revive(tree: dict[str, Any], flags: absl_flags.FlagValues) -> Any:
     quiet.tensorflow()
-    from tfagents_lite.agents.storing import USERS_KIND
+    from tfagents_lite.agents.serialization import USERS_KIND
     from tfagents_lite.training import loading
 
     states = tree["agents"] | {

@@ -14,9 +14,9 @@ from absl import flags as absl_flags
 import tfagents_lite as tfl
 from tfagents_lite.bin import agent_flags, cli, default_folder, log_flags, run_flags
 from tfagents_lite.errors import UserError
+from tfagents_lite.experiments.seeds import train_seeds
 from tfagents_lite.storage.paths import local_path
 from tfagents_lite.training import precedents
-from tfagents_lite.training.seeds import train_seeds
 
 FLAGS = absl_flags.FlagValues()
 absl_flags.DEFINE_string(

@@ -14,12 +14,12 @@ from absl import flags as absl_flags
 
 from tfagents_lite.bin import agent_flags, cli, log_flags, run_flags, setting_flags
 from tfagents_lite.errors import UserError
+from tfagents_lite.experiments.comparison import ENOUGH_SEEDS
+from tfagents_lite.experiments.tuning import trial_store
+from tfagents_lite.experiments.tuning.search import DEFAULT_TRIALS, tune
+from tfagents_lite.experiments.tuning.search_space import Dimension, default_space
 from tfagents_lite.storage.paths import local_path
-from tfagents_lite.training.comparison import ENOUGH_SEEDS
 from tfagents_lite.training.settings import RunSettings
-from tfagents_lite.tuning import ledger
-from tfagents_lite.tuning.search import DEFAULT_TRIALS, tune
-from tfagents_lite.tuning.search_space import Dimension, default_space
 
 FLAGS = absl_flags.FlagValues()
 absl_flags.DEFINE_string(
@@ -86,7 +86,7 @@ def _dimension(text: str, kind: Any) -> Dimension:
 def _tune(arguments: list[str]) -> None:
     cli.require_flags(FLAGS, arguments, "env", "root_dir")
     root = local_path(FLAGS.root_dir, "--root_dir")
-    plan = run_flags.RunPlan(FLAGS, began_in=ledger.began_in(root))
+    plan = run_flags.RunPlan(FLAGS, began_in=trial_store.began_in(root))
     agent = plan.make_agent(seed=0)
     config_type = type((next(iter(agent.values())) if isinstance(agent, dict) else agent).config)
     config = setting_flags.build(config_type, setting_flags.given(FLAGS, config_type))

@@ -9,11 +9,11 @@ import numpy as np
 from tfagents_lite.data.batch import Fragment
 from tfagents_lite.policies.actors import Actor, Parameters
 from tfagents_lite.policies.noise import draw_colored_noise, noise_size
-from tfagents_lite.specs.frames import Frame, Traits
+from tfagents_lite.specs.frames import Frame, PolicySpec
 from tfagents_lite.specs.interface import Interface
 
 if TYPE_CHECKING:
-    from tfagents_lite.policies.graph import ActingGraph
+    from tfagents_lite.policies.acting_graph import ActingGraph
 
 MOST_ROWS = 32
 MOST_NOISE_TICKS = 256
@@ -30,10 +30,12 @@ class BlockShape(NamedTuple):
     rows_per_env: int
 
     @classmethod
-    def of(cls, interface: Interface, traits: Traits, num_envs: int, rows_per_env: int) -> Self:
+    def of(
+        cls, interface: Interface, policy_spec: PolicySpec, num_envs: int, rows_per_env: int
+    ) -> Self:
         # Sets are padded to the largest in their block, so those blocks hold one environment.
         # So do those of a network that draws, since a block shares one seed.
-        alone = interface.variable or traits.draws
+        alone = interface.variable or policy_spec.draws
         envs = 1 if alone else min(num_envs, max(MOST_ROWS // rows_per_env, 1))
         return cls(envs, rows_per_env)
 
@@ -56,7 +58,7 @@ class ActingPlan(NamedTuple):
     """What a runner needs in order to act for a policy."""
 
     interface: Interface
-    traits: Traits
+    policy_spec: PolicySpec
     actor: Actor
     shape: BlockShape
     records: bool  # Whether its steps are collected.
@@ -72,7 +74,7 @@ class Episode:
         block, place = divmod(env, policy.shape.envs)
         self.queue = policy.waiting.setdefault(block, [])
         self.row = place * policy.shape.rows_per_env + player % policy.shape.rows_per_env
-        self.memory = policy.traits.initial_memory()
+        self.memory = policy.policy_spec.initial_memory()
         self.observation: object = None  # As the environment gave it.
         self.decision = self.memory
         self.frame = policy.idle_frame  # The latest.
@@ -110,12 +112,14 @@ class ActingPolicy:
     def __init__(self, name: str, plan: ActingPlan, seed: int, envs: range) -> None:
         self.name = name
         self.interface = plan.interface
-        self.traits = plan.traits
+        self.policy_spec = plan.policy_spec
         self.actor = plan.actor
         self.shape = plan.shape
         self.records = plan.records
         self.waiting: dict[int, list[Episode]] = {}  # By block.
-        self.idle_frame = self.interface.columns(self.traits.memory_size).map(lambda c: c.zeros())
+        self.idle_frame = self.interface.columns(self.policy_spec.memory_size).map(
+            lambda c: c.zeros()
+        )
         self._noise_key = [seed, zlib.crc32(name.encode())]
         self._envs = envs
         self._rows = self.shape.rows
@@ -166,6 +170,9 @@ class ActingPolicy:
             if env in self._envs:
                 rng = np.random.default_rng([*self._noise_key, env, period])
                 noise[:, place] = draw_colored_noise(
-                    rng, self.interface.action, (self._noise_ticks, rows), self.traits.noise_color
+                    rng,
+                    self.interface.action,
+                    (self._noise_ticks, rows),
+                    self.policy_spec.noise_color,
                 )
         return noise.reshape(self._noise_ticks, envs * rows, -1)

@@ -9,8 +9,8 @@ from tfagents_lite.collectors.extras import ExtrasRequest
 from tfagents_lite.collectors.lineup import SOLE, PolicyFor, by_name, cast, make_lineup
 from tfagents_lite.collectors.pool import MAX_RESTARTS, WORKER_TIMEOUT, RunnerPool
 from tfagents_lite.collectors.results import check_info_keys
-from tfagents_lite.data.goal_columns import has_goals
 from tfagents_lite.errors import check_count
+from tfagents_lite.transforms.goal_columns import has_goals
 
 _serial = itertools.count()
 

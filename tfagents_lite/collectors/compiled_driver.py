@@ -21,7 +21,7 @@ from tfagents_lite.environments.tensorflow_envs import CompiledEnvironment, Tens
 from tfagents_lite.errors import UserError
 from tfagents_lite.policies.actors import ScriptedActor
 from tfagents_lite.policies.noise import without_exploring
-from tfagents_lite.specs.frames import Traits
+from tfagents_lite.specs.frames import PolicySpec
 
 MOST_LOOPS = 8  # For each network.
 
@@ -87,7 +87,7 @@ class CompiledDriver(BatchedDriver):
 
     def _reset(self, seed: int) -> None:
         situation = self._trace().reset(tf.constant([seed, 0]))
-        memory = np.zeros((self.env.count, self._policy.traits.memory_size), np.float32)
+        memory = np.zeros((self.env.count, self._policy.policy_spec.memory_size), np.float32)
         self._carried = Carried(tf.nest.map_structure(np.asarray, situation), memory)
         self._policy.interface.frames(self._carried.situation.observation, None)
 
@@ -116,7 +116,7 @@ class CompiledDriver(BatchedDriver):
         loops = _loops.setdefault(graph, {})
         key = (self._trace().fingerprint, graph.version, len(noise))
         loop = loops.pop(key, None) or CompiledLoop(
-            self._trace(), policy.interface, policy.traits, graph.decide, noise.shape
+            self._trace(), policy.interface, policy.policy_spec, graph.decide, noise.shape
         )
         loops[key] = loop  # As the most recently used.
         if len(loops) > MOST_LOOPS:
@@ -133,7 +133,9 @@ class CompiledDriver(BatchedDriver):
         loops = _loops.setdefault(self._trace(), {})
         if not loops:
             shape = (1, self.env.count, interface.action.size)
-            loops[()] = CompiledLoop(self._trace(), interface, Traits(), lambda _, d, __: d, shape)
+            loops[()] = CompiledLoop(
+                self._trace(), interface, PolicySpec(), lambda _, d, __: d, shape
+            )
         carried = self._carried
         records = []
         for own_noise, own_seeds in zip(noise, seeds):

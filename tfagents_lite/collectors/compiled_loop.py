@@ -10,10 +10,10 @@ from tfagents_lite.collectors.traced_env import Situation, TracedEnv
 from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED
 from tfagents_lite.environments.tensorflow_envs import TensorNest
 from tfagents_lite.errors import UserError
-from tfagents_lite.networks.watching import unwatched
-from tfagents_lite.policies.compiled import flat_call, suits_xla, warn_of_leaving_xla
-from tfagents_lite.policies.sharing import has_room_for_code
-from tfagents_lite.specs.frames import Frame, Traits
+from tfagents_lite.runtime.compiled_function import flat_call, suits_xla, warn_of_leaving_xla
+from tfagents_lite.runtime.function_sharing import has_room_for_code
+from tfagents_lite.runtime.variable_watcher import unwatched
+from tfagents_lite.specs.frames import Frame, PolicySpec
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.layout import Path, label
 from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec
@@ -56,14 +56,16 @@ class CompiledLoop:
         self,
         env: TracedEnv,
         interface: Interface,
-        traits: Traits,
+        policy_spec: PolicySpec,
         decide: Decide,
         noise_shape: tuple[int, ...],
     ) -> None:
         ticks = noise_shape[0]
         self._env = env  # Its variables must stay alive.
-        self._carried_specs = Carried(env.specs, tf.TensorSpec([env.count, traits.memory_size]))
-        tick = _Tick(env, interface, traits)
+        self._carried_specs = Carried(
+            env.specs, tf.TensorSpec([env.count, policy_spec.memory_size])
+        )
+        tick = _Tick(env, interface, policy_spec)
         pending = [decide]
 
         def play(
@@ -121,10 +123,10 @@ class CompiledLoop:
 class _Tick:
     """Plays one decision in every row, and resets the rows that finish."""
 
-    def __init__(self, env: TracedEnv, interface: Interface, traits: Traits) -> None:
+    def __init__(self, env: TracedEnv, interface: Interface, policy_spec: PolicySpec) -> None:
         self._env = env
         self._action_size = interface.action.size
-        self._feeds_reward = traits.feeds_reward
+        self._feeds_reward = policy_spec.feeds_reward
         rows = env.count
         self.record_specs = Record(
             actions=tf.TensorSpec([rows, self._action_size]),
@@ -134,7 +136,7 @@ class _Tick:
                 env.step.structured_outputs.figures, tf.TensorSpec([rows], tf.float64)
             ),
             observations=env.specs.observation,
-            memories=tf.TensorSpec([rows, traits.memory_size]),
+            memories=tf.TensorSpec([rows, policy_spec.memory_size]),
             next_observations=env.specs.observation,
         )
 

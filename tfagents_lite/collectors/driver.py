@@ -11,9 +11,9 @@ from tfagents_lite.collectors.acting import ActingPolicy
 from tfagents_lite.collectors.calls import CallHistory, EnvCall
 from tfagents_lite.collectors.extras import ExtrasReader
 from tfagents_lite.collectors.results import EpisodeResult, InfoWatcher
+from tfagents_lite.env_wrappers import innermost
 from tfagents_lite.environments.base import Adapter
 from tfagents_lite.errors import EnvError, UserError
-from tfagents_lite.wrapping import innermost
 
 # Episodes take the outer entries in turn, and draw one of its lineups: a policy for each seat.
 Seating = list[list[list[str]]]
@@ -24,7 +24,7 @@ _last_driver: "weakref.WeakValueDictionary[int, Driver]" = weakref.WeakValueDict
 _calls_had: dict[int, int] = {}
 
 
-class Surroundings(NamedTuple):
+class DriverContext(NamedTuple):
     """What the drivers of one runner share."""
 
     seed: int
@@ -36,17 +36,17 @@ class Surroundings(NamedTuple):
 class Driver(abc.ABC):
     """Plays one environment, which may be a batched one, from reset to reset."""
 
-    def __init__(self, env: Adapter, index: int, surroundings: Surroundings) -> None:
+    def __init__(self, env: Adapter, index: int, context: DriverContext) -> None:
         self.env = env
         self.index = index
         self.resets = 0
         self._core = innermost(env.env)
         self.is_borrowed = id(self._core) in _last_driver
         self.results: list[list[EpisodeResult]] = []  # One list for each finished episode.
-        self._seed = surroundings.seed
-        self._policies = surroundings.policies
-        self._watcher = surroundings.watcher
-        self._extras = surroundings.extras
+        self._seed = context.seed
+        self._policies = context.policies
+        self._watcher = context.watcher
+        self._extras = context.extras
         self._has_begun = False
         self._key = 0  # Seeds the latest reset, and numbers its players' episodes.
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfagents_lite.collectors.acting import Episode
 from tfagents_lite.collectors.calls import CallHistory, EnvCall
-from tfagents_lite.collectors.driver import Driver, Seating, Surroundings
+from tfagents_lite.collectors.driver import Driver, DriverContext, Seating
 from tfagents_lite.collectors.results import LARGEST_REWARD, EpisodeResult, as_reward
 from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED, Fragment
 from tfagents_lite.data.extras import ENV_DISCOUNT
@@ -33,8 +33,8 @@ class EventDriver(Driver):
 
     env: Environment
 
-    def __init__(self, env: Environment, index: int, surroundings: Surroundings) -> None:
-        super().__init__(env, index, surroundings)
+    def __init__(self, env: Environment, index: int, context: DriverContext) -> None:
+        super().__init__(env, index, context)
         self.fragments: dict[str, list[Fragment]] = collections.defaultdict(list)  # By policy.
         self._waiting: list[Episode] = []
         self._was_reset = False
@@ -69,9 +69,9 @@ class EventDriver(Driver):
             for episode in self._waiting:
                 policy = episode.policy
                 action = episode.decision
-                if policy.traits.points:
+                if policy.policy_spec.points:
                     check_pointed(policy.interface, action)
-                if policy.traits.memory_size:
+                if policy.policy_spec.memory_size:
                     size = policy.interface.action.size
                     episode.memory = action[size:]
                     action = action[:size].copy()
@@ -164,7 +164,7 @@ class EventDriver(Driver):
             episode.total += reward
             if episode.frames:  # What a player earns before its first move follows no action.
                 episode.rewards.append(reward)
-                if policy.traits.feeds_reward:
+                if policy.policy_spec.feeds_reward:
                     episode.memory[-1] = reward
             episode.frame = frame
             episode.frames.append(frame)

@@ -3,7 +3,7 @@
 import dataclasses
 
 from tfagents_lite.collectors import lockstep
-from tfagents_lite.collectors.driver import Seating, Surroundings
+from tfagents_lite.collectors.driver import DriverContext, Seating
 from tfagents_lite.collectors.event_driver import EventDriver
 from tfagents_lite.collectors.extras import StepExtras
 from tfagents_lite.collectors.grid import Harvest
@@ -14,11 +14,11 @@ FEWEST_LOCKSTEP_STEPS = 4  # With fewer, setting up its arrays costs more than t
 
 
 class EventGroup:
-    def __init__(self, drivers: list[EventDriver], surroundings: Surroundings) -> None:
+    def __init__(self, drivers: list[EventDriver], context: DriverContext) -> None:
         self._drivers = drivers
-        self._policies = surroundings.policies
-        self._watcher = surroundings.watcher
-        self._extras = surroundings.extras
+        self._policies = context.policies
+        self._watcher = context.watcher
+        self._extras = context.extras
         self._are_single = all(isinstance(driver.env, SingleEnvironment) for driver in drivers)
         self._lockstep: lockstep.Lockstep | None = None
 
@@ -36,7 +36,7 @@ class EventGroup:
             if policy.records and name not in batches:
                 fragments = [f for driver in self._drivers for f in driver.fragments.pop(name, ())]
                 batches[name] = SequenceBatch.from_fragments(
-                    policy.interface, fragments, policy.traits.memory_size
+                    policy.interface, fragments, policy.policy_spec.memory_size
                 )
                 if self._extras.is_used:
                     extras = self._extras.columns(_by_step(fragments), batches[name].steps)

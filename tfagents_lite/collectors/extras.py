@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfagents_lite.advice import warn_once
 from tfagents_lite.data import infos
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.extras import ENV_DISCOUNT, ENV_INFO, Extras
 from tfagents_lite.environments.vector_envs import VectorInfo, entry
 from tfagents_lite.errors import UserError
+from tfagents_lite.user_warnings import warn_once
 
 StepExtras = dict[str, Any]  # Of one step.
 

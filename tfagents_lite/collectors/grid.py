@@ -146,7 +146,7 @@ def _to_batch(
     cells = sequences.cells
     closing_frames = grid.next_frames.ravel()[sequences.last_cells]
     places = np.insert(cells, sequences.row_splits[1:], closing_frames)
-    frames = grid.frames._replace(memory=grid.frames.memory[:, : policy.traits.memory_size])
+    frames = grid.frames._replace(memory=grid.frames.memory[:, : policy.policy_spec.memory_size])
     frames = frames.without_unused_masks()
     return SequenceBatch(
         policy.interface,

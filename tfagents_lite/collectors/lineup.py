@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tfagents_lite.environments.base import EnvInfo
+from tfagents_lite.environments.base import EnvironmentSpec
 from tfagents_lite.errors import UserError
 from tfagents_lite.policies.policy import Policy, RandomPolicy, ScriptedPolicy
 from tfagents_lite.specs.interface import Interface
@@ -22,7 +22,7 @@ def by_name(given: Any) -> dict[str, Any]:
     return dict(given)
 
 
-def make_lineup(info: EnvInfo, names: list[str], policy_for: PolicyFor) -> list[str]:
+def make_lineup(info: EnvironmentSpec, names: list[str], policy_for: PolicyFor) -> list[str]:
     """Returns each player's policy. Without `policy_for`, that is the only one or its namesake."""
     if policy_for is None:
         lineup = [names[0] if len(names) == 1 else str(player) for player in info.players]
@@ -49,7 +49,9 @@ def as_policy(given: Any, spaces: tuple[Any, Any]) -> Policy:
     raise UserError(f'{given!r:.60} is not an agent, a policy, a function or "random".')
 
 
-def cast(given: dict[str, Any], info: EnvInfo, lineups: list[list[str]]) -> dict[str, Policy]:
+def cast(
+    given: dict[str, Any], info: EnvironmentSpec, lineups: list[list[str]]
+) -> dict[str, Policy]:
     """Returns the policies, after checking each against the spaces of all its players."""
     policies = {}
     for name, item in given.items():

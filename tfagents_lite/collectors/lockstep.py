@@ -63,7 +63,7 @@ class Lockstep:
         first_block, self._first_row = divmod(drivers[0].index, block_size)
         self._blocks = range(first_block, drivers[-1].index // block_size + 1)
         self._width = len(self._blocks) * block_size
-        self._columns = policy.interface.columns(policy.traits.memory_size)
+        self._columns = policy.interface.columns(policy.policy_spec.memory_size)
 
     def collect(self, first_tick: int, ticks: int, seating: Seating) -> SequenceBatch | None:
         """Returns the steps, if the policy records them."""
@@ -90,7 +90,7 @@ class Lockstep:
     def _play(self, first_tick: int, ticks: int, seating: Seating) -> None:
         """The hot loop, which is why it keeps all that it needs in local names."""
         interface = self.policy.interface
-        traits = self.policy.traits
+        policy_spec = self.policy.policy_spec
         decode = interface.action.decode_rows
         memory = self._frames.memory
         observations = self._frames.observation[0]
@@ -107,11 +107,11 @@ class Lockstep:
             is_simple = is_simple or self._has_simple_steps()
             first_cell += self._width
             stop_cell = first_cell + len(steps)
-            if traits.memory_size:
+            if policy_spec.memory_size:
                 memory[first_cell:stop_cell] = decisions[:, interface.action.size :]
             for cell, step, action in zip(range(first_cell, stop_cell), steps, decode(decisions)):
                 try:
-                    if traits.points:
+                    if policy_spec.points:
                         check_pointed(interface, decisions[cell - first_cell])
                     result = step(action)
                     if is_simple and len(result) == 5:
@@ -142,7 +142,7 @@ class Lockstep:
         """Whether a step with no info and no end is nothing but one array and a reward."""
         return (
             isinstance(self.policy.interface.observation_spec, BoxSpec)
-            and not self.policy.traits.feeds_reward
+            and not self.policy.policy_spec.feeds_reward
             and all(env.has_masks_only_in_info for env in self._envs)
         )
 
@@ -152,7 +152,7 @@ class Lockstep:
         reward = as_reward(event.reward)
         self._rewards.append(reward)
         memory = self._frames.memory[cell]
-        if self.policy.traits.feeds_reward:
+        if self.policy.policy_spec.feeds_reward:
             memory[-1] = reward
         if event.info:
             self._watcher.read(event.info, self._drivers[place].sole_episode.infos)

@@ -12,18 +12,18 @@ from tfagents_lite.collectors.acting import ActingPlan, BlockShape, InlineActor
 from tfagents_lite.collectors.calls import CallHistory, EnvCall
 from tfagents_lite.collectors.driver import Seating
 from tfagents_lite.collectors.extras import ExtrasRequest
-from tfagents_lite.collectors.results import Collected, check_info_keys
+from tfagents_lite.collectors.results import CollectResult, check_info_keys
 from tfagents_lite.collectors.runner import Assignment, News, Opened, Reply
 from tfagents_lite.collectors.workers.links import LocalLink, RemoteLink
 from tfagents_lite.collectors.workers.transport import Cluster, WorkerLost
 from tfagents_lite.data.batch import SequenceBatch
-from tfagents_lite.data.goals import GoalPair
-from tfagents_lite.environments.making import as_source, is_ready_made
+from tfagents_lite.environments.factory import as_source, is_ready_made
 from tfagents_lite.environments.tensorflow_envs import TensorFlowEnv
 from tfagents_lite.errors import EnvError, UserError, check_count
 from tfagents_lite.policies.actors import Actor, Parameters
 from tfagents_lite.policies.policy import NetworkPolicy, Policy
 from tfagents_lite.storage.archive import FORMAT
+from tfagents_lite.transforms.goal_functions import GoalPair
 
 WORKER_TIMEOUT = 600.0
 MAX_RESTARTS = 3
@@ -234,12 +234,14 @@ class RunnerPool:
         self._manners[name] = _Manner(greedy, frozen)
         if name not in self._plans:
             rows = len(self.info.players) if self.info.simultaneous else 1
-            shape = BlockShape.of(policy.interface, policy.traits, self._copies, rows)
+            shape = BlockShape.of(policy.interface, policy.policy_spec, self._copies, rows)
             if self.is_compiled and isinstance(policy, NetworkPolicy):
                 actor: Actor = InlineActor(policy.graph)
             else:
                 actor = policy.actor(shape.rows)
-            self._plans[name] = ActingPlan(policy.interface, policy.traits, actor, shape, records)
+            self._plans[name] = ActingPlan(
+                policy.interface, policy.policy_spec, actor, shape, records
+            )
 
     def _news(self) -> Callable[[Link], News]:
         """Reads the policies' parameters. Returns what each link has yet to hear."""
@@ -279,7 +281,7 @@ class RunnerPool:
         for link in self.links:
             request(link)
 
-    def finish(self) -> Collected:
+    def finish(self) -> CollectResult:
         assert self._collection, "No collection was started."
         request, ticks = self._collection
         self._collection = None
@@ -294,7 +296,7 @@ class RunnerPool:
         if episodes and self._unseen_keys:
             self._has_finished_episodes = True
             self._unseen_keys -= {key for episode in episodes for r in episode for key in r.infos}
-        return Collected(batches, episodes, ticks * self.num_envs)
+        return CollectResult(batches, episodes, ticks * self.num_envs)
 
     def warn_of_missing_info_keys(self) -> None:
         """Warns of the `info_keys` that no finished episode had, and of each only once."""

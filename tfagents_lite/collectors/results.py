@@ -24,7 +24,7 @@ class EpisodeResult(NamedTuple):
     infos: dict[str, float] = {}  # noqa: RUF012
 
 
-class Collected(NamedTuple):
+class CollectResult(NamedTuple):
     batches: dict[str, SequenceBatch]  # By policy.
     episodes: list[list[EpisodeResult]]  # For each finished episode, one result for each player.
     steps: int

@@ -5,24 +5,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfagents_lite import quiet
 from tfagents_lite.collectors.acting import ActingPlan, ActingPolicy
 from tfagents_lite.collectors.batched_driver import BatchedDriver
 from tfagents_lite.collectors.calls import CallHistory, EnvCall
-from tfagents_lite.collectors.driver import Driver, Seating, Surroundings
+from tfagents_lite.collectors.driver import Driver, DriverContext, Seating
 from tfagents_lite.collectors.event_driver import EventDriver
 from tfagents_lite.collectors.event_group import EventGroup
 from tfagents_lite.collectors.extras import ExtrasReader, ExtrasRequest
 from tfagents_lite.collectors.results import EpisodeResult, InfoWatcher
 from tfagents_lite.collectors.vector_driver import VectorDriver
-from tfagents_lite.data.goals import GoalPair, judge_goals
 from tfagents_lite.environments import py_environments
-from tfagents_lite.environments.base import Adapter, EnvInfo, Environment
-from tfagents_lite.environments.making import is_ready_made, open_environment
-from tfagents_lite.environments.mistakes import check_distinct
+from tfagents_lite.environments.base import Adapter, Environment, EnvironmentSpec
+from tfagents_lite.environments.factory import is_ready_made, open_environment
 from tfagents_lite.environments.tensorflow_envs import CompiledEnvironment
 from tfagents_lite.environments.vector_envs import VectorEnvironment
+from tfagents_lite.environments.wrapper_checks import check_distinct
 from tfagents_lite.policies.actors import Parameters
+from tfagents_lite.runtime import quiet
+from tfagents_lite.transforms.goal_functions import GoalPair, judge_goals
 
 
 class Assignment(NamedTuple):
@@ -39,7 +39,7 @@ class Assignment(NamedTuple):
 
 
 class Opened(NamedTuple):
-    info: EnvInfo
+    info: EnvironmentSpec
     is_compiled: bool
     problem: str | None  # With one of the earlier calls.
 
@@ -60,18 +60,18 @@ class Reply(NamedTuple):
     episodes: list[list[EpisodeResult]]
 
 
-def _make_driver(env: Adapter, index: int, surroundings: Surroundings, rows: int) -> Driver:
+def _make_driver(env: Adapter, index: int, context: DriverContext, rows: int) -> Driver:
     if isinstance(env, CompiledEnvironment):
         quiet.tensorflow()
         from tfagents_lite.collectors.compiled_driver import CompiledDriver
 
         sized = CompiledEnvironment(env.env, rows)
         sized.began_in = env.began_in
-        return CompiledDriver(sized, index, surroundings)
+        return CompiledDriver(sized, index, context)
     if isinstance(env, VectorEnvironment):
-        return VectorDriver(env, index, surroundings)
+        return VectorDriver(env, index, context)
     assert isinstance(env, Environment)
-    return EventDriver(env, index, surroundings)
+    return EventDriver(env, index, context)
 
 
 class Runner:
@@ -85,11 +85,11 @@ class Runner:
         self._owns_envs = not is_ready_made(assignment.source)
         watcher = InfoWatcher(assignment.info_keys)
         self._extras = ExtrasReader(assignment.began_in)
-        surroundings = Surroundings(assignment.seed, self._policies, watcher, self._extras)
+        context = DriverContext(assignment.seed, self._policies, watcher, self._extras)
         for index in assignment.envs:
             env = open_environment(assignment.source, assignment.began_in)
             py_environments.follow_format(env.env, assignment.began_in)
-            driver = _make_driver(env, index, surroundings, assignment.compiled_rows)
+            driver = _make_driver(env, index, context, assignment.compiled_rows)
             driver.resets = assignment.resets
             self._drivers.append(driver)
             if isinstance(driver, BatchedDriver):  # It is all the environments that a run has.
@@ -98,7 +98,7 @@ class Runner:
         else:
             check_distinct(driver.env.env for driver in self._drivers)
             plain = [driver for driver in self._drivers if isinstance(driver, EventDriver)]
-            self._collect = EventGroup(plain, surroundings).collect
+            self._collect = EventGroup(plain, context).collect
         problems = [driver.catch_up(assignment.calls) for driver in self._drivers]
         first = self._drivers[0].env
         return Opened(

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfagents_lite.environments.mistakes import refuse
-from tfagents_lite.environments.offered_masks import unused_masks
+from tfagents_lite.environments.action_masks import unused_masks
 from tfagents_lite.environments.tensorflow_envs import CompiledEnvironment, TensorNest
+from tfagents_lite.environments.wrapper_checks import refuse
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks.actions import to_environment
-from tfagents_lite.policies.compiled import operations
+from tfagents_lite.runtime.compiled_function import operations
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.layout import children, label
 from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec

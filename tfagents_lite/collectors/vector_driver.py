@@ -60,7 +60,7 @@ class VectorDriver(BatchedDriver):
     def _play(self, first_tick: int, ticks: int, seated: np.ndarray) -> Grid:
         # Policies share one array of memories, of which each uses the first columns.
         memory = self._frames.memory
-        missing = max(p.traits.memory_size for p in self._policies.values()) - memory.shape[1]
+        missing = max(p.policy_spec.memory_size for p in self._policies.values()) - memory.shape[1]
         if missing:
             self._frames = self._frames._replace(memory=np.pad(memory, [(0, 0), (0, missing)]))
         acting = np.union1d(self._owners, seated).tolist()
@@ -87,7 +87,7 @@ class VectorDriver(BatchedDriver):
             if isinstance(policy.actor, ScriptedActor):
                 observations = self.env.split(self._observations)
                 seen = [own if acts else None for own, acts in zip(observations, is_own)]
-            memory = np.ascontiguousarray(frames.memory[:, : policy.traits.memory_size])
+            memory = np.ascontiguousarray(frames.memory[:, : policy.policy_spec.memory_size])
             own = policy.actor.decide(frames._replace(memory=memory), policy.noise(0, tick), seen)
             np.copyto(decisions[:, : own.shape[1]], own, where=is_own[:, None])
         return decisions[:, :size].copy(), decisions[:, size:].copy()
@@ -97,8 +97,8 @@ class VectorDriver(BatchedDriver):
     ) -> _Tick:
         env = self.env
         layout = self._interface.action
-        traits = [policy.traits for policy in self._policies.values()]
-        if any(traits[place].points for place in acting):
+        policy_spec = [policy.policy_spec for policy in self._policies.values()]
+        if any(policy_spec[place].points for place in acting):
             check_pointed(self._interface, actions.min(axis=0))
         step = env.step(layout.pack(layout.decode_leaves(actions)))
         is_step = self._is_playing
@@ -106,8 +106,8 @@ class VectorDriver(BatchedDriver):
         done = (step.terminated | step.truncated) & is_step
         ends = np.where(done, np.where(step.terminated, TERMINATED, TRUNCATED), RUNNING)
         for place in acting:
-            if traits[place].feeds_reward:
-                column = memory[:, traits[place].memory_size - 1]
+            if policy_spec[place].feeds_reward:
+                column = memory[:, policy_spec[place].memory_size - 1]
                 np.copyto(column, rewards, where=self._owners == place)
         extras = self._read_extras(step.view.info, env.count)
         tick = _Tick(self._frames, actions, rewards, ends, is_step, self._owners, {}, extras, None)

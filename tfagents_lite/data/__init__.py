@@ -1,1 +1,1 @@
-"""Steps at rest: batches, replay and padding."""
+"""Batches of steps, their padding, and offline datasets."""

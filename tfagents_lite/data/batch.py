@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfagents_lite import quiet
 from tfagents_lite.data import padding
 from tfagents_lite.data.extras import numeric, with_defaults
 from tfagents_lite.errors import UserError
+from tfagents_lite.runtime import quiet
 from tfagents_lite.specs.frames import Frame, join_rows, stack
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec
@@ -134,7 +134,7 @@ class SequenceBatch:
             next_mask: The same, for `next_observation`.
             propensity: The chance with which the action was taken. It becomes an extra.
         """
-        from tfagents_lite.data.tables import Columns, TableReader  # It imports this module.
+        from tfagents_lite.data.io.tables import Columns, TableReader  # It imports this module.
 
         columns = Columns(
             observation=observation,
@@ -158,9 +158,9 @@ class SequenceBatch:
         Args:
             dataset: The id of one on this machine, or a `MinariDataset`. Nothing is downloaded.
         """
-        from tfagents_lite.data import minari_sets  # It imports this module.
+        from tfagents_lite.data.io import minari_datasets  # It imports this module.
 
-        return minari_sets.read(dataset)
+        return minari_datasets.read(dataset)
 
     def to_minari(self, dataset_id: str, **metadata: Any) -> Any:
         """Writes a new Minari data set, and returns it. Masks and extras go into its infos.
@@ -169,10 +169,10 @@ class SequenceBatch:
             dataset_id: Such as "cartpole/expert-v0".
             **metadata: For `minari.create_dataset_from_buffers`: `env`, `author` and so on.
         """
-        from tfagents_lite.data import minari_sets
+        from tfagents_lite.data.io import minari_datasets
 
         batch = dataclasses.replace(self, extras=numeric(self.extras))
-        return minari_sets.write(batch, dataset_id, metadata)
+        return minari_datasets.write(batch, dataset_id, metadata)
 
     @classmethod
     def load(cls, path: PathLike) -> "SequenceBatch":
@@ -181,7 +181,7 @@ class SequenceBatch:
         Args:
             path: A file that `save` wrote.
         """
-        from tfagents_lite.data import batch_files  # It imports this module.
+        from tfagents_lite.data.io import batch_files  # It imports this module.
 
         return batch_files.load(path)
 
@@ -191,7 +191,7 @@ class SequenceBatch:
         Args:
             path: The file, such as "logs.zip".
         """
-        from tfagents_lite.data import batch_files
+        from tfagents_lite.data.io import batch_files
 
         batch_files.save(self, path)
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from tfagents_lite.data.batch import RUNNING, SequenceBatch
 from tfagents_lite.data.extras import DEFAULTS, numeric
-from tfagents_lite.data.replay import StoredSteps
-from tfagents_lite.data.sum_tree import SumTree
+from tfagents_lite.data.replay.buffer import StoredSteps
+from tfagents_lite.data.replay.sum_tree import SumTree
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.frames import Frame
 

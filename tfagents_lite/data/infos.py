@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tfagents_lite.advice import warn_once
 from tfagents_lite.errors import UserError
+from tfagents_lite.user_warnings import warn_once
 
 MOST_NUMBERS = 1_000  # In one entry. Pictures would fill the memory.
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfagents_lite import quiet
+from tfagents_lite.runtime import quiet
 
 
 class Padded(NamedTuple):

@@ -4,9 +4,9 @@ import abc
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from tfagents_lite.env_wrappers import layers
 from tfagents_lite.errors import UserError
 from tfagents_lite.storage.archive import FORMAT
-from tfagents_lite.wrapping import layers
 
 
 class Event(NamedTuple):
@@ -20,7 +20,7 @@ class Event(NamedTuple):
     info: Mapping[str, Any] | None = None  # The environment's own, for this player and step.
 
 
-class EnvInfo(NamedTuple):
+class EnvironmentSpec(NamedTuple):
     """What is known of an environment before it is played."""
 
     name: str
@@ -34,7 +34,7 @@ class EnvInfo(NamedTuple):
 class Adapter:
     """A user's environment, of any kind."""
 
-    info: EnvInfo
+    info: EnvironmentSpec
     began_in = FORMAT  # A run of an older format keeps that release's reading of it.
 
     def __init__(self, env: Any) -> None:

@@ -6,9 +6,9 @@ from typing import Any
 import gymnasium
 
 from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED
+from tfagents_lite.environments.action_masks import MaskFinder
 from tfagents_lite.environments.atari import QuickLoader
-from tfagents_lite.environments.base import EnvInfo, Environment, Event, name_of
-from tfagents_lite.environments.offered_masks import MaskFinder
+from tfagents_lite.environments.base import Environment, EnvironmentSpec, Event, name_of
 from tfagents_lite.errors import UserError
 
 
@@ -19,7 +19,7 @@ class SingleEnvironment(Environment):
         self._state = env.get_wrapper_attr("state") if has_state else None
         state_space = env.get_wrapper_attr("state_space") if callable(self._state) else None
         spaces = [(env.observation_space, env.action_space)]
-        self.info = EnvInfo(name_of(env), ["agent"], spaces, state_space)
+        self.info = EnvironmentSpec(name_of(env), ["agent"], spaces, state_space)
         self._masks = MaskFinder(env, self.info)
         self._atari = QuickLoader.of(env)
 

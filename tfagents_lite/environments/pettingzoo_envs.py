@@ -4,8 +4,8 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 from tfagents_lite.data.batch import RUNNING, TERMINATED, ending
-from tfagents_lite.environments.base import EnvInfo, Environment, Event, name_of
-from tfagents_lite.environments.offered_masks import MaskFinder
+from tfagents_lite.environments.action_masks import MaskFinder
+from tfagents_lite.environments.base import Environment, EnvironmentSpec, Event, name_of
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.masks import MASK_KEY, mask_entry
 
@@ -17,7 +17,7 @@ class _Players(Environment):
         self._index = {player: i for i, player in enumerate(self._players)}
         spaces = [(env.observation_space(p), env.action_space(p)) for p in self._players]
         state_space = getattr(env, "state_space", None)
-        self.info = EnvInfo(name_of(env), self._players, spaces, state_space, simultaneous)
+        self.info = EnvironmentSpec(name_of(env), self._players, spaces, state_space, simultaneous)
         self._masks = MaskFinder(env, self.info)
 
     def _event(

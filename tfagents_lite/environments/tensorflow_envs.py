@@ -3,7 +3,7 @@
 import abc
 from typing import TYPE_CHECKING, Any
 
-from tfagents_lite.environments.base import Adapter, EnvInfo, name_of
+from tfagents_lite.environments.base import Adapter, EnvironmentSpec, name_of
 from tfagents_lite.errors import UserError
 
 if TYPE_CHECKING:
@@ -60,4 +60,4 @@ class CompiledEnvironment(Adapter):
                 raise UserError(f"{name_of(env)} needs an {name}, that of one environment.")
         self.count = count
         spaces = [(env.observation_space, env.action_space)] * count
-        self.info = EnvInfo(name_of(env), list(range(count)), spaces, is_vector=True)
+        self.info = EnvironmentSpec(name_of(env), list(range(count)), spaces, is_vector=True)

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv, utils
 
-from tfagents_lite.environments.base import Adapter, EnvInfo, name_of
-from tfagents_lite.environments.mistakes import refuse
-from tfagents_lite.environments.offered_masks import unused_masks, warn_of_look_alikes
+from tfagents_lite.env_wrappers import layers
+from tfagents_lite.environments.action_masks import unused_masks, warn_of_look_alikes
+from tfagents_lite.environments.base import Adapter, EnvironmentSpec, name_of
+from tfagents_lite.environments.wrapper_checks import refuse
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.masks import MASK_NAMES
-from tfagents_lite.wrapping import layers
 
 # A dict of batched values, or a dict (or None) for each row, as `DictInfoToList` makes it.
 VectorInfo = Mapping[Any, Any] | Sequence[Mapping[Any, Any] | None]
@@ -93,7 +93,7 @@ class VectorEnvironment(Adapter):
         super().__init__(env)
         self.count = env.num_envs
         spaces = [(env.single_observation_space, env.single_action_space)] * self.count
-        self.info = EnvInfo(name_of(env), list(range(self.count)), spaces, is_vector=True)
+        self.info = EnvironmentSpec(name_of(env), list(range(self.count)), spaces, is_vector=True)
         # `metadata` is often shared by a class, so it may show another environment's mode.
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self.mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))

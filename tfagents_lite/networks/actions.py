@@ -10,8 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfagents_lite.errors import UserError
-from tfagents_lite.networks.encoders import flatten, join
-from tfagents_lite.networks.encoding import reshape_rows
+from tfagents_lite.networks.encoders.default import flatten, join
+from tfagents_lite.networks.encoders.leaves import reshape_rows
 from tfagents_lite.specs.actions import ActionLayout, BoxScale
 
 NEAREST_TO_BOUND = 1e-3

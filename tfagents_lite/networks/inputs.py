@@ -9,16 +9,16 @@ import numpy as np
 import tensorflow as tf
 
 from tfagents_lite import specs
-from tfagents_lite.networks.bundles import Bundles
-from tfagents_lite.networks.encoding import BoxHook, boxes_within, height_axis, spans_bytes
+from tfagents_lite.networks.encoders.leaf_groups import LeafGroups
+from tfagents_lite.networks.encoders.leaves import BoxHook, boxes_within, height_axis, spans_bytes
 from tfagents_lite.networks.normalizer import ByteRanges, Normalizer
-from tfagents_lite.networks.seeding import Draws
+from tfagents_lite.runtime.seeding import SeedStream
 from tfagents_lite.specs.frames import Frame
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.structured import Presence
 
 
-class Reading(NamedTuple):
+class InputKind(NamedTuple):
     """What kind of network reads an observation."""
 
     is_custom: bool = False
@@ -26,7 +26,7 @@ class Reading(NamedTuple):
     takes_ids: bool = False  # It holds an Embedding or a lookup.
 
 
-class Rules(NamedTuple):
+class PreprocessingOptions(NamedTuple):
     """How an agent's networks read. They are stored, so that weights keep their meaning."""
 
     normalize_on_request: bool  # The user asked, which counts for whole and raw networks too.
@@ -34,16 +34,16 @@ class Rules(NamedTuple):
     unit_free: bool = False  # The normaliser has no epsilon, and is fitted before the first update.
 
 
-DEFAULT_READING = Reading()
+DEFAULT_READING = InputKind()
 
 
-class Reader:
+class Preprocessor:
     """Encodes frames, and standardises their Box leaves by running moments if asked to."""
 
     def __init__(
         self,
         interface: Interface,
-        rules: Rules,
+        rules: PreprocessingOptions,
         normalize: bool,
         encodes: bool,
         scale_bytes: bool,
@@ -54,8 +54,8 @@ class Reader:
         self._encodes = encodes
         self._scale_bytes = scale_bytes
         self._normalize_bytes = normalize and normalize_bytes
-        self._observation = Bundles(interface.observation)
-        self._central = Bundles(interface.central) if interface.central else None
+        self._observation = LeafGroups(interface.observation)
+        self._central = LeafGroups(interface.central) if interface.central else None
         places = self._places() if normalize else []
         self._normalizer = Normalizer(places) if places else None
         layouts = filter(None, (interface.observation, interface.central))
@@ -111,10 +111,10 @@ class Reader:
     def _has_range(self, spec: specs.BoxSpec) -> bool:
         return self._normalize_bytes and not self._has_moments(spec)
 
-    def _normalizes_for(self, reading: Reading) -> bool:
+    def _normalizes_for(self, reading: InputKind) -> bool:
         return self.rules.normalize_on_request or not (self.is_raw(reading) or reading.is_whole)
 
-    def dims_codes(self, spec: specs.BoxSpec, reading: Reading) -> bool:
+    def dims_codes(self, spec: specs.BoxSpec, reading: InputKind) -> bool:
         """Whether a network gets a leaf divided by 255, however small its bytes are."""
         adapts = self._normalize_bytes and self._normalizes_for(reading)
         return self.divides(spec) and not adapts and not self.keeps(spec, reading)
@@ -130,15 +130,15 @@ class Reader:
                 size = next(sizes)
         return self.interface.name_columns(arrays)
 
-    def is_raw(self, reading: Reading) -> bool:
+    def is_raw(self, reading: InputKind) -> bool:
         return reading.is_custom and not self._encodes
 
-    def keeps(self, spec: specs.BoxSpec, reading: Reading) -> bool:
+    def keeps(self, spec: specs.BoxSpec, reading: InputKind) -> bool:
         """Whether a leaf of whole numbers reaches a network unchanged. A picture holds no ids."""
         holds_ids = reading.takes_ids and self.rules.keep_ids and not _is_picture(spec)
         return spec.dtype.kind != "f" and (self.is_raw(reading) or holds_ids)
 
-    def read(self, frames: Frame, reading: Reading) -> tuple[Any, Any]:
+    def read(self, frames: Frame, reading: InputKind) -> tuple[Any, Any]:
         """Returns the observation's nest, and that of `state()` if the frames hold it."""
         is_raw = self.is_raw(reading)
         normalizes = self._normalizes_for(reading)
@@ -201,8 +201,8 @@ class Inputs:
     """N frames, for a network to be called on. An algorithm seldom needs to look inside."""
 
     frames: Frame
-    reader: Reader
-    draws: Draws
+    preprocessor: Preprocessor
+    draws: SeedStream
     training: bool = False
     restart: tf.Tensor | None = None  # [T, B], if the frames are sequences in time-major order.
     burn_in: "Inputs | None" = None  # The frames before those sequences.
@@ -221,8 +221,8 @@ class Inputs:
         illegal = self.frames.illegal
         return tf.cast(illegal, tf.float32) if illegal.shape[-1] else None
 
-    def read(self, reading: Reading) -> tuple[Any, Any]:
-        return self.remember(reading, lambda: self.reader.read(self.frames, reading))
+    def read(self, reading: InputKind) -> tuple[Any, Any]:
+        return self.remember(reading, lambda: self.preprocessor.read(self.frames, reading))
 
     def remember(self, key: Any, compute: Callable[[], Any]) -> Any:
         """Computes a thing once for these frames, and once more inside each loop or branch."""
@@ -251,4 +251,6 @@ class Inputs:
         return dataclasses.replace(self, training=False) if self.training else self
 
     def pick(self, rows: Callable[[tf.Tensor], tf.Tensor]) -> "Inputs":
-        return Inputs(self.frames.map(rows), self.reader, self.draws, excerpt=Excerpt(self, rows))
+        return Inputs(
+            self.frames.map(rows), self.preprocessor, self.draws, excerpt=Excerpt(self, rows)
+        )

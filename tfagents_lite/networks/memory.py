@@ -7,11 +7,11 @@ import tensorflow as tf
 import tf_keras
 
 from tfagents_lite.errors import UserError
-from tfagents_lite.networks.custom import Mode, UserModule
-from tfagents_lite.networks.encoders import flatten, join
-from tfagents_lite.networks.encoding import reshape_rows
-from tfagents_lite.networks.seeding import Draws
+from tfagents_lite.networks.encoders.default import flatten, join
+from tfagents_lite.networks.encoders.leaves import reshape_rows
 from tfagents_lite.networks.tracking import Part
+from tfagents_lite.networks.user_modules import Mode, UserModule
+from tfagents_lite.runtime.seeding import SeedStream
 
 
 class Core(Part):
@@ -61,7 +61,7 @@ class Core(Part):
         def advance(carry: _Carry, given: Any) -> _Carry:
             own, kept, restarts, seed = given
             before = tf.where(restarts[:, None], kept, carry.state)
-            output, after = self.step(own, before, mode._replace(draws=Draws(seed)))
+            output, after = self.step(own, before, mode._replace(draws=SeedStream(seed)))
             penalty = self.user.penalty()
             return _Carry(output, after, tf.constant(0.0) if penalty is None else penalty)
 

@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfagents_lite import specs
-from tfagents_lite.networks.encoding import reshape_rows
+from tfagents_lite.networks.encoders.leaves import reshape_rows
 
 LIMIT = 10.0
 LARGEST_CODE = 31  # A picture with no larger byte holds codes, not brightness.

@@ -7,12 +7,12 @@ import tensorflow as tf
 
 from tfagents_lite import specs
 from tfagents_lite.errors import UserError
-from tfagents_lite.networks.blueprint import Blueprint, Slot
-from tfagents_lite.networks.custom import CustomEncoder, Mode
-from tfagents_lite.networks.encoders import Encoder, join
+from tfagents_lite.networks.encoders.default import Encoder, join
 from tfagents_lite.networks.inputs import DEFAULT_READING, Inputs
 from tfagents_lite.networks.memory import Core
+from tfagents_lite.networks.network_spec import NetworkSpec, Slot
 from tfagents_lite.networks.tracking import Part
+from tfagents_lite.networks.user_modules import CustomEncoder, Mode
 
 
 class Features(NamedTuple):
@@ -72,20 +72,20 @@ class SlotTorso(Part):
     encoder_type: Callable[..., Any] = Encoder
     core: Core | None = None
 
-    def __init__(self, blueprint: Blueprint, slot: Slot) -> None:
-        self.feeds_previous = blueprint.feed_previous
-        self.custom = blueprint.encoder and CustomEncoder(blueprint.encoder)
+    def __init__(self, network_spec: NetworkSpec, slot: Slot) -> None:
+        self.feeds_previous = network_spec.feed_previous
+        self.custom = network_spec.encoder and CustomEncoder(network_spec.encoder)
         if self.custom:
             self.reading = self.custom.user.reading(is_whole=False)
         else:
-            self.default = self.encoder_type(slot.observation, blueprint.pointers_of(slot))
-        example = blueprint.example(0)
+            self.default = self.encoder_type(slot.observation, network_spec.pointers_of(slot))
+        example = network_spec.example(0)
         _, elements = self.encode(slot, example, Mode(False, example.draws))
         observation = slot.select(example.observation)
         self.pointers = {
             name: _pointer(slot, observation, name, values) for name, values in elements.items()
         }
-        self.core = blueprint.core()
+        self.core = network_spec.core()
 
     def encode(self, slot: Slot, inputs: Inputs, mode: Mode) -> tuple[Any, dict[str, tf.Tensor]]:
         """Returns what the memory or else the head reads, and the features of elements."""
@@ -113,16 +113,18 @@ class Torso(Part):
 
     def __init__(
         self,
-        blueprint: Blueprint,
+        network_spec: NetworkSpec,
         offset: int,
-        make_slot: Callable[[Blueprint, Slot], SlotTorso] = SlotTorso,
+        make_slot: Callable[[NetworkSpec, Slot], SlotTorso] = SlotTorso,
     ) -> None:
-        self.blueprint = blueprint
+        self.network_spec = network_spec
         self.offset = offset
         self.is_target = False
-        self.slots = blueprint.per_slot(lambda slot: make_slot(blueprint, slot))
+        self.slots = network_spec.per_slot(lambda slot: make_slot(network_spec, slot))
         self.memory_size = sum(own.core.size for own in self.slots if own.core)
-        self.example = self(blueprint.example(offset + self.memory_size + blueprint.previous_size))
+        self.example = self(
+            network_spec.example(offset + self.memory_size + network_spec.previous_size)
+        )
 
     @property
     def points(self) -> bool:
@@ -140,7 +142,7 @@ class Torso(Part):
         vectors, memories, absent = [], [], []
         elements: list[dict[int, tf.Tensor]] = []
         offset = self.offset
-        for slot, own in zip(self.blueprint.slots, self.slots):
+        for slot, own in zip(self.network_spec.slots, self.slots):
             vector, pointed = own.encode(slot, inputs, mode)
             if own.core:
                 if own.feeds_previous:
@@ -168,15 +170,15 @@ class Torso(Part):
         """[N, all choices]: 1 for each choice of this pointer that has no element."""
         size = slot.action.sizes[pointer.component]
         first = (slot.choices.start or 0) + int(slot.action.offsets[pointer.component])
-        rest = self.blueprint.interface.action.choices - first - size
+        rest = self.network_spec.interface.action.choices - first - size
         masks = element_masks(slot, slot.select(inputs.observation))
         assert pointer.target is not None
         return tf.pad(1 - fit(masks[pointer.target], size), [[0, 0], [first, rest]])
 
     def _previous(self, slot: Slot, memory: tf.Tensor) -> list[tf.Tensor]:
         """A slot's own previous action, and the previous reward."""
-        previous = memory[:, -self.blueprint.previous_size :]
-        choices = self.blueprint.interface.action.choices
+        previous = memory[:, -self.network_spec.previous_size :]
+        choices = self.network_spec.interface.action.choices
         parts = [previous[:, :choices][:, slot.choices], previous[:, choices:-1][:, slot.numbers]]
         return [part for part in parts if part.shape[1]] + [previous[:, -1:]]
 

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 import tensorflow as tf
 
 from tfagents_lite.errors import UserError
-from tfagents_lite.networks.keras_versions import identity, is_layer, is_variable, layers_within
+from tfagents_lite.runtime.keras_versions import identity, is_layer, is_variable, layers_within
 
 Output = TypeVar("Output")
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfagents_lite import quiet
 from tfagents_lite.policies.noise import split_noise
+from tfagents_lite.runtime import quiet
 from tfagents_lite.specs.frames import Frame
 from tfagents_lite.specs.interface import Interface
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import tensorflow as tf
 
-from tfagents_lite.networks.watching import Watch, unwatched
-from tfagents_lite.policies.compiled import flat_call
+from tfagents_lite.runtime.compiled_function import flat_call
+from tfagents_lite.runtime.variable_watcher import VariableWatcher, unwatched
 
 
 class FlatWeights:
@@ -19,7 +19,7 @@ class FlatWeights:
         self.offsets = [0, *itertools.accumulate(v.shape.num_elements() for v in variables)]
         self.size = self.offsets[-1]
         self.lock = threading.RLock()  # Held while the variables are lent to other weights.
-        self._watch = Watch(variables)
+        self._watch = VariableWatcher(variables)
         self._cached: np.ndarray | None = None
 
     def tensor(self) -> tf.Tensor:

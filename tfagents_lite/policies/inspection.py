@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfagents_lite.networks.watching import unwatched
-from tfagents_lite.policies.deciding import Decider
 from tfagents_lite.policies.noise import noise_size
+from tfagents_lite.policies.policy_function import PolicyFunction
+from tfagents_lite.runtime.variable_watcher import unwatched
 from tfagents_lite.specs.frames import Frame
 
 IN_REWARD_UNITS = ("value", "q_values")
@@ -34,8 +34,10 @@ def in_reward_units(shown: dict[str, Any], reward_scale: float) -> dict[str, Any
 class Inspector:
     """One graph for any number of rows, traced on first use."""
 
-    def __init__(self, decider: Decider, acting_variables: list[tf.Variable]) -> None:
-        self._decider = decider
+    def __init__(
+        self, policy_function: PolicyFunction, acting_variables: list[tf.Variable]
+    ) -> None:
+        self._policy_function = policy_function
         self._acting_variables = acting_variables
 
     def names(self, is_frozen: bool, has_central: bool = False) -> list[str]:
@@ -48,29 +50,37 @@ class Inspector:
         return list(self._traced.function.graph.variables)
 
     def __call__(self, frames: Frame, is_frozen: bool) -> dict[str, Any]:
-        decider = self._decider
+        policy_function = self._policy_function
         rows = len(frames.illegal)
-        unknown = [np.stack([c.zeros(1)] * rows) for c in decider.interface.columns().central]
+        unknown = [
+            np.stack([c.zeros(1)] * rows) for c in policy_function.interface.columns().central
+        ]
         columns = frames._replace(central=frames.central or unknown).columns()
-        given = [tf.constant(columns[i]) for i in decider.specs(None, with_central=True)]
+        given = [tf.constant(columns[i]) for i in policy_function.specs(None, with_central=True)]
         shown = self._traced.function(*given)
         shown = {name: shown[name] for name in self.names(is_frozen, bool(frames.central))}
         return tf.nest.map_structure(lambda leaf: None if leaf is None else leaf.numpy(), shown)
 
     @functools.cached_property
     def _traced(self) -> _Traced:
-        decider = self._decider
-        specs = decider.specs(None, with_central=True)
+        policy_function = self._policy_function
+        specs = policy_function.specs(None, with_central=True)
 
         def show(*columns: tf.Tensor) -> dict[str, Any]:
-            noise = tf.zeros((tf.shape(columns[0])[0], noise_size(decider.interface.action)))
-            return decider(decider.frames_of(specs, columns), noise, tf.zeros(1)).show()
+            noise = tf.zeros(
+                (tf.shape(columns[0])[0], noise_size(policy_function.interface.action))
+            )
+            return policy_function(
+                policy_function.frames_of(specs, columns), noise, tf.zeros(1)
+            ).show()
 
         with unwatched():
             function = tf.function(show, autograph=False).get_concrete_function(*specs.values())
             acting = {id(variable.handle) for variable in self._acting_variables}
         graph = function.graph
-        central = {tensor.op for tensor in graph.inputs[len(decider.specs(None)) : len(specs)]}
+        central = {
+            tensor.op for tensor in graph.inputs[len(policy_function.specs(None)) : len(specs)]
+        }
         of_learner = {
             inner.op
             for outer, inner in graph.captures

@@ -10,7 +10,7 @@ from tfagents_lite.policies.noise import draw_noise, without_exploring
 from tfagents_lite.policies.policy import NetworkPolicy, Policy, RandomPolicy
 from tfagents_lite.specs.frames import Frame, widen
 from tfagents_lite.specs.layout import Layout
-from tfagents_lite.specs.restoring import restore_observations
+from tfagents_lite.specs.raw_observations import restore_observations
 
 MOST_ROWS = 4096
 NUMBERS_AT_A_TIME = 2**22
@@ -29,8 +29,8 @@ class PolicyOnLogs:
         numbers = policy.interface.observation.width + NUMBERS_FOR_AN_OPTION * layout.choices
         self._rows = min(max(NUMBERS_AT_A_TIME // numbers, 1), MOST_ROWS)
         count = batch.steps + len(batch)
-        self._memory = np.zeros((count, policy.traits.memory_size), np.float32)
-        if policy.traits.memory_size:
+        self._memory = np.zeros((count, policy.policy_spec.memory_size), np.float32)
+        if policy.policy_spec.memory_size:
             self._unroll()
 
     def actions(self, positions: np.ndarray) -> np.ndarray:
@@ -70,7 +70,7 @@ class PolicyOnLogs:
         legal = frames.illegal == 0
         if not isinstance(policy, NetworkPolicy):
             return joint(legal)
-        if policy.traits.draws:
+        if policy.policy_spec.draws:
             return None
         if self._greedy:
             return (self.actions(positions) == logged).all(axis=1).astype(np.float64)
@@ -85,7 +85,7 @@ class PolicyOnLogs:
             exists = np.isfinite(flat["q_values"])
         else:
             return None
-        at_random = joint(exists if policy.traits.points else legal)
+        at_random = joint(exists if policy.policy_spec.points else legal)
         exploration = policy.parameters().exploration
         return (1 - exploration) * own + exploration * at_random
 
@@ -139,7 +139,9 @@ class PolicyOnLogs:
                 steps = batch.row_splits[sequences] + time
                 after = steps + sequences + 1
                 memory[after] = self._decide(after - 1)[:, layout.size :]
-                if self._policy.traits.feeds_reward:  # The logged action was taken, not its own.
+                if (
+                    self._policy.policy_spec.feeds_reward
+                ):  # The logged action was taken, not its own.
                     logged = batch.actions[steps]
                     numbers = logged[:, layout.components :]
                     one_hot = np.zeros((len(steps), layout.choices))

@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from tfagents_lite.errors import UserError
 from tfagents_lite.policies.actors import Actor, Parameters, RandomActor, ScriptedActor
 from tfagents_lite.policies.noise import draw_noise, noise_size, without_exploring
-from tfagents_lite.specs.frames import Frame, Traits
+from tfagents_lite.specs.frames import Frame, PolicySpec
 from tfagents_lite.specs.interface import Interface
 
 if TYPE_CHECKING:
-    from tfagents_lite.policies.graph import ActingGraph
+    from tfagents_lite.policies.acting_graph import ActingGraph
 
 NO_WEIGHTS = np.zeros(0, np.float32)
 
@@ -29,9 +29,11 @@ def check_pointed(interface: Interface, decision: np.ndarray) -> None:
 class Policy(abc.ABC):
     """Chooses actions. An agent's is `agent.policy`. Several threads may share one."""
 
-    def __init__(self, interface: Interface, seed: int = 0, traits: Traits | None = None) -> None:
+    def __init__(
+        self, interface: Interface, seed: int = 0, policy_spec: PolicySpec | None = None
+    ) -> None:
         self.interface = interface
-        self.traits = traits or Traits()
+        self.policy_spec = policy_spec or PolicySpec()
         self._rng = np.random.default_rng([seed, 1])
         self._single: Actor | None = None
         self._lock = threading.RLock()
@@ -79,7 +81,7 @@ class Policy(abc.ABC):
             reward: With `feed_previous`, the reward that followed the previous action.
         """
         interface = self.interface
-        traits = self.traits
+        policy_spec = self.policy_spec
         frame = interface.frame(
             observation, self._mask(observation, mask), self._memory(state, reward, ())
         )
@@ -90,9 +92,9 @@ class Policy(abc.ABC):
             decision = actor.decide(interface.stack([frame]), noise, [observation])[0]
             if not greedy:
                 self.count(1)
-        if traits.points:
+        if policy_spec.points:
             check_pointed(interface, decision)
-        memory = decision[interface.action.size :] if traits.memory_size else ()
+        memory = decision[interface.action.size :] if policy_spec.memory_size else ()
         return interface.action.decode(decision), memory
 
     def act_batch(
@@ -120,9 +122,9 @@ class Policy(abc.ABC):
             decisions = self._decide_rows(frames, self._noise(greedy, rows), greedy)
             if not greedy:
                 self.count(rows)
-        if self.traits.points:
+        if self.policy_spec.points:
             check_pointed(self.interface, decisions)
-        memory = decisions[:, layout.size :] if self.traits.memory_size else ()
+        memory = decisions[:, layout.size :] if self.policy_spec.memory_size else ()
         return layout.pack(layout.decode_leaves(decisions)), memory
 
     def _decide_rows(self, frames: Frame, noise: np.ndarray, greedy: bool) -> np.ndarray:
@@ -144,13 +146,13 @@ class Policy(abc.ABC):
         return None if mask is True else mask
 
     def _memory(self, state: Any, reward: Any, rows: tuple[int, ...]) -> np.ndarray:
-        shape = (*rows, self.traits.memory_size)
+        shape = (*rows, self.policy_spec.memory_size)
         if state is None or (isinstance(state, tuple) and not state and not shape[-1]):
             return np.zeros(shape, np.float32)
         memory = np.array(state, np.float32)
         if memory.shape != shape:
             raise UserError(f"state has shape {memory.shape}, not {shape}. Pass what was returned.")
-        if self.traits.feeds_reward:
+        if self.policy_spec.feeds_reward:
             if reward is None or not np.isfinite(reward).all():
                 raise UserError("This policy reads the previous reward. Pass a finite reward=.")
             if np.size(reward) not in (1, *rows):
@@ -188,11 +190,11 @@ class ScriptedPolicy(Policy):
         return ScriptedActor(self.interface, self.script)
 
 
-class Source(Protocol):
+class PolicySource(Protocol):
     """The networks and counters behind a policy."""
 
     interface: Interface
-    traits: Traits
+    policy_spec: PolicySpec
     seed: int
     graph: "ActingGraph"
 
@@ -210,8 +212,8 @@ class Source(Protocol):
 class NetworkPolicy(Policy):
     """What `agent.policy` is. It follows the agent's weights; a snapshot keeps its own."""
 
-    def __init__(self, source: Source, frozen: Parameters | None = None) -> None:
-        super().__init__(source.interface, source.seed, source.traits)
+    def __init__(self, source: PolicySource, frozen: Parameters | None = None) -> None:
+        super().__init__(source.interface, source.seed, source.policy_spec)
         self.source = source
         self.graph = source.graph
         self.frozen = frozen
@@ -283,7 +285,7 @@ class NetworkPolicy(Policy):
         return self.graph.decide_rows(frames, noise, self.parameters(greedy))
 
     def _noise(self, greedy: bool, rows: int) -> np.ndarray:
-        if greedy and not self.traits.draws:
+        if greedy and not self.policy_spec.draws:
             return self._no_noise if rows == 1 else self._no_noise.repeat(rows, axis=0)
         noise = super()._noise(greedy, rows)
         return without_exploring(noise) if greedy else noise

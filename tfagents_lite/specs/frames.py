@@ -39,7 +39,7 @@ class Frame(NamedTuple):
         return self._replace(illegal=self.illegal[:, :0])
 
 
-class Traits(NamedTuple):
+class PolicySpec(NamedTuple):
     """What whoever runs a policy must know about it, beside its spaces."""
 
     memory_size: int = 0

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tfagents_lite import quiet
 from tfagents_lite.errors import UserError
+from tfagents_lite.runtime import quiet
 from tfagents_lite.specs.leaves import Column, Spec
 
 Path = tuple[Any, ...]

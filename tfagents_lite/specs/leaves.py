@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from tfagents_lite.advice import warn_once
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.frames import stack
+from tfagents_lite.user_warnings import warn_once
 
 _FLOAT32 = np.dtype(np.float32)
 LARGEST_FLOAT32 = float(np.finfo(np.float32).max)

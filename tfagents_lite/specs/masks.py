@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfagents_lite.advice import warn_once
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.actions import ActionLayout
 from tfagents_lite.specs.layout import Path, children, label
 from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec, Spec, SpecNest, as_array
+from tfagents_lite.user_warnings import warn_once
 
 MASK_KEY = "action_mask"
 MASK_METHOD = "action_masks"

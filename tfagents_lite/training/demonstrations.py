@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.agents.logs import Logs
 from tfagents_lite.data.dataset import fingerprint
 from tfagents_lite.errors import UserError
+from tfagents_lite.learners.offline_data import OfflineData
 from tfagents_lite.training.reading import Tree
 from tfagents_lite.training.settings import DemonstrationSettings
 
@@ -29,7 +29,7 @@ class Demonstrations:
                 f"{list(self._agents)}."
             )
         self._logs = {
-            name: Logs(self._agents[name].assembly, batch, "demonstrations")
+            name: OfflineData(self._agents[name].agent_core, batch, "demonstrations")
             for name, batch in batches.items()
         }
 

@@ -6,16 +6,16 @@ import typing
 from collections.abc import Mapping
 from typing import Any
 
-from tfagents_lite.agents import storing
+from tfagents_lite.agents import serialization
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.agents.assembly import Assembly
-from tfagents_lite.agents.configs import FACTORIES
-from tfagents_lite.agents.resolving import stored_settings
 from tfagents_lite.algorithms.agents import AGENTS
 from tfagents_lite.collectors.lineup import SOLE
 from tfagents_lite.errors import UserError
+from tfagents_lite.learners.agent_core import AgentCore
 from tfagents_lite.policies.actors import Parameters
 from tfagents_lite.policies.policy import NetworkPolicy
+from tfagents_lite.settings.configs import FACTORIES
+from tfagents_lite.settings.resolution import stored_settings
 from tfagents_lite.specs.layout import Layout, difference
 from tfagents_lite.specs.spaces import from_description
 from tfagents_lite.storage import migrations
@@ -40,7 +40,7 @@ def build(name: str, description: dict[str, Any], code: Mapping[str, Any]) -> Ag
         options["transforms"] = _for_policy(code.get("transforms"), name) or ()
     observation = from_description(description["observation"])
     action = from_description(description["action"])
-    if description["kind"] == storing.USERS_KIND:
+    if description["kind"] == serialization.USERS_KIND:
         algorithm = _for_policy(code.get("algorithm"), name)
         stored = description["algorithm"]
         if getattr(algorithm, "__name__", None) != stored:
@@ -54,45 +54,47 @@ def build(name: str, description: dict[str, Any], code: Mapping[str, Any]) -> Ag
     config = stored_settings(algorithm.config_type, description)
     agent = make(observation, action, config, **options)
     agent.mark_inherited(config.keys() - migrations.given_settings(description))
-    agent.assembly.set_rules(storing.rules_of(description))
+    agent.agent_core.set_rules(serialization.rules_of(description))
     return agent
 
 
-def code_of(assembly: Assembly) -> dict[str, Any]:
-    return {**assembly.recipe.factories, "algorithm": assembly.recipe.algorithm}
+def code_of(agent_core: AgentCore) -> dict[str, Any]:
+    return {**agent_core.recipe.factories, "algorithm": agent_core.recipe.algorithm}
 
 
 def freeze(policy: NetworkPolicy) -> dict[str, Any]:
     parameters = policy.parameters()
     return {
-        "description": storing.description(typing.cast(Assembly, policy.source)),
+        "description": serialization.description(typing.cast(AgentCore, policy.source)),
         "weights": parameters.weights,
         "exploration": parameters.exploration,
     }
 
 
 def thaw(
-    name: str, state: dict[str, Any], known: list[Assembly], code: Mapping[str, Any]
+    name: str, state: dict[str, Any], known: list[AgentCore], code: Mapping[str, Any]
 ) -> NetworkPolicy:
     """A frozen policy borrows the networks of an agent like its own, if there is one."""
     stored = state["description"]
     alike = (
-        assembly
-        for assembly in known
-        if not agent_differences(stored, assembly)
-        and assembly.reader.rules == storing.rules_of(stored)
+        agent_core
+        for agent_core in known
+        if not agent_differences(stored, agent_core)
+        and agent_core.preprocessor.rules == serialization.rules_of(stored)
     )
-    assembly = next(alike, None) or build(name, stored, code).assembly
-    if len(state["weights"]) != assembly.graph.weights.size:
+    agent_core = next(alike, None) or build(name, stored, code).agent_core
+    if len(state["weights"]) != agent_core.graph.weights.size:
         raise UserError(f"The stored weights of the policy {name!r} do not fit this network.")
-    return NetworkPolicy(assembly, Parameters(state["weights"], state["exploration"]))
+    return NetworkPolicy(agent_core, Parameters(state["weights"], state["exploration"]))
 
 
-def agent_differences(stored: dict[str, Any], assembly: Assembly) -> list[str]:
-    present = storing.description(assembly)
+def agent_differences(stored: dict[str, Any], agent_core: AgentCore) -> list[str]:
+    present = serialization.description(agent_core)
     del present["rules"], present["given"]  # A resumed agent takes on the stored rules.
     if stored["kind"] == present["kind"]:
-        stored = stored | {"config": stored_settings(assembly.recipe.algorithm.config_type, stored)}
+        stored = stored | {
+            "config": stored_settings(agent_core.recipe.algorithm.config_type, stored)
+        }
     return differences({"transforms": []} | stored, present)
 
 
@@ -120,7 +122,7 @@ def revive(tree: dict[str, Any], code: Mapping[str, Any]) -> Any:
         agents[name].restore(state)
     if SOLE in agents:
         return agents[SOLE]
-    known = [agent.assembly for agent in agents.values()]
+    known = [agent.agent_core for agent in agents.values()]
     frozen = {name: state for name, state in tree["frozen"].items() if isinstance(state, dict)}
     return agents | {name: thaw(name, state, known, code) for name, state in frozen.items()}
 

@@ -11,21 +11,20 @@ from typing import Any, NoReturn
 
 import tqdm
 
-from tfagents_lite.advice import warn_once
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.agents.defaults import RunFacts
 from tfagents_lite.algorithms.agents import BC
 from tfagents_lite.collectors.lineup import PolicyFor, by_name
 from tfagents_lite.collectors.pool import RunnerPool
-from tfagents_lite.environments.making import as_source
+from tfagents_lite.environments.factory import as_source
 from tfagents_lite.errors import DivergedError, UserError
+from tfagents_lite.settings.defaults import RunFacts
 from tfagents_lite.storage import files
 from tfagents_lite.storage.paths import PathLike, local_path
 from tfagents_lite.training import precedents, provenance, run_evaluation
 from tfagents_lite.training.demonstrations import Demonstrations
-from tfagents_lite.training.play import Play
+from tfagents_lite.training.online import OnlineTraining
+from tfagents_lite.training.policy_set import PolicySet
 from tfagents_lite.training.reading import Tree
-from tfagents_lite.training.roster import Roster
 from tfagents_lite.training.run import Run
 from tfagents_lite.training.run_folder import RunFolder
 from tfagents_lite.training.settings import (
@@ -38,6 +37,7 @@ from tfagents_lite.training.settings import (
 )
 from tfagents_lite.training.settling import settled, settled_self_play
 from tfagents_lite.training.summary import summarize
+from tfagents_lite.user_warnings import warn_once
 
 Callback = Callable[[Run], Any]
 
@@ -140,11 +140,11 @@ def train(
         starting.enter_context(settled(given, precedent, facts, settings.progress))
         self_play = self_play and settled_self_play(self_play, learners[0], precedent)
         shown = Demonstrations(demonstrations, demonstration_share, given)
-        roster = Roster(given, policy_for, self_play, runners)
+        policy_set = PolicySet(given, policy_for, self_play, runners)
         if settings.eval_every and eval_source is not source:
-            run_evaluation.check_fits(eval_source, roster, runners.info, runners.began_in)
+            run_evaluation.check_fits(eval_source, policy_set, runners.info, runners.began_in)
         identity = {
-            "policy_for": roster.lineup,
+            "policy_for": policy_set.lineup,
             "seed": seed,
             "stream_seed": stream_seed,
             **described,
@@ -156,11 +156,11 @@ def train(
         }
         identity |= shown.identity()
         stack.callback(shown.withdraw)
-        course = Play(settings, runners, roster, eval_source, shown)
-        stack.callback(course.close)
-        run = Run(settings, identity, course, folder)
+        training = OnlineTraining(settings, runners, policy_set, eval_source, shown)
+        stack.callback(training.close)
+        run = Run(settings, identity, training, folder)
         own_eval_env = None if eval_source is source else eval_source
-        run.begin(summarize(identity, roster.agents, settings, callbacks, own_eval_env), stored)
+        run.begin(summarize(identity, policy_set.agents, settings, callbacks, own_eval_env), stored)
         starting.close()
         return finish(run, settings, callbacks, "step")
 

@@ -6,17 +6,18 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.agents.defaults import RunFacts
-from tfagents_lite.agents.logs import Logs
 from tfagents_lite.collectors.lineup import SOLE, cast
 from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.dataset import fingerprint
-from tfagents_lite.environments.making import as_source
+from tfagents_lite.environments.factory import as_source
 from tfagents_lite.errors import UserError
+from tfagents_lite.learners.offline_data import OfflineData
+from tfagents_lite.settings.defaults import RunFacts
 from tfagents_lite.storage.paths import PathLike, local_path
 from tfagents_lite.training import loop, precedents, provenance, run_evaluation
 from tfagents_lite.training.experiments import is_loss
+from tfagents_lite.training.offline_training import OfflineTraining
 from tfagents_lite.training.run import Run
 from tfagents_lite.training.settings import (
     DEFAULT_BEST_METRIC,
@@ -26,7 +27,6 @@ from tfagents_lite.training.settings import (
     RunSettings,
 )
 from tfagents_lite.training.settling import settled
-from tfagents_lite.training.study import Study
 from tfagents_lite.training.summary import summarize
 
 
@@ -71,11 +71,11 @@ def train_offline(
         precedent = precedents.of_checkpoint(stored) if stored else precedent
         facts = RunFacts(settings.steps, is_offline=True)
         starting.enter_context(settled({SOLE: agent}, precedent, facts, settings.progress))
-        if own.validation_share and agent.assembly.hindsight:
+        if own.validation_share and agent.agent_core.hindsight:
             raise UserError(
                 "hindsight would train on copies of the episodes that validation_share holds."
             )
-        logs = Logs(agent.assembly, data, "data")
+        logs = OfflineData(agent.agent_core, data, "data")
         name = "logs" if source is None else _name_if_it_fits(source, agent, precedent.began_in)
         seed = agent.seed if settings.seed is None else settings.seed
         # An agent that trains again must not draw the same batches again.
@@ -89,7 +89,9 @@ def train_offline(
             "began_in": precedent.began_in,
             "validation_share": own.validation_share,
         }
-        run = Run(settings, identity, Study(settings, agent, logs, source, identity), folder)
+        run = Run(
+            settings, identity, OfflineTraining(settings, agent, logs, source, identity), folder
+        )
         with _judging_goals(agent, source, precedent.began_in):
             run.begin(summarize(identity, run.agents, settings, callbacks), stored)
         starting.close()
@@ -99,10 +101,10 @@ def train_offline(
 @contextlib.contextmanager
 def _judging_goals(agent: Agent, source: Any, began_in: int) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
-        if agent.assembly.hindsight and source is not None:
+        if agent.agent_core.hindsight and source is not None:
             runners = RunnerPool(source, began_in=began_in)
             stack.callback(runners.close)
-            stack.enter_context(agent.assembly.judging_goals(runners.judge_goals))
+            stack.enter_context(agent.agent_core.judging_goals(runners.judge_goals))
         yield
 
 

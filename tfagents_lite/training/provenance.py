@@ -22,7 +22,7 @@ from typing import Any
 
 import numpy as np
 
-from tfagents_lite.environments.making import EnvRecipe, is_ready_made
+from tfagents_lite.environments.factory import EnvRecipe, is_ready_made
 from tfagents_lite.errors import UserError
 from tfagents_lite.training.experiments import RUN_FILE
 

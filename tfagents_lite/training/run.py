@@ -11,11 +11,11 @@ from tfagents_lite.agents.agent import Agent
 from tfagents_lite.collectors.lineup import PolicyFor
 from tfagents_lite.collectors.results import EpisodeResult
 from tfagents_lite.errors import UserError
+from tfagents_lite.evaluation.episodes import Evaluation
+from tfagents_lite.runtime.device import CPU, Device, current_device
 from tfagents_lite.storage import archive, migrations
 from tfagents_lite.training import loading, metrics, provenance, run_evaluation
-from tfagents_lite.training.course import Course
-from tfagents_lite.training.device import CPU, Device, current_device
-from tfagents_lite.training.evaluation import Evaluation
+from tfagents_lite.training.base import Training
 from tfagents_lite.training.reading import Tree
 from tfagents_lite.training.run_folder import RunFolder
 from tfagents_lite.training.settings import VALIDATION, RunSettings
@@ -44,7 +44,7 @@ class Run:
         self,
         settings: RunSettings,
         identity: dict[str, Any],
-        course: Course,
+        training: Training,
         folder: RunFolder | None,
     ) -> None:
         self.steps = 0
@@ -57,7 +57,7 @@ class Run:
         self.device = current_device()
         self._settings = settings
         self._identity = identity
-        self._course = course
+        self._training = training
         self._folder = folder
         self._means = metrics.Means()
         self._seconds = 0.0
@@ -69,12 +69,12 @@ class Run:
     @property
     def agents(self) -> dict[str, Agent]:
         """The agents that learn. One that was passed alone has the name ""."""
-        return self._course.agents
+        return self._training.agents
 
     @property
     def opponents(self) -> list[Any]:
         """The snapshots in the pool of self-play."""
-        return self._course.opponents
+        return self._training.opponents
 
     def log(self, values: Mapping[str, float], count: float = 1) -> None:
         """Adds values to the next row of metrics, which holds their weighted means.
@@ -93,7 +93,7 @@ class Run:
             policy: An agent, a policy, "random" or a function of the observation.
             policy_for: Every player's policy from now on, as for `train`. Self-play takes none.
         """
-        self._course.add_policy(name, policy, policy_for, self.steps)
+        self._training.add_policy(name, policy, policy_for, self.steps)
 
     def call_envs(self, name: str, *arguments: object) -> list[Any]:
         """Calls a method of every training environment, wherever it runs, and returns the results.
@@ -104,7 +104,7 @@ class Run:
             name: The method, of the environment or of one of its wrappers.
             *arguments: Plain data or arrays, so that a checkpoint can hold them.
         """
-        return self._course.call_envs(name, *arguments)
+        return self._training.call_envs(name, *arguments)
 
     def stop(self) -> None:
         """Ends the run after this collection, with a checkpoint."""
@@ -116,13 +116,13 @@ class Run:
         if stored:
             self._restore(stored)
         else:
-            self._course.begin()
+            self._training.begin()
         if self._folder:
             self._folder.begin(summary, stored)
             self.history = self._folder.metrics.rows
         if self._settings.progress or self.device != CPU:
             _log.info(f"Training on {self.device.name}.")
-        if self.steps < self._settings.steps and self._course.has_stopped_learning(self.steps):
+        if self.steps < self._settings.steps and self._training.has_stopped_learning(self.steps):
             _log.warning(
                 "The learning rate has reached 0, so more steps teach nothing. It follows the "
                 "schedule_steps that you gave. To go on, start a new run from these weights."
@@ -132,12 +132,12 @@ class Run:
 
     def advance(self) -> None:
         self.evaluation = None
-        self._course.advance(self, self._means)
+        self._training.advance(self, self._means)
 
     def evaluate(self) -> None:
         """Evaluates, and keeps the policies if they are the best so far."""
-        with self._course.new_warnings.only():
-            self.evaluation = self._course.evaluate(self._identity["seed"])
+        with self._training.new_warnings.only():
+            self.evaluation = self._training.evaluate(self._identity["seed"])
             scores = run_evaluation.as_metrics(self.evaluation)
             self._means.add(scores)
             if not self._settings.best_metric.startswith(VALIDATION):
@@ -149,14 +149,14 @@ class Run:
     def _score_best_again(self) -> None:
         """A resumed run may evaluate otherwise, and scores on two scales cannot be compared."""
         best = self._folder.stored_best() if self._folder else None
-        if not self._folder or not best or best["lineup"] != self._course.policies()["lineup"]:
+        if not self._folder or not best or best["lineup"] != self._training.policies()["lineup"]:
             return
         agents = {name: agent for name, agent in self.agents.items() if name in best["agents"]}
         present = {name: agent.get_weights() for name, agent in agents.items()}
         try:
             for name, agent in agents.items():
                 agent.set_weights(best["agents"][name]["weights"])
-            scores = run_evaluation.as_metrics(self._course.evaluate(self._identity["seed"]))
+            scores = run_evaluation.as_metrics(self._training.evaluate(self._identity["seed"]))
         finally:
             for name, agent in agents.items():
                 agent.set_weights(present[name])
@@ -175,10 +175,10 @@ class Run:
             self._folder.save_best(self._policies(), scores, metric)
 
     def write_row(self) -> None:
-        scores = self._course.validate()
+        scores = self._training.validate()
         self._means.add(scores)
         if self._settings.best_metric.startswith(VALIDATION):
-            with self._course.new_warnings.only():
+            with self._training.new_warnings.only():
                 self._keep_if_best(scores)
         now = time.monotonic()
         elapsed = now - self._last_row_time
@@ -187,22 +187,22 @@ class Run:
         row[metrics.SECONDS] = self._seconds
         row[metrics.STEPS_PER_SECOND] = (self.steps - self._last_row_step) / max(elapsed, 1e-9)
         row[metrics.WALL_TIME] = time.time()
-        row |= self._course.counts()
+        row |= self._training.counts()
         self._last_row_time = now
         self._last_row_step = self.steps
         self.history.append(row)
         if self._folder:
             self._folder.metrics.write(row)
-        self._course.check(row)
+        self._training.check(row)
 
     def _policies(self) -> Tree:
-        return self._course.policies() | {"identity": self._identity}
+        return self._training.policies() | {"identity": self._identity}
 
     def checkpoint(self) -> None:
         if not self._folder:
             return
         archive.check_storable(self.callback_state, "run.callback_state")
-        tree = self._policies() | self._course.state()
+        tree = self._policies() | self._training.state()
         tree |= {
             "steps": self.steps,
             "seconds": self._seconds,
@@ -230,7 +230,7 @@ class Run:
         is_offline = identity["data"] or stored["data"]  # Its environment only evaluates.
         if is_offline:
             identity = {key: value for key, value in identity.items() if not key.startswith("env")}
-        found = self._course.differences(tree) + loading.differences(stored, identity)
+        found = self._training.differences(tree) + loading.differences(stored, identity)
         if found:
             raise UserError(
                 f"This is not the run that root_dir holds: {'; '.join(dict.fromkeys(found))}. "
@@ -248,7 +248,7 @@ class Run:
         self._means.sums = dict(tree["means"])
         self.callback_state = copy.deepcopy(tree.get("callback_state", {}))  # Writable arrays.
         _log.info(f"Resuming at step {self.steps:,}.")
-        self.exact = self._course.restore(tree)
+        self.exact = self._training.restore(tree)
         before = Device(**tree["device"]) if "device" in tree else self.device
         if problem := self.device.why_inexact(before):
             self.exact = False

@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 from tfagents_lite.collectors.lineup import SOLE, cast, make_lineup
 from tfagents_lite.collectors.pool import RunnerPool
-from tfagents_lite.environments.base import EnvInfo
+from tfagents_lite.environments.base import EnvironmentSpec
 from tfagents_lite.errors import UserError
+from tfagents_lite.evaluation.episodes import Evaluation, evaluate_in_format
 from tfagents_lite.storage.archive import FORMAT
-from tfagents_lite.training.evaluation import Evaluation, evaluate_in_format
 from tfagents_lite.training.settings import RunSettings
 
 if TYPE_CHECKING:
-    from tfagents_lite.training.roster import Roster
+    from tfagents_lite.training.policy_set import PolicySet
 
 _SEED_OFFSET = 2**40  # Evaluations play other episodes than training does.
 
 
 @contextlib.contextmanager
-def checking(eval_env: Any, began_in: int = FORMAT) -> Iterator[EnvInfo]:
+def checking(eval_env: Any, began_in: int = FORMAT) -> Iterator[EnvironmentSpec]:
     """For refusing now what would fail at the first evaluation. Errors within name `eval_env`."""
     try:
         with contextlib.closing(RunnerPool(eval_env, began_in=began_in)) as runners:
@@ -32,17 +32,17 @@ def checking(eval_env: Any, began_in: int = FORMAT) -> Iterator[EnvInfo]:
 
 
 def check_fits(
-    eval_env: Any, roster: "Roster", trained_in: EnvInfo, began_in: int = FORMAT
+    eval_env: Any, policy_set: "PolicySet", trained_in: EnvironmentSpec, began_in: int = FORMAT
 ) -> None:
     with checking(eval_env, began_in) as info:
-        by_player = dict(zip(trained_in.players, roster.lineup))
-        policy_for = None if list(roster.given) == [SOLE] or roster.pool else by_player
-        cast(roster.given, info, [make_lineup(info, list(roster.given), policy_for)])
+        by_player = dict(zip(trained_in.players, policy_set.lineup))
+        policy_for = None if list(policy_set.given) == [SOLE] or policy_set.pool else by_player
+        cast(policy_set.given, info, [make_lineup(info, list(policy_set.given), policy_for)])
 
 
-def evaluate_roster(
-    roster: "Roster",
-    trained_in: EnvInfo,
+def evaluate_policy_set(
+    policy_set: "PolicySet",
+    trained_in: EnvironmentSpec,
     env: Any,
     settings: RunSettings,
     seed: int,
@@ -50,16 +50,18 @@ def evaluate_roster(
 ) -> Evaluation:
     """Plays the same episodes every time."""
     players: dict[str, Any]
-    if roster.pool:
-        players = {"policy": next(iter(roster.agents.values())), "opponent": "random"}
-    elif list(roster.given) == [SOLE]:
-        players = {"policy": roster.given[SOLE]}
+    if policy_set.pool:
+        players = {"policy": next(iter(policy_set.agents.values())), "opponent": "random"}
+    elif list(policy_set.given) == [SOLE]:
+        players = {"policy": policy_set.given[SOLE]}
     else:
         # `evaluate` takes no empty name, which a lone agent keeps when a callback adds others.
-        names = {name: f"policy {name}" for name in roster.given}
+        names = {name: f"policy {name}" for name in policy_set.given}
         players = {
-            "policy": {names[name]: item for name, item in roster.given.items()},
-            "policy_for": {p: names[name] for p, name in zip(trained_in.players, roster.lineup)},
+            "policy": {names[name]: item for name, item in policy_set.given.items()},
+            "policy_for": {
+                p: names[name] for p, name in zip(trained_in.players, policy_set.lineup)
+            },
         }
     return play(players, env, settings, seed, began_in)
 

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from tfagents_lite.agents.unset import is_unset
+from tfagents_lite.settings.unset import is_unset
 
 
 def as_text(value: Any) -> str:

@@ -9,9 +9,9 @@ from tfagents_lite.collectors.lineup import cast
 from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.collectors.results import EpisodeResult
 from tfagents_lite.errors import UserError
+from tfagents_lite.evaluation.episodes import outcome
 from tfagents_lite.policies.actors import Parameters
 from tfagents_lite.policies.policy import NetworkPolicy
-from tfagents_lite.training.evaluation import outcome
 from tfagents_lite.training.metrics import Means
 from tfagents_lite.training.settings import SelfPlay
 
@@ -19,16 +19,16 @@ RANDOM = "pool/random"
 TICKETS_FOR_EACH = 8  # On average. The hard opponents share them, beside the one that each has.
 
 
-class Record(NamedTuple):
+class WinRecord(NamedTuple):
     """The agent's games against one opponent, in which older ones count less."""
 
     losses: float = 1.0  # A newcomer is taken to be hard.
     games: float = 2.0
 
-    def after(self, score: float, memory: int) -> "Record":
+    def after(self, score: float, memory: int) -> "WinRecord":
         kept = 1 - 1 / memory
         lost = 1 if score == 0 else 0
-        return Record(kept * self.losses + lost, kept * self.games + 1)
+        return WinRecord(kept * self.losses + lost, kept * self.games + 1)
 
 
 class OpponentPool:
@@ -48,7 +48,7 @@ class OpponentPool:
         self._last_added = 0
         self._recent: collections.deque[float] = collections.deque(maxlen=settings.min_games)
         self._guests: list[str] = []
-        self._records: dict[str, Record] = {}
+        self._records: dict[str, WinRecord] = {}
         runners.add_policy(
             RANDOM, cast({RANDOM: "random"}, runners.info, [])[RANDOM], records=False
         )
@@ -65,7 +65,7 @@ class OpponentPool:
         """An episode draws one lineup uniformly, so a hard opponent is listed several times."""
         opponents = [RANDOM, *map(_name_of, range(len(self.snapshots))), *self._guests]
         if self._settings.opponents == "hard":
-            records = [self._records.get(name, Record()) for name in opponents]
+            records = [self._records.get(name, WinRecord()) for name in opponents]
             rates = [record.losses / record.games for record in records]
             tickets = TICKETS_FOR_EACH * len(opponents) / max(sum(rates), 1e-9)
             counts = [1 + round(tickets * rate) for rate in rates]
@@ -104,7 +104,7 @@ class OpponentPool:
     def _count(self, opponent: str, score: float, means: Means) -> None:
         versus = "random" if opponent == RANDOM else "pool"
         means.add({"win_rate": score, f"win_rate_vs_{versus}": score}, prefix="self_play/")
-        record = self._records.get(opponent, Record())
+        record = self._records.get(opponent, WinRecord())
         self._records[opponent] = record.after(score, self._settings.min_games)
         # Beating the random player says nothing of being better than the snapshots.
         if opponent != RANDOM or not self.snapshots:
@@ -123,13 +123,13 @@ class OpponentPool:
 
     def restore(self, state: dict[str, Any]) -> None:
         self.snapshots = [
-            NetworkPolicy(self._agent.assembly, Parameters(*s)) for s in state["snapshots"]
+            NetworkPolicy(self._agent.agent_core, Parameters(*s)) for s in state["snapshots"]
         ]
         self.added = state["added"]
         self._last_added = state["last_added"]
         self._recent.extend(state["recent"])
         self._guests = state["guests"]
-        self._records = {name: Record(*own) for name, own in state.get("records", {}).items()}
+        self._records = {name: WinRecord(*own) for name, own in state.get("records", {}).items()}
         self._seat_all()
 
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.agents.defaults import RunFacts
-from tfagents_lite.agents.unset import is_unset
 from tfagents_lite.errors import UserError
+from tfagents_lite.settings.defaults import RunFacts
+from tfagents_lite.settings.unset import is_unset
 from tfagents_lite.training import run_specs
 from tfagents_lite.training.precedents import Precedent
 from tfagents_lite.training.settings import SNAPSHOT_EPSILON, SelfPlay

@@ -5,11 +5,11 @@ from typing import Any
 
 import cloudpickle
 
-from tfagents_lite.advice import warn_once
 from tfagents_lite.collectors.runner import Runner
 from tfagents_lite.collectors.workers.host import Answer
 from tfagents_lite.collectors.workers.transport import Worker, WorkerLost
 from tfagents_lite.errors import EnvError, UserError
+from tfagents_lite.user_warnings import warn_once
 
 START_UP_SECONDS = 120.0
 CLOSING_SECONDS = 5.0

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from tfagents_lite import quiet
 from tfagents_lite.environments.tensorflow_envs import TensorFlowEnv
+from tfagents_lite.runtime import quiet
 
 quiet.tensorflow()
 import tensorflow as tf  # noqa: E402

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.test_users_settings import python, users_environment
+from tfagents_lite.runtime.compiled_function import CompiledFunction
+from tfagents_lite.specs.frames import Frame
+
+FRAMES = Frame([], np.zeros((1, 0), np.uint8), np.zeros((1, 0), np.float32))
+
+COUNTING = """
+import logging, resource, signal, sys
+import numpy as np
+from tfagents_lite import quiet
+import tensorflow as tf
+from tests.runtime.test_leaving_xla import FRAMES
+from tfagents_lite.runtime.compiled_function import Compiled
+
+logging.getLogger("tfagents_lite").addHandler(logging.StreamHandler(sys.stdout))
+cpu = tf.config.list_physical_devices("CPU")[0]
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+
+def count(device):
+    with tf.device(device):
+        counter = tf.Variable(0)
+    call = Compiled(lambda _: {"count": tf.cast(counter.assign_add(1), tf.float32)})
+    with tf.device("CPU:0"):
+        print("counted", [int(call(FRAMES)["count"]) for _ in range(2)])
+
+count("CPU:1")
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))  # A quota.
+quiet.start_xla()
+count("CPU:0")
+"""
+
+
+def test_neither_a_variable_on_another_device_nor_a_full_cache_ends_a_run(tmp_path):
+    printed = python("-B", "-c", COUNTING, env=users_environment(tmp_path))
+    assert printed.count("counted [1, 2]") == printed.count("plain TensorFlow") == 2
+
+
+def test_a_fault_that_is_not_xlas_is_raised_without_blaming_it(caplog):
+    def faulty(frames):
+        return {"number": tf.strings.to_number(tf.strings.as_string(tf.size(frames.memory)) + "x")}
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match="could not correctly convert"):
+        CompiledFunction(faulty)(FRAMES)
+    assert "XLA cannot" not in caplog.text

@@ -1,0 +1,1 @@
+"""The replay buffer, and how updates sample from it."""

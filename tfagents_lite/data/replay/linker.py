@@ -1,0 +1,143 @@
+"""Links a replay's new steps to their frames, and to the steps before them in their episodes."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from tfagents_lite.data.batch import RUNNING, SequenceBatch
+from tfagents_lite.data.replay.ring import Ring
+
+LINKS, ACTION, REWARD, END = range(4)  # A step's columns. Its extras follow.
+FRAME, NEXT_FRAME, PREVIOUS = range(3)  # Its links.
+NONE = -1
+FEW_STEPS = 200  # Up to here, a loop is quicker than NumPy's calls.
+STEPS_PER_SEQUENCE = 3  # What starting a sequence costs that loop.
+
+
+class Linked(NamedTuple):
+    links: np.ndarray  # [steps, 3]
+    ends: np.ndarray  # Per step.
+    stored: dict[int, int]  # The batch's frames that the replay has already: position -> id.
+
+
+class Linker:
+    def __init__(self, steps: Ring) -> None:
+        self._steps = steps
+        # An entry that is not above its own step's id is left from an older step, and means none.
+        self.next_steps = np.zeros(steps.size, np.int64)
+        # Of the running episodes.
+        self._last_steps: dict[int, int] = {}
+        self._lengths: dict[int, int] = {}
+
+    def link(self, batch: SequenceBatch, free_frame: int) -> Linked:
+        """For steps that are about to be appended. New frames get ids from `free_frame`."""
+        if len(self._last_steps) > 2 * self._steps.size:  # Abandoned episodes never report an end.
+            oldest = self._steps.start
+            self._reopen([[e, step, length] for e, step, length in self.state() if step >= oldest])
+        if batch.steps + STEPS_PER_SEQUENCE * len(batch) <= FEW_STEPS:
+            return self._link_in_a_loop(batch, free_frame)
+        return self._link_as_arrays(batch, free_frame)
+
+    def _link_in_a_loop(self, batch: SequenceBatch, free_frame: int) -> Linked:
+        steps = self._steps
+        capacity = steps.size
+        links: list[int] = []
+        ends = np.zeros(batch.steps, np.uint8)
+        stored = {}
+        splits = batch.row_splits.tolist()
+        sequences = zip(batch.episodes.tolist(), batch.offsets.tolist(), batch.ends.tolist())
+        for i, (episode, offset, end) in enumerate(sequences):
+            previous = self._last_steps.pop(episode, NONE)
+            if self._lengths.pop(episode, 0) != offset or previous < steps.start:
+                previous = NONE
+            if NONE < previous < steps.end:
+                frame = steps.columns[LINKS].item(previous % capacity, NEXT_FRAME)
+                stored[splits[i] + i] = frame
+            else:
+                frame = free_frame
+                free_frame += 1
+            for step in range(steps.end + splits[i], steps.end + splits[i + 1]):
+                links += (frame, free_frame, previous)
+                if previous != NONE and previous > step - capacity:
+                    self.next_steps[previous % capacity] = step
+                previous = step
+                frame = free_frame
+                free_frame += 1
+            if end == RUNNING:
+                self._last_steps[episode] = previous
+                self._lengths[episode] = offset + splits[i + 1] - splits[i]
+            else:
+                ends[splits[i + 1] - 1] = end
+        return Linked(np.array(links, np.int64).reshape(-1, 3), ends, stored)
+
+    def _link_as_arrays(self, batch: SequenceBatch, free_frame: int) -> Linked:
+        steps = self._steps
+        firsts = batch.row_splits[:-1]
+        previous = self._follow_episodes(batch)
+        goes_on = np.flatnonzero((previous != NONE) & (previous < steps.end))
+        places = firsts[goes_on] + goes_on
+
+        is_new = np.ones(batch.steps + len(batch), bool)
+        is_new[places] = False
+        frames = free_frame - 1 + np.cumsum(is_new)
+        if len(goes_on):
+            frames[places] = steps.columns[LINKS][previous[goes_on] % steps.size, NEXT_FRAME]
+        ids = np.arange(steps.end, steps.end + batch.steps)
+        here = batch.frame_of_step
+        links = np.column_stack([frames[here], frames[here + 1], ids - 1])
+        links[firsts, PREVIOUS] = previous
+        self._connect(ids, links[:, PREVIOUS])
+        ends = np.zeros(batch.steps, np.uint8)
+        ends[batch.row_splits[1:] - 1] = batch.ends
+        return Linked(links, ends, dict(zip(places.tolist(), frames[places].tolist())))
+
+    def _follow_episodes(self, batch: SequenceBatch) -> np.ndarray:
+        """Returns the step before each sequence, or NONE, and notes the episodes that run on."""
+        episodes = batch.episodes.tolist()
+
+        def pop_all(known: dict[int, int]) -> np.ndarray:
+            return np.fromiter(map(known.pop, episodes, itertools.repeat(NONE)), np.int64)
+
+        previous = pop_all(self._last_steps)
+        lengths_before = pop_all(self._lengths)
+        last_steps = self._steps.end + batch.row_splits[1:] - 1
+        lengths = batch.offsets + batch.lengths
+        runs_on = batch.ends == RUNNING
+
+        # An episode may have several parts in one batch.
+        order = np.argsort(batch.episodes, kind="stable")
+        repeats = np.flatnonzero(np.diff(batch.episodes[order]) == 0)
+        earlier = order[repeats]
+        later = order[repeats + 1]
+        previous[later] = np.where(runs_on[earlier], last_steps[earlier], NONE)
+        lengths_before[later] = lengths[earlier]
+        runs_on[earlier] = False
+
+        running = batch.episodes[runs_on].tolist()
+        self._last_steps.update(zip(running, last_steps[runs_on].tolist()))
+        self._lengths.update(zip(running, lengths[runs_on].tolist()))
+        follows = (lengths_before == batch.offsets) & (previous >= self._steps.start)
+        return np.where(follows, previous, NONE)
+
+    def _connect(self, ids: np.ndarray, previous: np.ndarray) -> None:
+        capacity = self._steps.size
+        is_held = previous > max(ids[-1] - capacity, NONE)
+        self.next_steps[previous[is_held] % capacity] = ids[is_held]
+
+    def state(self) -> list[list[int]]:
+        """Each running episode, its last step and its length."""
+        return [[e, step, self._lengths[e]] for e, step in self._last_steps.items()]
+
+    def restore(self, state: list[list[int]]) -> None:
+        """Call after the steps have been restored."""
+        steps = self._steps
+        self._reopen(state)
+        self.next_steps = np.zeros(steps.size, np.int64)
+        if len(steps):
+            ids = np.arange(steps.start, steps.end)
+            self._connect(ids, steps.columns[LINKS][ids % steps.size, PREVIOUS])
+
+    def _reopen(self, state: list[list[int]]) -> None:
+        self._last_steps = {episode: step for episode, step, _ in state}
+        self._lengths = {episode: length for episode, _, length in state}

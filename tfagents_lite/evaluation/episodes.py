@@ -1,0 +1,221 @@
+"""Plays episodes without learning."""
+
+import contextlib
+import dataclasses
+import functools
+import logging
+import statistics
+from collections.abc import Hashable, Iterable, Sequence
+
+from tfagents_lite.collectors.driver import Seating
+from tfagents_lite.collectors.lineup import SOLE, PolicyFor, by_name, cast, make_lineup
+from tfagents_lite.collectors.pool import RunnerPool
+from tfagents_lite.collectors.results import EpisodeResult
+from tfagents_lite.environments.base import EnvironmentSpec
+from tfagents_lite.errors import UserError, check_count
+from tfagents_lite.policies.policy import NetworkPolicy
+from tfagents_lite.specs.information_states import (
+    LAST_FORMAT_OF_OBSERVATION_TENSORS,
+    needs_observation_tensor,
+)
+from tfagents_lite.storage.archive import FORMAT
+
+LONGEST_EPISODE = 110_000
+# A `TensorFlowEnv` plays this many episodes side by side, and this many steps in a call.
+MOST_COMPILED_ROWS = 1024
+COMPILED_TICKS = 50
+
+
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    """The result of `evaluate`.
+
+    Args:
+        returns: For each episode, the mean return of the evaluated players.
+        lengths: For each episode, the most steps that an evaluated player took.
+        player_returns: Each player's returns, by its id. Opponents are included.
+        outcomes: For each episode against opponents: 1 for a win, 0.5 for a draw, 0 for a loss.
+        infos: For each of `info_keys`, and for `is_success` if it appeared, the last value in each
+            episode that had one. Of several evaluated players, it is their mean.
+    """
+
+    returns: list[float]
+    lengths: list[int]
+    player_returns: dict[Hashable, list[float]]
+    outcomes: list[float]
+    infos: dict[str, list[float]] = dataclasses.field(default_factory=dict)
+
+    @property
+    def mean_return(self) -> float:
+        """The mean of `returns`."""
+        return statistics.fmean(self.returns)
+
+    @property
+    def win_rate(self) -> float | None:
+        """The mean of `outcomes`, or None without opponents."""
+        return statistics.fmean(self.outcomes) if self.outcomes else None
+
+
+def outcome(ours: Sequence[EpisodeResult], theirs: Sequence[EpisodeResult]) -> float:
+    gap = statistics.fmean(r.total for r in ours) - max(r.total for r in theirs)
+    return 0.5 if gap == 0 else float(gap > 0)
+
+
+def evaluate(
+    policy: object,
+    env: object,
+    *,
+    episodes: int,
+    seed: int = 0,
+    greedy: bool = True,
+    policy_for: PolicyFor = None,
+    opponent: object = None,
+    seat: int | None = None,
+    info_keys: Iterable[str] = (),
+) -> Evaluation:
+    """Plays episodes without learning, and returns how they went.
+
+    Args:
+        policy: An agent, a policy, a function of the observation or "random"; or a dict of those.
+            In a dict, frozen policies beside an agent count as opponents, and so do random and
+            scripted ones beside a network.
+        env: An id, a function or class that makes an environment, or a ready-made environment.
+        episodes: How many episodes to play.
+        seed: Seeds the environment, and whatever the policies draw.
+        greedy: Whether networks take their best action, or draw one as in training.
+        policy_for: With a dict of policies, a dict or function from a player's id to a policy's
+            name. Without it, each player gets the policy of its own name.
+        opponent: A policy, a function or "random", which takes all seats but one.
+        seat: The number of the player that `policy` is against `opponent`. Unset: each in turn.
+        info_keys: Entries of the environment's `info` to report in the result's `infos`.
+    """
+    return evaluate_in_format(
+        FORMAT,
+        policy,
+        env,
+        episodes=episodes,
+        seed=seed,
+        greedy=greedy,
+        policy_for=policy_for,
+        opponent=opponent,
+        seat=seat,
+        info_keys=info_keys,
+    )
+
+
+def evaluate_in_format(
+    began_in: int,
+    policy: object,
+    env: object,
+    *,
+    episodes: int,
+    seed: int = 0,
+    greedy: bool = True,
+    policy_for: PolicyFor = None,
+    opponent: object = None,
+    seat: int | None = None,
+    info_keys: Iterable[str] = (),
+) -> Evaluation:
+    """`evaluate`, with `env` read as in a run that began under the stored format `began_in`."""
+    check_count("episodes", episodes)
+    given = by_name(policy)
+    rows = min(episodes, MOST_COMPILED_ROWS)
+    open_runners = functools.partial(RunnerPool, env, seed=seed, compiled_rows=rows)
+    with contextlib.ExitStack() as stack:
+        runners = open_runners(info_keys=info_keys, began_in=began_in)
+        stack.callback(runners.close)
+        if _need_observation_tensor([*given.values(), opponent], runners.info):
+            runners.close()
+            runners = open_runners(
+                info_keys=runners.info_keys, began_in=LAST_FORMAT_OF_OBSERVATION_TENSORS
+            )
+            stack.callback(runners.close)
+        info = runners.info
+        if opponent is None and seat is None:
+            runners.seating = [[make_lineup(info, list(given), policy_for)]]
+        else:
+            runners.seating = _against(info, given, opponent, seat)
+            given |= {f"opponent {i}": opponent for i in range(len(info.players))}
+        lineups = [options[0] for options in runners.seating]
+        playing = {name: given[name] for lineup in lineups for name in lineup}
+        policies = cast(playing, info, lineups)
+        networks = [name for name, own in policies.items() if isinstance(own, NetworkPolicy)]
+        agents = [name for name, item in playing.items() if hasattr(item, "policy")]
+        evaluated = [SOLE] if SOLE in policies else agents or networks or list(policies)
+        for name, own in policies.items():
+            own.refresh()
+            runners.add_policy(name, own, records=False, greedy=greedy)
+        played = _play(runners, episodes)
+        runners.warn_of_missing_info_keys()
+        return _summarize(played, evaluated, info, runners.info_keys)
+
+
+def _need_observation_tensor(players: list[object], info: EnvironmentSpec) -> bool:
+    """An OpenSpiel game shows networks the one of its two tensors on which they were trained."""
+    policies = [getattr(player, "policy", player) for player in players]
+    needs = {
+        needs_observation_tensor(policy.interface.observation_spec, info.spaces[0][0])
+        for policy in policies
+        if isinstance(policy, NetworkPolicy)
+    }
+    if len(needs) > 1:
+        raise UserError(
+            "One policy reads the game's observation tensor and another its information state, "
+            "but all players of a game see the same kind. Evaluate each against a third."
+        )
+    return any(needs)
+
+
+def _against(
+    info: EnvironmentSpec, given: dict[str, object], opponent: object, seat: int | None
+) -> Seating:
+    players = range(len(info.players))
+    if SOLE not in given or opponent is None or len(players) < 2 or info.is_vector:
+        raise UserError(
+            "opponent and seat need one policy, an opponent, and a game of several players."
+        )
+    if seat is not None and seat not in players:
+        raise UserError(f"seat is {seat!r}, but {info.name} has seats 0 to {players[-1]}.")
+    seats = players if seat is None else [seat]
+    return [[[SOLE if i == own else f"opponent {i}" for i in players]] for own in seats]
+
+
+def _play(runners: RunnerPool, count: int) -> list[list[EpisodeResult]]:
+    # A vector's environments each play a fixed share, or short episodes would be favoured.
+    owed = [len(range(i, count, runners.num_envs)) for i in range(runners.num_envs)]
+    episodes = []
+    while any(owed):
+        runners.start(COMPILED_TICKS if runners.is_compiled else 1)
+        for episode in runners.finish().episodes:
+            row = episode[0].player if runners.info.is_vector else 0
+            if owed[row]:
+                owed[row] -= 1
+                episodes.append(episode)
+        if runners.cut_off(LONGEST_EPISODE):
+            logging.getLogger("tfagents_lite").warning(
+                f"An episode was cut off after {LONGEST_EPISODE:,} steps. Give it a time limit."
+            )
+    return episodes
+
+
+def _summarize(
+    episodes: list[list[EpisodeResult]],
+    evaluated: list[str],
+    info: EnvironmentSpec,
+    info_keys: Sequence[str],
+) -> Evaluation:
+    summary = Evaluation([], [], {}, [], {key: [] for key in info_keys})
+    for episode in episodes:
+        ours = [result for result in episode if result.policy in evaluated]
+        theirs = [result for result in episode if result.policy not in evaluated]
+        if ours:
+            summary.returns.append(statistics.fmean(result.total for result in ours))
+            summary.lengths.append(max(result.length for result in ours))
+        if ours and theirs:
+            summary.outcomes.append(outcome(ours, theirs))
+        for key in dict.fromkeys(key for result in ours for key in result.infos):
+            figures = [result.infos[key] for result in ours if key in result.infos]
+            summary.infos.setdefault(key, []).append(sum(figures) / len(figures))
+        for result in sorted(episode, key=lambda result: result.player):
+            summary.player_returns.setdefault(info.players[result.player], []).append(result.total)
+    return summary

@@ -1,0 +1,122 @@
+"""Plays a policy and keeps its steps, as logs to learn from."""
+
+import contextlib
+import dataclasses
+import itertools
+from collections.abc import Iterable
+
+import numpy as np
+
+from tfagents_lite.collectors.extras import ExtrasRequest
+from tfagents_lite.collectors.lineup import SOLE, cast, make_lineup
+from tfagents_lite.collectors.pool import RunnerPool
+from tfagents_lite.collectors.results import check_info_keys
+from tfagents_lite.data.batch import PROPENSITY, RUNNING, TRUNCATED, SequenceBatch
+from tfagents_lite.errors import UserError, check_count
+from tfagents_lite.evaluation.episodes import LONGEST_EPISODE
+from tfagents_lite.policies.on_logs import PolicyOnLogs
+from tfagents_lite.transforms.goal_columns import has_goals
+
+MOST_TICKS = 256  # In one collection.
+TICKS_FOR_EPISODES = 32
+
+
+def record(
+    policy: object,
+    env: object,
+    *,
+    steps: int | None = None,
+    episodes: int | None = None,
+    greedy: bool = True,
+    seed: int = 0,
+    num_envs: int = 1,
+    propensities: bool = False,
+    info_extras: Iterable[str] = (),
+) -> SequenceBatch:
+    """Plays without learning, and returns a batch with one sequence for each episode.
+
+    Args:
+        policy: An agent, a policy, a function of the observation or "random". In a game it takes
+            every seat, and each player's steps and episodes count.
+        env: An id, a function or class that makes an environment, or a ready-made environment.
+        steps: How many steps to keep. Episodes that are unfinished then count as cut short.
+        episodes: How many whole episodes to keep, in place of `steps`.
+        greedy: Whether a network takes its best action, or explores as in training.
+        seed: Seeds the environment, and whatever the policy draws.
+        num_envs: Environments that are stepped together. A vector environment has its own size.
+        propensities: Keep the chance of each discrete action, for `evaluate_offline`.
+        info_extras: Keys of one number in every step's `info`, to keep in `batch.extras`.
+    """
+    if (steps is None) == (episodes is None):
+        raise UserError("record takes either steps= or episodes=.")
+    count = check_count("episodes", episodes) if steps is None else check_count("steps", steps)
+    runners = RunnerPool(env, num_envs, seed)
+    with contextlib.closing(runners):
+        lineup = make_lineup(runners.info, [SOLE], None)
+        runners.seating = [[lineup]]
+        own = cast({SOLE: policy}, runners.info, [lineup])[SOLE]
+        own.refresh()
+        runners.add_policy(SOLE, own, records=True, greedy=greedy)
+        keys = check_info_keys(info_extras, "info_extras")
+        runners.extras = ExtrasRequest(keys, whole_info=has_goals(own.interface))
+        batch = _play_episodes(runners, count) if steps is None else _play_steps(runners, count)
+    batch = _as_logs(batch)
+    if not propensities:
+        return batch
+    chances = PolicyOnLogs(own, batch, greedy, seed).chances()
+    if chances is None:
+        raise UserError(
+            "This policy does not say how likely its actions are: it is a function, has continuous "
+            "actions or draws by itself. Add the chances with batch.with_extras(propensity=...)."
+        )
+    return batch.with_extras(**{PROPENSITY: chances})
+
+
+def _collect(runners: RunnerPool, ticks: int) -> SequenceBatch:
+    runners.start(ticks)
+    batch = runners.finish().batches[SOLE]
+    # Another network would take a memory of the same size for its own.
+    return batch.fitted(batch.interface, 0)
+
+
+def _play_steps(runners: RunnerPool, count: int) -> SequenceBatch:
+    ticks = -(-count // runners.num_envs)
+    collections = -(-ticks // MOST_TICKS)
+    parts = []
+    owed = count
+    while owed > 0:
+        parts.append(_collect(runners, -(-ticks // collections)))
+        owed -= parts[-1].steps
+    batch = _in_order_of_play(parts)
+    last = int(np.searchsorted(batch.row_splits, count)) - 1
+    rest = batch[last].split(count - batch.row_splits[last])[0]
+    return SequenceBatch.concatenate([batch[:last], rest])
+
+
+def _play_episodes(runners: RunnerPool, count: int) -> SequenceBatch:
+    """Keeps the first to begin. The first to end would favour short ones."""
+    parts = []
+    has_ended: dict[int, bool] = {}
+    while len(has_ended) < count or not all(itertools.islice(has_ended.values(), count)):
+        parts.append(part := _collect(runners, TICKS_FOR_EPISODES))
+        has_ended.update(zip(part.episodes.tolist(), part.ends != RUNNING))
+        if (part.offsets + part.lengths).max(initial=0) > LONGEST_EPISODE:
+            raise UserError(
+                f"An episode has lasted {LONGEST_EPISODE:,} steps. Give it a time limit, or record "
+                "steps= in place of episodes=."
+            )
+    return _in_order_of_play(parts)[:count]
+
+
+def _in_order_of_play(parts: list[SequenceBatch]) -> SequenceBatch:
+    batch = SequenceBatch.concatenate(parts)
+    _, first_seen = np.unique(batch.episodes, return_index=True)
+    return batch.stitch()[np.argsort(first_seen)]  # Both sort by the episodes' ids.
+
+
+def _as_logs(batch: SequenceBatch) -> SequenceBatch:
+    """Keeps the actions as the environment got them: clipped and rounded."""
+    layout = batch.interface.action
+    taken = layout.encode_rows(layout.pack(layout.decode_leaves(batch.actions)))
+    ends = np.where(batch.ends == RUNNING, TRUNCATED, batch.ends)
+    return dataclasses.replace(batch, actions=taken, ends=ends)

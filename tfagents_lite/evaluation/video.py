@@ -1,0 +1,105 @@
+"""Records an episode as a GIF or MP4."""
+
+import base64
+import contextlib
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfagents_lite.environments.base import Environment, Event
+from tfagents_lite.environments.factory import EnvRecipe, as_source, is_ready_made, open_environment
+from tfagents_lite.errors import UserError, require
+from tfagents_lite.evaluation.episodes import evaluate
+from tfagents_lite.storage.archive import FORMAT
+from tfagents_lite.storage.paths import PathLike, local_path
+
+MOST_FRAMES = 300
+
+
+@dataclasses.dataclass(frozen=True)
+class Video:
+    """Shows itself in a notebook."""
+
+    path: Path
+
+    def _repr_html_(self) -> str:
+        data = base64.b64encode(self.path.read_bytes()).decode()
+        if self.path.suffix.lower() == ".gif":
+            return f'<img src="data:image/gif;base64,{data}">'
+        return f'<video controls autoplay loop muted src="data:video/mp4;base64,{data}"></video>'
+
+
+class _Filming(Environment):
+    """Films the first episode. A long one keeps every second frame, then every fourth."""
+
+    def __init__(self, inner: Environment) -> None:
+        super().__init__(inner.env)
+        self.info = inner.info
+        self._inner = inner
+        self.frames: list[np.ndarray] = []
+        self.stride = 1
+        self._steps = 0
+
+    def reset(self, seed: int) -> list[Event]:
+        events = self._inner.reset(seed)
+        if not self.frames:
+            self._film()
+        return events
+
+    def step(self, actions: dict[int, Any]) -> list[Event]:
+        events = self._inner.step(actions)
+        self._steps += 1
+        if self._steps % self.stride == 0:
+            self._film()
+        return events
+
+    def _film(self) -> None:
+        frame = self.env.render() if getattr(self.env, "render_mode", None) == "rgb_array" else None
+        if not isinstance(frame, np.ndarray):
+            raise UserError('A video needs one environment with render_mode="rgb_array".')
+        self.frames.append(frame.copy())
+        if len(self.frames) > MOST_FRAMES:
+            self.frames = self.frames[::2]
+            self.stride *= 2
+
+
+def record_video(policy: object, env: object, path: PathLike, **options: Any) -> Video:
+    """Films one episode. The result has the file's `path`, and shows itself in a notebook.
+
+    Args:
+        policy: What `evaluate` takes: an agent, a policy, a function, "random" or a dict of them.
+        env: An id, or an environment with `render_mode="rgb_array"` or a function that makes one.
+        path: The file to write. Its name ends in .gif or .mp4.
+        **options: Passed on to `evaluate`, such as `seed`, `greedy` or `opponent`.
+    """
+    return record_video_in_format(FORMAT, policy, env, path, **options)
+
+
+def record_video_in_format(
+    began_in: int, policy: object, env: object, path: PathLike, **options: Any
+) -> Video:
+    """`record_video`, with `env` read as in a run that began under the format `began_in`."""
+    path = local_path(path, "The video's path")
+    source = as_source(env)
+    if path.suffix.lower() not in (".gif", ".mp4"):
+        raise UserError(f"A video's name must end in .gif or .mp4, but is {path.name!r}.")
+    imageio = require("imageio.v3", extra="video")
+    if isinstance(source, EnvRecipe):
+        source = EnvRecipe(
+            source.name, source.kwargs | {"render_mode": "rgb_array"}, source.wrappers
+        )
+    opened = open_environment(source, began_in)
+    if not isinstance(opened, Environment):
+        raise UserError(f"A video needs one environment, but {opened.info.name} is a batch.")
+    filming = _Filming(opened)
+    with contextlib.nullcontext() if is_ready_made(source) else contextlib.closing(filming.env):
+        evaluate(policy, filming, episodes=1, **options)
+    rate = filming.env.metadata.get("render_fps", 30) / filming.stride
+    timing = {"duration": 1000 / rate, "loop": 0}
+    if path.suffix.lower() == ".mp4":
+        timing = {"fps": rate, "macro_block_size": 2}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    imageio.imwrite(path, filming.frames, **timing)
+    return Video(path)

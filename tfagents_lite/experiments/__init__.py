@@ -1,0 +1,1 @@
+"""Many runs at once: seeds, comparisons, plots and hyperparameter search."""

@@ -1,0 +1,119 @@
+"""One experiment, trained once for each of several seeds."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import tqdm
+
+import tfagents_lite
+from tfagents_lite.data.batch import SequenceBatch
+from tfagents_lite.environments.factory import as_source, is_ready_made
+from tfagents_lite.errors import DivergedError, UserError, check_count
+from tfagents_lite.experiments.jobs import Ask, Job, JobLostError, new_agent, own_copy, run_jobs
+from tfagents_lite.storage.paths import PathLike, local_path
+from tfagents_lite.training import precedents
+from tfagents_lite.training.experiments import METRICS_FILE
+
+
+def train_seeds(
+    make_agent: Callable[..., Any],
+    env: Any,
+    *,
+    seeds: Iterable[int],
+    root_dir: PathLike,
+    parallel: int = 1,
+    **options: Any,
+) -> list[Path]:
+    """Trains one run for each seed, and returns their folders. The same call resumes them all.
+
+    Each run equals `train(make_agent(seed=seed), env, seed=seed, ...)`. If one diverges or its
+    process dies, the others finish before the error is raised.
+
+    Args:
+        make_agent: Takes `seed=` and returns a new agent, or a dict of them, as
+            `functools.partial(tfl.PPO, observation_space, action_space)` does.
+        env: An id, or a function or class that makes an environment. Or a `SequenceBatch`, for runs
+            of `train_offline`.
+        seeds: Whole numbers, such as `range(5)`.
+        root_dir: The runs go to `root_dir/0`, `root_dir/1` and so on, named by their seeds.
+        parallel: How many runs train at once, each in a process of its own. With 1 they take
+            turns in this process.
+        **options: `steps` and the other arguments of `train`, or `updates` and the others of
+            `train_offline`. Each run gets its own copy of the callbacks, with the variables that
+            they hold.
+    """
+    root = local_path(root_dir, "root_dir")
+    if isinstance(seeds, str) or not isinstance(seeds, Iterable):
+        raise UserError(f"seeds takes several numbers, such as range(5), but is {seeds!r}.")
+    chosen = [check_count("Each seed", seed, 0) for seed in seeds]
+    if not chosen or len(set(chosen)) < len(chosen):
+        raise UserError(f"seeds must be one or more different numbers, but are {chosen}.")
+    if options.pop("seed", None) is not None:
+        raise UserError("Give seed or seeds, not both.")
+    if (root / METRICS_FILE).exists():
+        raise UserError(f"{root} holds a single run. Give the seeds a root_dir of their own.")
+    check_maker(make_agent, "seed=")
+    shows_bar = check_count("parallel", parallel) > 1 and options.get("progress", True)
+    length = "updates" if isinstance(env, SequenceBatch) else "steps"
+    if length not in options:
+        raise UserError(f"train_seeds needs {length}=, the length of each run.")
+    options = options_for_jobs(env, parallel, **options)
+    options["_precedent"] = precedents.of_seeds(root)
+    failures: dict[int, Exception] = {}
+
+    def finish(seed: int, outcome: Exception | None) -> None:
+        bar.update()
+        if isinstance(outcome, DivergedError | JobLostError):
+            failures[seed] = outcome
+        elif outcome:
+            raise outcome
+
+    jobs = []
+    for seed in chosen:
+        work = functools.partial(_train_seed, make_agent, seed, root / str(seed), options)
+        jobs.append(Job(f"seed {seed}", work, functools.partial(finish, seed)))
+    with tqdm.tqdm(total=len(jobs), unit="run", disable=not shows_bar) as bar:
+        run_jobs(jobs, parallel)
+    if failures:
+        kind = type(next(iter(failures.values())))
+        raise kind(" ".join(f"Seed {seed} failed. {error}" for seed, error in failures.items()))
+    return [root / str(seed) for seed in chosen]
+
+
+def check_maker(make_agent: Callable[..., Any], *parameters: str) -> None:
+    """Refuses what cannot be called with some positional parameters and then `seed=`."""
+    try:
+        inspect.signature(make_agent).bind(*parameters[:-1], seed=0)
+    except TypeError as error:
+        raise UserError(
+            f"make_agent must be a function of ({', '.join(parameters)}) that returns a new agent, "
+            f"but {error}."
+        ) from None
+
+
+def options_for_jobs(env: Any, parallel: int, **options: Any) -> dict[str, Any]:
+    """Returns arguments of `train` that several runs can use, in any process."""
+    options["data" if isinstance(env, SequenceBatch) else "env"] = env
+    for name in ["eval_env"] if "data" in options else ["env", "eval_env"]:
+        options[name] = as_source(options.get(name))
+        if is_ready_made(options[name]):
+            raise UserError(
+                f"Each run makes its own {name}. Pass an id, or a function that makes one."
+            )
+    if not callable(callbacks := options.get("callbacks", ())):  # `train` explains that mistake.
+        options["callbacks"] = list(callbacks)
+    if parallel > 1:
+        options["progress"] = False  # Their bars would overwrite each other.
+    return options
+
+
+def _train_seed(
+    make_agent: Callable[..., Any], seed: int, folder: Path, options: dict[str, Any], _: Ask
+) -> None:
+    options = options | {"callbacks": own_copy(options["callbacks"], "the callbacks")}
+    train: Any = tfagents_lite.train_offline if "data" in options else tfagents_lite.train
+    with new_agent(make_agent, seed) as agent:
+        train(agent, seed=seed, root_dir=folder, **options)

@@ -1,1 +1,0 @@
-"""Estimates of a policy's value from logs alone."""

@@ -1,0 +1,1 @@
+"""Learners feed an algorithm's update from rollouts, a replay buffer or an offline dataset."""

@@ -1,0 +1,88 @@
+"""Puts around an algorithm's choice all that acting needs: random play, memory and pointing."""
+
+import dataclasses
+from typing import Any
+
+import tensorflow as tf
+
+from tfagents_lite.errors import UserError
+from tfagents_lite.networks import actions
+from tfagents_lite.networks.encoders.default import join
+from tfagents_lite.networks.heads.discrete import Choices
+from tfagents_lite.networks.inputs import Inputs, Preprocessor
+from tfagents_lite.networks.network_spec import Slot
+from tfagents_lite.networks.tracking import Network
+from tfagents_lite.parts.algorithm import Algorithm, Decision
+from tfagents_lite.policies.noise import split_noise
+from tfagents_lite.policies.policy_function import PolicyFunction, PolicyOutput
+from tfagents_lite.runtime.seeding import SeedStream
+from tfagents_lite.specs.actions import Noise
+from tfagents_lite.specs.frames import Frame, PolicySpec
+
+
+@dataclasses.dataclass
+class AlgorithmPolicyFunction(PolicyFunction):
+    algorithm: Algorithm
+    preprocessor: Preprocessor
+    torsos: list[Network[Any]]
+    policy_spec: PolicySpec
+    explores_at_random: bool
+    mixed_slots: list[Slot]
+    has_drawn: bool = False  # Whether a network has asked for a seed.
+
+    def __post_init__(self) -> None:
+        self.interface = self.preprocessor.interface
+        self._layout = self.interface.action
+        self._choices = Choices(self._layout.sizes)
+
+    def __call__(self, frames: Frame, noise: tf.Tensor, exploration: tf.Tensor) -> PolicyOutput:
+        parts = split_noise(noise, self._layout)
+        coin = tf.cast(parts.coin[0, 0] * 2**24, tf.int32) if self.policy_spec.draws else 0
+        inputs = Inputs(frames, self.preprocessor, SeedStream((coin, 0)))
+        decision = self.algorithm.act(inputs, parts)
+        if not isinstance(decision, Decision):
+            raise UserError(f"act must return a Decision(action), not {decision!r:.60}.")
+        action = actions.to_vectors(self._layout, decision.action)
+        illegal = self._illegal(inputs)
+        if self.explores_at_random:
+            coins = self._coins_by_slot(parts) if self.mixed_slots else parts.coin
+            action = tf.where(coins < exploration, self._at_random(parts, illegal), action)
+        memory = self.next_memory(inputs, action)
+        if self.policy_spec.points and illegal is not None:
+            stuck = tf.reduce_min(self._choices.total(1 - illegal), axis=1, keepdims=True) < 1
+            action = tf.where(stuck, -1.0, action)
+        self.has_drawn |= inputs.draws.count > 0
+        shown = decision.shown
+        return PolicyOutput(
+            join([action, *memory]), lambda: dict(shown() if callable(shown) else shown)
+        )
+
+    def next_memory(self, inputs: Inputs, action: tf.Tensor) -> list[tf.Tensor]:
+        """A critic's memory is stepped too, so that every stored step has its state."""
+        remembering = [torso for torso in self.torsos if torso.module.memory_size]
+        memory = [part for torso in remembering for part in torso(inputs).memories]
+        if self.policy_spec.feeds_reward:
+            split = self._layout.components
+            memory += [self._choices.one_hot(action[:, :split])] if split else []
+            memory += [action[:, split:]] if self._layout.numbers else []
+            memory.append(tf.zeros_like(action[:, :1]))  # The reward is not known yet.
+        return memory
+
+    def _illegal(self, inputs: Inputs) -> tf.Tensor | None:
+        pointing = next((torso for torso in self.torsos if torso.module.points), None)
+        return pointing(inputs).illegal if pointing else inputs.illegal
+
+    def _coins_by_slot(self, noise: Noise) -> tf.Tensor:
+        """[N, components]. How high a slot's Gumbel noise peaks is independent of where it does."""
+        coins = []
+        for slot in self.mixed_slots:
+            peak = tf.reduce_max(noise.gumbel[:, slot.choices], axis=1, keepdims=True)
+            uniform = tf.exp(-slot.action.choices * tf.exp(-peak))
+            coins += [uniform] * slot.action.components
+        return join(coins)
+
+    def _at_random(self, noise: Noise, illegal: tf.Tensor | None) -> tf.Tensor:
+        parts = [noise.uniform] if self._layout.numbers else []
+        if self._layout.sizes:
+            parts.insert(0, tf.cast(self._choices.best(noise.gumbel, illegal), tf.float32))
+        return join(parts)

@@ -1,0 +1,1 @@
+"""Encoders turn an observation into a vector of features."""

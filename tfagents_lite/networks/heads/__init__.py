@@ -1,0 +1,1 @@
+"""Heads turn features into Q-values, values and action distributions."""

@@ -1,0 +1,158 @@
+"""The values of all discrete actions in a batch of frames."""
+
+import functools
+import math
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+import tensorflow as tf
+
+from tfagents_lite.errors import UserError
+from tfagents_lite.networks import actions
+from tfagents_lite.networks.heads.branches import Branches
+from tfagents_lite.networks.heads.discrete import rule_out
+from tfagents_lite.networks.heads.distributions import ActionDistribution
+from tfagents_lite.specs.actions import ActionLayout
+
+
+class QValues:
+    """Q(s, a) for every combination of discrete leaves. A critic's are for the numbers it read.
+
+    Actions are nests like the action space. Values are [N].
+    """
+
+    def __init__(
+        self,
+        layout: ActionLayout,
+        branches: Branches,
+        scores: tf.Tensor | None,
+        illegal: tf.Tensor | None,
+        base: tf.Tensor | None = None,
+    ) -> None:
+        """Q is `base`, [N, Q], plus each branch's pick of `scores`, [N, options, Q]."""
+        self._layout = layout
+        self._branches = branches
+        self._scores: Any = scores
+        self._illegal = illegal
+        self._base = base
+
+    def best(self, action: Any = None) -> Any:
+        """Returns the legal action of the highest value.
+
+        Args:
+            action: The one that a critic read, if actions hold numbers. Those are kept.
+        """
+        if self._scores is None:
+            return action
+        _, numbers = (None, None) if action is None else actions.from_nest(self._layout, action)
+        options = self._branches.best(self._means(), self._illegal)
+        return actions.to_nest(self._layout, self._branches.to_components(options), numbers)
+
+    def of(self, action: Any) -> tf.Tensor:
+        """Returns the value of an action.
+
+        Args:
+            action: A nest of actions, of which only the discrete leaves are read.
+        """
+        return tf.reduce_mean(self.quantiles_of(action), axis=1)
+
+    def quantiles_of(self, action: Any) -> tf.Tensor:
+        """Returns the quantiles of an action's return, [N, quantiles]; [N, 1] without them.
+
+        Args:
+            action: A nest of actions, of which only the discrete leaves are read.
+        """
+        total = 0.0 if self._base is None else self._base
+        if self._scores is not None:
+            total += tf.reduce_sum(self._scores * self._taken(action)[..., None], axis=1)
+        return total
+
+    def expected(self, policy: ActionDistribution) -> tf.Tensor:
+        """Returns the exact mean over a policy's discrete choices.
+
+        Args:
+            policy: A distribution for the same frames.
+        """
+        total = 0.0 if self._base is None else _over_quantiles(self._base)
+        if self._scores is not None:
+            total += tf.reduce_sum(self._means() * self._weights(policy), axis=1)
+        return total
+
+    def describe(self) -> dict[str, Any]:
+        """Returns "q_values" for `inspect`, with -inf for illegal choices."""
+        if self._scores is None:
+            return {}
+        scores = rule_out(self._with_base(), self._illegal, -math.inf)
+        return {"q_values": actions.per_choice(self._layout, self._branches.best_by_choice(scores))}
+
+    def halves(self) -> tuple["QValues", "QValues"]:
+        """Returns the values of the first half of the frames, and those of the second."""
+        parts = (self._scores, self._illegal, self._base)
+        split = [(None, None) if own is None else tf.split(own, 2) for own in parts]
+        first, second = (QValues(self._layout, self._branches, *own) for own in zip(*split))
+        return first, second
+
+    def __tf_tensor__(self, dtype: Any = None, name: Any = None) -> NoReturn:
+        raise UserError("QValues are no tensor. Take .of(action) or .expected(policy) of them.")
+
+    def _taken(self, action: Any) -> tf.Tensor:
+        """[N, options]: 1 for the option that the action takes in each branch."""
+        choices, _ = actions.from_nest(self._layout, action)
+        return self._branches.one_hot(self._branches.from_components(choices))
+
+    def _means(self) -> tf.Tensor:
+        return _over_quantiles(self._scores)
+
+    def _with_base(self) -> tf.Tensor:
+        """Scores whose sum over the branches is Q."""
+        if self._base is None:
+            return self._means()
+        return self._means() + _over_quantiles(self._base)[:, None] / len(self._branches.sizes)
+
+    def _weights(self, policy: ActionDistribution) -> tf.Tensor:
+        return tf.exp(self._branches.combine(policy._log_choices()))
+
+
+def _over_quantiles(values: tf.Tensor) -> tf.Tensor:
+    return values[..., 0] if values.shape[-1] == 1 else tf.reduce_mean(values, axis=-1)
+
+
+def average(values: Iterable[QValues]) -> QValues:
+    """Returns the mean of several critics' values, action by action.
+
+    Args:
+        values: The critics' values for the same frames.
+    """
+    values = list(values)
+    first = values[0]
+    scores, base = (
+        None if parts[0] is None else tf.add_n(parts) / len(parts)
+        for parts in zip(*((own._scores, own._base) for own in values))
+    )
+    return QValues(first._layout, first._branches, scores, first._illegal, base)
+
+
+def smallest(values: Iterable[QValues], policy: ActionDistribution) -> QValues:
+    """Returns the smallest of several critics' values, action by action (Fujimoto et al. 2018).
+
+    Where Q is a sum over several branches, the minimum is no such sum. Each frame then takes the
+    critic that expects the least of `policy`.
+
+    Args:
+        values: The critics' values for the same frames.
+        policy: A distribution for those frames.
+    """
+    return functools.reduce(functools.partial(_smaller, policy), values)
+
+
+def _smaller(policy: ActionDistribution, left: QValues, right: QValues) -> QValues:
+    layout, branches = left._layout, left._branches
+    if left._scores is None:
+        base = tf.minimum(_over_quantiles(left._base), _over_quantiles(right._base))
+        return QValues(layout, branches, None, None, base[:, None])
+    if len(branches.sizes) == 1:
+        scores = tf.minimum(left._with_base(), right._with_base())
+    else:
+        takes_left = left.expected(policy) <= right.expected(policy)
+        scores = tf.where(takes_left[:, None], left._with_base(), right._with_base())
+    return QValues(layout, branches, scores[..., None], left._illegal)

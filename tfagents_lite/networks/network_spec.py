@@ -1,0 +1,108 @@
+"""The plan that all of an agent's networks are built from."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from tfagents_lite import specs
+from tfagents_lite.errors import UserError
+from tfagents_lite.networks.inputs import Inputs
+from tfagents_lite.specs.actions import ActionLayout
+from tfagents_lite.specs.interface import Interface
+from tfagents_lite.specs.layout import Layout, difference
+
+T = TypeVar("T")
+
+
+class Slot(NamedTuple):
+    """A part of the action that is chosen from its own part of the observation.
+
+    An ordinary agent has one slot, which is everything.
+    """
+
+    position: int | None
+    observation: Layout
+    action: ActionLayout
+    hidden: tuple[int, ...]
+    choices: slice  # Its share of all discrete choices.
+    components: slice
+    numbers: slice
+
+    def select(self, observation: Any) -> Any:
+        return observation if self.position is None else observation[self.position]
+
+
+def make_slots(
+    interface: Interface,
+    sharing: str | None,
+    hidden: tuple[int, ...],
+    slot_hidden: tuple[tuple[int, ...], ...] | None,
+) -> list[Slot]:
+    if not sharing:
+        whole = slice(None)
+        return [Slot(None, interface.observation, interface.action, hidden, whole, whole, whole)]
+    observations, actions = interface.observation.spec, interface.action.spec
+    tuples = isinstance(observations, tuple) and isinstance(actions, tuple)
+    if not tuples or len(observations) != len(actions):
+        raise UserError(
+            "multiagent_networks needs Tuple observations and Tuple actions of one length, "
+            f"but they are {observations!s:.100} and {actions!s:.100}."
+        )
+    widths = slot_hidden or (hidden,) * len(actions)
+    if len(widths) != len(actions):
+        raise UserError(f"multiagent_hidden has {len(widths)} entries for {len(actions)} slots.")
+    slots = []
+    starts = [0, 0, 0]
+    for i, (observation, action) in enumerate(zip(observations, map(ActionLayout, actions))):
+        ends = [a + b for a, b in zip(starts, (action.choices, action.components, action.numbers))]
+        layout = Layout(observation, "observation")
+        slots.append(Slot(i, layout, action, widths[i], *map(slice, starts, ends)))
+        starts = ends
+        found = difference(slots[0].observation, layout) or difference(slots[0].action, action)
+        if widths[i] != widths[0]:
+            found = found or f"their widths are {widths[0]} against {widths[i]}"
+        if sharing == "shared" and found:
+            raise UserError(
+                f"Slot 0 and slot {i} cannot share a network: {found}. "
+                'Use multiagent_networks="separate".'
+            )
+    return slots
+
+
+@dataclasses.dataclass(frozen=True)
+class NetworkSpec:
+    interface: Interface
+    slots: list[Slot]
+    shared: bool
+    hidden: tuple[int, ...]
+    activation: str
+    encoder: Callable[[], Any] | None
+    core: Callable[[], Any]  # Returns a new memory, or None.
+    feed_previous: bool
+    point_at: dict[str, str]
+    example: Callable[[int], Inputs]  # Two frames of zeros, with a memory of the given size.
+
+    @property
+    def previous_size(self) -> int:
+        """The end of the memory that holds the previous action, one-hot, and its reward."""
+        action = self.interface.action
+        return action.choices + action.numbers + 1 if self.feed_previous else 0
+
+    def per_slot(self, build: Callable[[Slot], T]) -> list[T]:
+        """Builds one part for each slot, or one for all if they share."""
+        if self.shared:
+            return [build(self.slots[0])] * len(self.slots)
+        return [build(slot) for slot in self.slots]
+
+    def pointers_of(self, slot: Slot) -> dict[str, str]:
+        """The entries of `point_at` that concern a slot."""
+        known = {name for other in self.slots for name in other.action.names}
+        if unknown := self.point_at.keys() - known:
+            raise UserError(f"point_at names {min(unknown)!r}; the actions are {sorted(known)}.")
+        layout = slot.observation
+        varying = specs.SequenceSpec | specs.GraphSpec
+        sets = [n for n, leaf in zip(layout.names, layout.leaves) if isinstance(leaf, varying)]
+        pointers = {a: target for a, target in self.point_at.items() if a in slot.action.names}
+        if unknown := set(pointers.values()) - set(sets):
+            raise UserError(f"point_at names {min(unknown)!r}; the sets and graphs are {sets}.")
+        return pointers

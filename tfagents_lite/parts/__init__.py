@@ -1,0 +1,58 @@
+"""All that an algorithm is built with. The toolkit's own algorithms use nothing else."""
+# ruff: noqa: E402
+
+from tfagents_lite.runtime import quiet
+
+quiet.tensorflow()
+
+from tfagents_lite.losses.objectives import approximate_kl, clipped_surrogate, huber, quantile_huber
+from tfagents_lite.losses.returns import discounted_returns, generalized_advantages, td_target
+from tfagents_lite.networks.heads.arms import Arms
+from tfagents_lite.networks.heads.distributions import ActionDistribution
+from tfagents_lite.networks.heads.q_values import QValues, average, smallest
+from tfagents_lite.networks.inputs import Inputs
+from tfagents_lite.networks.torso import Features
+from tfagents_lite.networks.tracking import Network, Target
+from tfagents_lite.parts.algorithm import Decision, Feed, Replay, Rollouts, Update
+from tfagents_lite.parts.builder import Builder
+from tfagents_lite.parts.context import Context
+from tfagents_lite.parts.optimizer import Optimizer
+from tfagents_lite.parts.reward_scale import RewardScale
+from tfagents_lite.parts.rollout import Rollout
+from tfagents_lite.parts.schedule import Schedule
+from tfagents_lite.parts.steps import Steps
+from tfagents_lite.specs.actions import Noise
+from tfagents_lite.transforms.transform import RewardScaler
+
+__all__ = [
+    "ActionDistribution",
+    "Arms",
+    "Builder",
+    "Context",
+    "Decision",
+    "Features",
+    "Feed",
+    "Inputs",
+    "Network",
+    "Noise",
+    "Optimizer",
+    "QValues",
+    "Replay",
+    "RewardScale",
+    "RewardScaler",
+    "Rollout",
+    "Rollouts",
+    "Schedule",
+    "Steps",
+    "Target",
+    "Update",
+    "approximate_kl",
+    "average",
+    "clipped_surrogate",
+    "discounted_returns",
+    "generalized_advantages",
+    "huber",
+    "quantile_huber",
+    "smallest",
+    "td_target",
+]

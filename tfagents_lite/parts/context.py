@@ -1,0 +1,72 @@
+"""What a gradient step knows beside its data."""
+
+import copy
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from tfagents_lite.runtime.seeding import SeedStream
+from tfagents_lite.specs.actions import ActionLayout, Noise
+
+
+class Context:
+    """Schedules and randomness for one gradient step. Its `progress` moves from 0 to 1."""
+
+    def __init__(
+        self,
+        progress: tf.Tensor,
+        learning_rate: tf.Tensor,
+        draws: SeedStream,
+        action: ActionLayout,
+        rows: int,
+        normals: Sequence[tf.Tensor] = (),
+        learns: bool = True,
+    ) -> None:
+        self.progress = progress
+        self.learning_rate = learning_rate  # The config's, at this point of its schedule.
+        self.learns = learns  # False on held-out steps, where optimizers only note their losses.
+        self.graph = tf.compat.v1.get_default_graph()
+        self._draws = draws
+        self._action = action
+        self._rows = rows
+        self._normals = iter(normals)
+        # What the optimizers have done in this step.
+        self.losses: list[tf.Tensor] = []
+        self.penalties: list[tf.Tensor] = []
+        self.gradient_norms: list[tf.Tensor] = []
+
+    def for_branch(self) -> "Context":
+        inner = copy.copy(self)
+        inner.graph = tf.compat.v1.get_default_graph()
+        inner.losses, inner.penalties, inner.gradient_norms = [], [], []
+        return inner
+
+    def scheduled(self, start: float, end: float | None) -> tf.Tensor:
+        """Returns a value that moves linearly over `schedule_steps`.
+
+        Args:
+            start: The first value.
+            end: The last one. None keeps the first.
+        """
+        return between(start, end, self.progress)
+
+    def seed(self) -> tf.Tensor:
+        """Returns a new seed for `tf.random.stateless_*`, which follows from the agent's."""
+        return self._draws.next()
+
+    def noise(self) -> Noise:
+        """Returns new noise for one action in each step, as `sample` takes it."""
+        choices = (self._rows, self._action.choices)
+        numbers = (self._rows, self._action.numbers)
+        normal = next(self._normals, None)
+        uniform = tf.random.stateless_uniform
+        return Noise(
+            gumbel=-tf.math.log(-tf.math.log(uniform(choices, self.seed(), 1e-20))),
+            normal=tf.random.stateless_normal(numbers, self.seed()) if normal is None else normal,
+            uniform=uniform(numbers, self.seed(), -1.0, 1.0),
+            coin=uniform((self._rows, 1), self.seed()),
+        )
+
+
+def between(start: float, end: float | None, progress: tf.Tensor) -> tf.Tensor:
+    return tf.constant(start, tf.float32) if end is None else start + (end - start) * progress

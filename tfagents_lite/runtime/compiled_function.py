@@ -1,0 +1,176 @@
+"""Calls a function of many small arrays at the cost of one argument and one result."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfagents_lite.runtime import compile_cache
+from tfagents_lite.runtime.function_sharing import (
+    can_share,
+    has_room_for_code,
+    release,
+    shared_call,
+)
+from tfagents_lite.runtime.variable_watcher import unwatched
+from tfagents_lite.user_warnings import warn_once
+
+Frame = Any  # `specs.frames.Frame`: only its `columns` and `map` are used.
+LARGEST_PACKED = 2**16  # Bytes. Beyond this, the copy costs more than another argument does.
+_END = np.zeros(1, np.int32)  # Keeps the packed vector from being empty.
+_ALIGNMENT = 64  # Bytes. TensorFlow's kernels rely on it.
+
+# XLA's convolutions take several times as long on a CPU, and thirty times inside a loop.
+# Its gradient of max pooling takes twice as long.
+_SLOW_UNDER_XLA = ("Conv2D", "Conv3D", "DepthwiseConv2d", "MaxPoolGrad", "MaxPool3DGrad")
+# Under XLA these ignore their state, and give the same numbers in every call.
+_STATEFUL_DRAWS = ("Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial")
+
+Function = Callable[..., dict[str, tf.Tensor]]
+
+
+def operations(concrete: Any) -> Iterator[str]:
+    """The kinds of operation in a concrete function, and in the loops and functions within."""
+    graph = concrete.graph.as_graph_def()
+    yield from (node.op for node in graph.node)
+    for function in graph.library.function:
+        yield from (node.op for node in function.node_def)
+
+
+def draws_statefully(concrete: Any) -> bool:
+    return any(op.startswith(_STATEFUL_DRAWS) for op in operations(concrete))
+
+
+def suits_xla(concrete: Any) -> bool:
+    return not any(op.startswith(_SLOW_UNDER_XLA + _STATEFUL_DRAWS) for op in operations(concrete))
+
+
+def warn_of_leaving_xla(what: str, error: tf.errors.OpError) -> None:
+    cause = error.message.strip().partition("\n")[0]
+    warn_once(
+        f"XLA cannot compile {what}, so it runs in plain TensorFlow, which is slower. If the cause "
+        f"is the compile cache, set {compile_cache.VARIABLE}=off. TensorFlow said: {cause:.300}"
+    )
+
+
+def flat_call(concrete: Any) -> Callable[..., Sequence[tf.Tensor]]:
+    """Returns a quick way to call a concrete function. Its results come as a flat sequence."""
+    # This private call skips the binding of arguments, which takes as long as a small update.
+    call = getattr(getattr(concrete, "inference_fn", None), "call_flat", None)
+    if call is None:
+        return lambda *tensors: tf.nest.flatten(concrete(*tensors))
+    captured = concrete.captured_inputs
+    return lambda *tensors: call(*tensors, *captured)
+
+
+class CompiledFunction:
+    """Wraps `function(frames, **arrays)`, which returns a dict of float32 tensors.
+
+    It is compiled once for each set of shapes: by XLA if its operations suit that, or else as a
+    plain graph. `prepare` changes the frames first, in NumPy.
+    """
+
+    def __init__(self, function: Function, prepare: Callable[[Frame], Frame] | None = None) -> None:
+        self._function = function
+        self._prepare = prepare
+        self._programs: dict[tuple[Any, ...], _Program] = {}
+        self._jit = True
+
+    @property
+    def compilations(self) -> int:
+        return len(self._programs)
+
+    def forget(self) -> None:
+        """Call when the function would now trace differently."""
+        self._programs = {}
+
+    def __call__(self, frames: Frame, **named: np.ndarray) -> dict[str, np.ndarray]:
+        return self._run(self._prepare(frames) if self._prepare else frames, named)
+
+    def _run(self, frames: Frame, named: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        arrays = [*frames.columns(), *named.values()]
+        key = (*named, *[array.shape for array in arrays])
+        if program := self._programs.get(key):
+            return program(arrays)
+
+        def with_names(tensors: list[tf.Tensor]) -> dict[str, tf.Tensor]:
+            taken = iter(tensors)
+            return self._function(frames.map(lambda _: next(taken)), **dict(zip(named, taken)))
+
+        self._jit = self._jit and has_room_for_code()
+        program = _Program(with_names, arrays, self._jit)
+        if self._jit and not program.suits_xla:
+            self._jit = False
+            return self._run(frames, named)
+        try:
+            results = program(arrays)
+        except tf.errors.OpError as error:
+            if not self._jit:
+                raise
+            # XLA has changed no variable yet. A fault that is not its own is raised again here.
+            program = _Program(with_names, arrays, jit=False)
+            results = program(arrays)
+            self._jit = False
+            warn_of_leaving_xla("this network", error)
+        self._programs[key] = program
+        compile_cache.publish()
+        return results
+
+
+class _Program:
+    def __init__(self, function: Function, arrays: list[Any], jit: bool) -> None:
+        empty = {i for i, array in enumerate(arrays) if 0 in array.shape}
+        small = {i for i, array in enumerate(arrays) if _is_small(array)} - empty
+        self._packed = packed = sorted(small)
+        self._loose = loose = sorted(set(range(len(arrays))) - small - empty)
+        outputs: list[tuple[str, slice, tuple[int, ...]]] = []
+        specs = [tf.TensorSpec(array.shape, array.dtype) for array in arrays]
+        sizes = [specs[i].shape.num_elements() for i in packed]
+
+        def run(vector: tf.Tensor, *others: tf.Tensor) -> tf.Tensor:
+            tensors = dict(zip(loose, others))
+            tensors |= {i: tf.zeros(specs[i].shape, specs[i].dtype) for i in sorted(empty)}
+            for i, bits in zip(packed, tf.split(vector, [*sizes, 1])):
+                tensors[i] = tf.reshape(tf.bitcast(bits, specs[i].dtype), specs[i].shape)
+            results = pending.pop()([tensors[i] for i in range(len(specs))])
+            end = 0
+            for name, tensor in results.items():
+                start = end
+                end += tensor.shape.num_elements()
+                outputs.append((name, slice(start, end), tuple(tensor.shape)))
+            return tf.concat([tf.reshape(tensor, [-1]) for tensor in results.values()], axis=0)
+
+        pending = [function]  # Once traced, it and the first call's arrays may be freed.
+        traced = tf.function(run, jit_compile=jit, autograph=False)
+        vector_spec = tf.TensorSpec([sum(sizes) + 1], tf.int32)
+        with unwatched():
+            concrete = traced.get_concrete_function(vector_spec, *(specs[i] for i in loose))
+        self.suits_xla = jit and suits_xla(concrete)
+        is_shared = self.suits_xla and can_share()
+        self._call = shared_call(concrete) if is_shared else flat_call(concrete)
+        self._concrete = None if is_shared else concrete  # A flat call needs it alive.
+        release(concrete)
+        self._outputs = outputs
+        self._vector = _aligned_bytes(4 * vector_spec.shape[0]).view(np.int32)
+        self._lock = threading.Lock()
+
+    def __call__(self, arrays: list[Any]) -> dict[str, np.ndarray]:
+        parts = [arrays[i].view(np.int32) for i in self._packed]
+        loose = [tf.constant(arrays[i]) for i in self._loose]
+        with self._lock:
+            np.concatenate([*parts, _END], axis=None, out=self._vector)
+            # `tf.constant` would run an operation. Held here, the tensor is freed by our thread.
+            self._tensor = tf.experimental.dlpack.from_dlpack(self._vector.__dlpack__())
+            flat = np.asarray(self._call(self._tensor, *loose)[0])
+        return {name: flat[span].reshape(shape) for name, span, shape in self._outputs}
+
+
+def _aligned_bytes(count: int) -> np.ndarray:
+    memory = np.empty(count + _ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % _ALIGNMENT :][:count]
+
+
+def _is_small(array: Any) -> bool:
+    return not tf.is_tensor(array) and array.itemsize == 4 and array.nbytes <= LARGEST_PACKED

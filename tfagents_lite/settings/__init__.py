@@ -1,0 +1,1 @@
+"""Configs and their defaults. Nothing here imports TensorFlow, so `--help` is quick."""

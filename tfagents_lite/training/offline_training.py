@@ -1,0 +1,124 @@
+"""A run that learns from logs. Its steps are updates."""
+
+import dataclasses
+from typing import Any, NoReturn
+
+from tfagents_lite.agents.agent import Agent
+from tfagents_lite.collectors.lineup import SOLE
+from tfagents_lite.errors import UserError
+from tfagents_lite.evaluation.episodes import Evaluation
+from tfagents_lite.learners.offline import OfflineLearner
+from tfagents_lite.learners.offline_data import OfflineData
+from tfagents_lite.parts.schedule import Schedule
+from tfagents_lite.training import loading, run_evaluation
+from tfagents_lite.training.base import Progress, Training
+from tfagents_lite.training.diagnostics import Diagnostics
+from tfagents_lite.training.metrics import Means, Row
+from tfagents_lite.training.reading import Tree
+from tfagents_lite.training.settings import VALIDATION, RunSettings
+
+_ADVICE_ON_VALUES = "Nothing corrects the values of actions that the logs lack. IQL asks for none."
+
+
+class OfflineTraining(Training):
+    _offline_learner: OfflineLearner
+
+    def __init__(
+        self,
+        settings: RunSettings,
+        agent: Agent,
+        logs: OfflineData,
+        eval_env: Any,
+        identity: dict[str, Any],
+    ) -> None:
+        super().__init__()
+        self._settings = settings
+        self._agent = agent
+        self._logs = logs
+        self._eval_env = eval_env
+        self._identity = identity
+        self._schedule_length = agent.agent_core.settings.schedule_steps or settings.steps
+        self._rate_steps = self._schedule_length  # It grows when the run is extended.
+        self._diagnosis = Diagnostics(SOLE, 0, agent.counters.gradient_steps)
+
+    @property
+    def agents(self) -> dict[str, Agent]:
+        return {SOLE: self._agent}
+
+    def add_policy(self, *_: Any) -> NoReturn:
+        raise UserError("A run on logs plays no game that a policy could join.")
+
+    def call_envs(self, *_: Any) -> NoReturn:
+        raise UserError("A run on logs has no training environments to call.")
+
+    def _open(self, stored: Tree | None) -> None:
+        identity, logs = self._identity, self._logs
+        logs.open(stored, identity["validation_share"], identity["seed"])
+        self._offline_learner = OfflineLearner(
+            self._agent.replay_learner, logs, identity["stream_seed"]
+        )
+
+    def begin(self) -> None:
+        self._open(None)
+        self._diagnosis.see_rewards(self._logs.given.rewards)
+        self._diagnosis.observations.see(self._logs.given)
+        self._diagnosis.check_bounds()
+
+    def has_stopped_learning(self, steps: int) -> bool:
+        return self._agent.agent_core.has_stopped_learning(Schedule(steps, self._rate_steps))
+
+    def advance(self, progress: Progress, means: Means) -> None:
+        """Stops wherever the loop has something to do, which changes no result."""
+        settings, done = self._settings, progress.steps
+        intervals = (settings.log_every, settings.eval_every, settings.checkpoint_every)
+        most = min(settings.steps - done, *(every - done % every for every in intervals if every))
+        result = self._offline_learner.learn(
+            Schedule(done, self._schedule_length), self._rate_steps, most
+        )
+        progress.steps += result.gradient_steps
+        means.add(result.metrics, result.gradient_steps, "train/")
+
+    def evaluate(self, seed: int) -> Evaluation:
+        players, began_in = {"policy": self._agent}, self._identity["began_in"]
+        return run_evaluation.play(players, self._eval_env, self._settings, seed, began_in)
+
+    def validate(self) -> Row:
+        scores = {
+            VALIDATION + name: value for name, value in self._offline_learner.validate().items()
+        }
+        metric = self._settings.best_metric
+        if metric.startswith(VALIDATION) and metric not in scores:
+            raise UserError(f"best_metric is {metric!r}, not one of {', '.join(scores)}.")
+        return scores
+
+    def check(self, row: Row) -> None:
+        self._diagnosis.check_values(self._agent, row, _ADVICE_ON_VALUES)
+
+    def policies(self) -> Tree:
+        agents = {SOLE: self._agent.state()}
+        return {"agents": agents, "frozen": {}, "names": [SOLE], "lineup": [SOLE], "pool": None}
+
+    def state(self) -> Tree:
+        study = {
+            "logs": self._logs.state(),
+            "schedule_length": self._schedule_length,
+            "owed_errors": self._offline_learner.owed_errors,
+        }
+        return {"study": study, "diagnoses": [dataclasses.asdict(self._diagnosis)]}
+
+    def differences(self, tree: Tree) -> list[str]:
+        if SOLE not in tree["agents"]:
+            return ["it has several policies"]
+        return loading.agent_differences(
+            tree["agents"][SOLE]["description"], self._agent.agent_core
+        )
+
+    def restore(self, tree: Tree) -> bool:
+        study = tree["study"]
+        self._open(study["logs"])
+        self._agent.restore(tree["agents"][SOLE])
+        self._schedule_length = study["schedule_length"]
+        self._rate_steps = max(self._rate_steps, self._schedule_length)
+        self._offline_learner.owed_errors = study["owed_errors"]
+        self._diagnosis = Diagnostics(**tree["diagnoses"][0])
+        return True

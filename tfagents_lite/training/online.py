@@ -1,0 +1,261 @@
+"""A run that learns from its own play: it collects, and takes the updates that this has earned."""
+
+import contextlib
+import dataclasses
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfagents_lite.agents.agent import Agent
+from tfagents_lite.collectors.extras import ExtrasRequest
+from tfagents_lite.collectors.lineup import SOLE, PolicyFor
+from tfagents_lite.collectors.pool import CollectResult, RunnerPool
+from tfagents_lite.collectors.results import EpisodeResult, check_info_keys
+from tfagents_lite.data.batch import SequenceBatch
+from tfagents_lite.errors import UserError
+from tfagents_lite.evaluation.episodes import Evaluation
+from tfagents_lite.settings.defaults import RunFacts
+from tfagents_lite.training import run_evaluation
+from tfagents_lite.training.base import Progress, Training
+from tfagents_lite.training.demonstrations import Demonstrations
+from tfagents_lite.training.diagnostics import Diagnostics
+from tfagents_lite.training.metrics import Means, Row
+from tfagents_lite.training.policy_set import PolicySet
+from tfagents_lite.training.reading import Tree
+from tfagents_lite.training.settings import RunSettings
+from tfagents_lite.transforms.goal_functions import GoalPair
+
+_EPISODES_TO_SHOW_A_KEY = 50
+
+_log = logging.getLogger("tfagents_lite")
+
+
+class OnlineTraining(Training):
+    def __init__(
+        self,
+        settings: RunSettings,
+        runners: RunnerPool,
+        policy_set: PolicySet,
+        eval_env: Any,
+        demonstrations: Demonstrations,
+    ) -> None:
+        super().__init__()
+        self._settings = settings
+        self._runners = runners
+        self._policy_set = policy_set
+        self._eval_env = eval_env
+        self._demonstrations = demonstrations
+        self._diagnoses: dict[str, Diagnostics] = {}
+        self._ahead: CollectResult | None = (
+            None  # With overlap: collected, and not yet learned from.
+        )
+        self._collecting = False
+        self._episodes_seen = 0  # Since this process took up the run.
+        self._check_overlap(self.agents)
+        self._loans = contextlib.ExitStack()
+        self._ask_for_extras()
+        self._lend_judge()
+
+    @property
+    def agents(self) -> dict[str, Agent]:
+        return self._policy_set.agents
+
+    @property
+    def opponents(self) -> list[Any]:
+        return list(self._policy_set.pool.snapshots) if self._policy_set.pool else []
+
+    def add_policy(self, name: str, policy: Any, policy_for: PolicyFor, steps: int) -> None:
+        self._settle()
+        self._check_overlap({name: policy})
+        remaining = max(self._settings.steps - steps, 1)
+        with contextlib.ExitStack() as stack:
+            if isinstance(policy, Agent):
+                stack.enter_context(
+                    policy.settling(None, RunFacts(remaining, self._runners.num_envs))
+                )
+            self._policy_set.add(name, policy, policy_for)
+        if name in self.agents:
+            self.agents[name].begin(remaining)
+            self._watch_new_agents(steps)
+            self._ask_for_extras()
+            self._lend_judge()
+
+    def call_envs(self, name: str, *arguments: object) -> list[Any]:
+        self._settle()
+        return self._runners.call_envs(name, *arguments)
+
+    def close(self) -> None:
+        self._loans.close()
+
+    def _ask_for_extras(self) -> None:
+        agent_cores = [agent.agent_core for agent in self.agents.values()]
+        keys = {
+            key
+            for agent_core in agent_cores
+            for transform in agent_core.transforms
+            for key in check_info_keys(transform.info_extras, "info_extras")
+        }
+        has_hindsight = any(agent_core.hindsight for agent_core in agent_cores)
+        self._runners.extras = ExtrasRequest(tuple(sorted(keys)), whole_info=has_hindsight)
+
+    def _lend_judge(self) -> None:
+        for agent in self.agents.values():
+            if agent.agent_core.hindsight:
+                self._judge_goals([])  # Refuses at once an environment that cannot judge.
+                self._loans.enter_context(agent.agent_core.judging_goals(self._judge_goals))
+
+    def _judge_goals(self, pairs: Sequence[GoalPair]) -> np.ndarray:
+        self._settle()
+        return self._runners.judge_goals(pairs)
+
+    def _check_overlap(self, given: Mapping[str, Any]) -> None:
+        on_policy = [a for a in given.values() if isinstance(a, Agent) and a.is_on_policy]
+        if self._settings.overlap and on_policy:
+            name = on_policy[0].name
+            raise UserError(f"overlap needs a replay. {name} needs steps from its present weights.")
+
+    def _watch_new_agents(self, steps: int) -> None:
+        for name, agent in self.agents.items():
+            if name not in self._diagnoses:
+                self._diagnoses[name] = Diagnostics(name, steps, agent.counters.gradient_steps)
+
+    def begin(self) -> None:
+        for agent in self.agents.values():
+            agent.begin(self._settings.steps)
+        self._watch_new_agents(0)
+        for name, rewards in self._demonstrations.hand_out().items():
+            self._diagnoses[name].see_rewards(rewards)
+
+    def has_stopped_learning(self, steps: int) -> bool:
+        return any(agent.has_stopped_learning for agent in self.agents.values())
+
+    def _start_collection(self) -> None:
+        envs = self._runners.num_envs
+        self._runners.start(min([agent.collection_length(envs) for agent in self.agents.values()]))
+        self._collecting = True
+
+    def _settle(self) -> None:
+        if self._collecting:
+            self._ahead = self._runners.finish()
+            self._collecting = False
+
+    def advance(self, progress: Progress, means: Means) -> None:
+        """Collects once, and runs the updates that are then owed."""
+        if not self._ahead and not self._collecting:
+            self._start_collection()
+        self._settle()
+        collected = self._ahead
+        assert collected
+        self._ahead = None
+        progress.steps += collected.steps
+        for agent in self.agents.values():
+            agent.count(collected.steps)
+        if self._settings.overlap:
+            self._start_collection()
+        for name, batch in collected.batches.items():
+            self._diagnoses[name].see_rewards(batch.rewards)
+            self._diagnoses[name].observations.see(batch)
+            self._learn(name, batch, collected.steps, means)
+        progress.episodes = []
+        if collected.episodes:
+            self._count(collected.episodes, progress, means)
+        if self._policy_set.pool:
+            self._policy_set.pool.record(collected.episodes, progress.steps, means)
+
+    def _learn(self, name: str, batch: SequenceBatch, steps: int, means: Means) -> None:
+        agent = self.agents[name]
+        prefix = "" if name == SOLE else f"{name}/"
+        if asked := self._runners.extras.keys:  # What only another agent wants may come and go.
+            own = [check_info_keys(each.info_extras) for each in agent.agent_core.transforms]
+            unwanted = set(asked).difference(*own)
+            extras = {key: values for key, values in batch.extras.items() if key not in unwanted}
+            batch = dataclasses.replace(batch, extras=extras)
+        for result in agent.learn(batch, steps, self._runners.num_envs):
+            means.add(result.metrics, result.gradient_steps, f"{prefix}train/")
+        for transform in agent.agent_core.transforms:
+            for metric, values in transform.take_metrics().items():
+                if len(values):
+                    means.add({metric: float(np.mean(values))}, len(values), prefix)
+
+    def _count(self, episodes: list[list[EpisodeResult]], progress: Progress, means: Means) -> None:
+        self._episodes_seen += len(episodes)
+        results = [result for episode in episodes for result in episode]
+        agents = self.agents
+        progress.episodes = [result for result in results if result.policy in agents]
+        means.add_episodes(progress.episodes, "episode/")
+        for name in self._policy_set.given:
+            own = [result for result in results if result.policy == name]
+            if name != SOLE:
+                means.add_episodes(own, f"{name}/episode/")
+            if name in agents:
+                self._diagnoses[name].see_returns([result.total for result in own], progress.steps)
+
+    def evaluate(self, seed: int) -> Evaluation:
+        return run_evaluation.evaluate_policy_set(
+            self._policy_set,
+            self._runners.info,
+            self._eval_env,
+            self._settings,
+            seed,
+            self._runners.began_in,
+        )
+
+    def counts(self) -> Row:
+        return (
+            {"self_play/opponents_added": self._policy_set.pool.added}
+            if self._policy_set.pool
+            else {}
+        )
+
+    def check(self, row: Row) -> None:
+        is_finished = row["step"] >= self._settings.steps
+        for name, agent in self.agents.items():
+            self._diagnoses[name].check(agent, row, self._runners.num_envs, is_finished)
+        if is_finished or self._episodes_seen >= _EPISODES_TO_SHOW_A_KEY:
+            with self.new_warnings.only():
+                self._runners.warn_of_missing_info_keys()
+
+    def policies(self) -> Tree:
+        return self._policy_set.state()
+
+    def state(self) -> Tree:
+        self._settle()
+        ahead = None
+        if self._ahead:
+            batches = {name: batch.state() for name, batch in self._ahead.batches.items()}
+            ahead = [batches, self._ahead.episodes, self._ahead.steps]
+        return self._demonstrations.state() | {
+            "held": {name: agent.held_steps() for name, agent in self.agents.items()},
+            "fleet": self._runners.state(),
+            "ahead": ahead,
+            "diagnoses": [dataclasses.asdict(each) for each in self._diagnoses.values()],
+        }
+
+    def differences(self, tree: Tree) -> list[str]:
+        return self._policy_set.differences(tree)
+
+    def restore(self, tree: Tree) -> bool:
+        self._demonstrations.hand_out(tree)  # The agents' own states then replace what this moved.
+        self._policy_set.restore(tree)
+        self._ask_for_extras()
+        self._lend_judge()
+        for name, agent in self.agents.items():
+            if tree["replay_is_whole"]:
+                agent.restore_held_steps(tree["held"][name])
+                agent.plan(self._settings.steps - tree["steps"])
+            else:
+                agent.begin(self._settings.steps - tree["steps"])
+        self._diagnoses = {each["name"]: Diagnostics(**each) for each in tree.get("diagnoses", [])}
+        self._watch_new_agents(tree["steps"])
+        if tree["ahead"]:
+            fields, episodes, steps = tree["ahead"]
+            batches = {
+                n: SequenceBatch.from_state(self.agents[n].interface, f) for n, f in fields.items()
+            }
+            results = [[EpisodeResult(*result) for result in episode] for episode in episodes]
+            self._ahead = CollectResult(batches, results, steps)
+        if problem := self._runners.restore(tree["fleet"]):
+            _log.warning(f"The resume is not exact: {problem}. New episodes start instead.")
+        return tree["replay_is_whole"] and not problem

@@ -1,0 +1,1 @@
+"""Changes to steps between collection and learning: reward scaling, hindsight and novelty."""

@@ -1,1 +1,0 @@
-"""Searches for an agent's settings, with Optuna."""
