@@ -7,9 +7,10 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "tfagents_lite"
 LAYERS = [
-    *("storage", "runtime", "specs", "compat", "data", "networks", "losses", "policies"),
+    *("storage", "runtime", "specs", "data", "networks", "losses", "policies"),
     *("settings", "transforms", "parts", "learners", "agents", "algorithms", "environments"),
-    *("collectors", "evaluation", "training", "off_policy_evaluation", "experiments", "bin"),
+    *("collectors", "evaluation", "training", "off_policy_evaluation", "experiments"),
+    *("compat", "bin"),
 ]
 
 
@@ -31,6 +32,12 @@ def test_a_folder_imports_only_from_those_before_it():
         for path in (PACKAGE / layer).rglob("*.py"):
             imported = imported_layers(path.read_text(encoding="utf-8"))
             assert not imported & set(LAYERS[position + 1 :]), path
+
+
+def test_nothing_else_imports_compat():
+    for path in PACKAGE.glob("*/**/*.py"):
+        if path.relative_to(PACKAGE).parts[0] != "compat":
+            assert "compat" not in imported_layers(path.read_text(encoding="utf-8")), path
 
 
 def test_the_acting_side_imports_no_tensorflow():

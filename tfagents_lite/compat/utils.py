@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tfagents_lite.compat import array_spec, nests
-from tfagents_lite.compat.py_environment import PyEnvironment
-from tfagents_lite.compat.time_step import TimeStep
+from tfagents_lite.environments.tf_agents import PyEnvironment, TimeStep, array_spec, nests
 from tfagents_lite.errors import EnvError, check_count
 
 LONGEST_EPISODE = 1_000_000

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tfagents_lite.compat.py_environment import PyEnvironment
-from tfagents_lite.compat.time_step import StepType, TimeStep
+from tfagents_lite.environments.tf_agents import PyEnvironment, StepType, TimeStep
 from tfagents_lite.errors import UserError, check_count
 
 

@@ -13,10 +13,10 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
-from tfagents_lite.compat.py_environment import PyEnvironment
-from tfagents_lite.compat.time_step import StepType, TimeStep
 from tfagents_lite.data.extras import ENV_DISCOUNT
 from tfagents_lite.env_wrappers import layers, members
+from tfagents_lite.environments.tf_agents.py_environment import PyEnvironment
+from tfagents_lite.environments.tf_agents.time_step import StepType, TimeStep
 from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.specs.array_specs import as_space
 from tfagents_lite.specs.masks import MASK_KEY

@@ -14,10 +14,10 @@ import numpy as np
 from gymnasium.envs import registration
 from gymnasium.envs.registration import EnvSpec
 
-from tfagents_lite.compat.py_environment import PyEnvironment
 from tfagents_lite.environments.py_environments import as_gymnasium
 from tfagents_lite.environments.team import Team
 from tfagents_lite.environments.tensorflow_envs import TensorFlowEnv
+from tfagents_lite.environments.tf_agents import PyEnvironment
 from tfagents_lite.errors import UserError, require
 from tfagents_lite.importing import import_function, import_place
 

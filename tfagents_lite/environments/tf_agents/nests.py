@@ -1,4 +1,4 @@
-"""Dicts, lists, tuples and named tuples, walked without TensorFlow. Not a public module."""
+"""Dicts, lists, tuples and named tuples, walked without TensorFlow."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
