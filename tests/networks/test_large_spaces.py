@@ -9,7 +9,7 @@ import tfagents_lite as tfl
 from tests.tasks import UNIT
 from tfagents_lite.networks.encoders import leaf_groups
 from tfagents_lite.networks.encoders.default import GraphEncoder, SetEncoder
-from tfagents_lite.networks.heads.discrete import Choices
+from tfagents_lite.networks.heads.discrete import Categoricals
 from tfagents_lite.networks.inputs import InputKind, PreprocessingOptions, Preprocessor
 from tfagents_lite.specs.interface import Interface
 
@@ -93,7 +93,7 @@ def test_uneven_choices_are_reduced_each_by_itself(sizes):
         parts = np.split(values, np.cumsum(sizes)[:-1], axis=1)
         return np.column_stack([function(part, axis=1) for part in parts])
 
-    choices = Choices(sizes)
+    choices = Categoricals(sizes)
     best = choices.best(tf.constant(scores), illegal)
     np.testing.assert_array_equal(best, each(np.argmax, np.where(illegal, -np.inf, scores)))
     np.testing.assert_allclose(choices.total(scores), each(np.sum, scores), atol=1e-4)
@@ -130,7 +130,7 @@ def test_bundled_leaves_are_read_and_normalised_as_single_ones(reading, monkeypa
         preprocessor = Preprocessor(
             interface, PreprocessingOptions(True, True), True, encodes=False, scale_bytes=True
         )
-        given = (preprocessor.bundle(frames) if joins_first else frames).map(tf.constant)
+        given = (preprocessor.group_leaves(frames) if joins_first else frames).map(tf.constant)
         preprocessor.update(given, tf.constant([1.0] * 5 + [0.0]))
         results = tf.nest.flatten([preprocessor.read(given, reading), preprocessor.variables])
         return len(given.observation), [result.numpy() for result in results]

@@ -11,10 +11,10 @@ FRAMES = Frame([], np.zeros((1, 0), np.uint8), np.zeros((1, 0), np.float32))
 COUNTING = """
 import logging, resource, signal, sys
 import numpy as np
-from tfagents_lite import quiet
+from tfagents_lite.runtime import quiet
 import tensorflow as tf
 from tests.runtime.test_leaving_xla import FRAMES
-from tfagents_lite.runtime.compiled_function import Compiled
+from tfagents_lite.runtime.compiled_function import CompiledFunction
 
 logging.getLogger("tfagents_lite").addHandler(logging.StreamHandler(sys.stdout))
 cpu = tf.config.list_physical_devices("CPU")[0]
@@ -23,7 +23,7 @@ tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfigur
 def count(device):
     with tf.device(device):
         counter = tf.Variable(0)
-    call = Compiled(lambda _: {"count": tf.cast(counter.assign_add(1), tf.float32)})
+    call = CompiledFunction(lambda _: {"count": tf.cast(counter.assign_add(1), tf.float32)})
     with tf.device("CPU:0"):
         print("counted", [int(call(FRAMES)["count"]) for _ in range(2)])
 

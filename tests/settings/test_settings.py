@@ -34,7 +34,7 @@ def test_configs_that_build_different_agents_differ_and_survive_copying():
         made = resolved(tfl.PPOConfig, dataclasses.asdict(config), factories=["actor_network"])
         for copy in (dataclasses.replace(config, clip=0.1), made):
             agent = tfl.PPO(UNIT, TWO, copy, actor_network=lambda: keras.layers.Dense(2))
-            assert agent.agent_core.preprocessor.rules.normalize_on_request == is_normalized
+            assert agent.agent_core.preprocessor.options.normalize_on_request == is_normalized
 
 
 def test_an_unset_number_can_be_read_and_stays_unset():

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 import tfagents_lite as tfl
 from tests.tasks import UNIT, draw_mask, flat_mask
-from tfagents_lite.networks.inputs import DEFAULT_READING, PreprocessingOptions, Preprocessor
+from tfagents_lite.networks.inputs import DEFAULT_INPUT, PreprocessingOptions, Preprocessor
 from tfagents_lite.specs.actions import ActionLayout
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.layout import describe
-from tfagents_lite.specs.masks import illegal_choices
+from tfagents_lite.specs.masks import illegal_options
 from tfagents_lite.specs.spaces import from_description, from_space
 
 axes = st.sampled_from([(1,), (3,), (2, 3)])
@@ -53,7 +53,7 @@ def encoded(space, value):
         encodes=True,
         scale_bytes=True,
     )
-    observation, _ = preprocessor.read(frames.map(tf.constant), DEFAULT_READING)
+    observation, _ = preprocessor.read(frames.map(tf.constant), DEFAULT_INPUT)
     return tf.nest.map_structure(lambda x: x.numpy()[0], observation)
 
 
@@ -61,7 +61,7 @@ def encoded(space, value):
 def test_any_vector_decodes_to_an_action_inside_the_space(space, seed):
     layout, rng = ActionLayout(from_space(space)), np.random.default_rng(seed)
     choices = [rng.integers(size) for size in layout.sizes]
-    vector = np.float32([*choices, *rng.normal(0, 5, layout.numbers)])
+    vector = np.float32([*choices, *rng.normal(0, 5, layout.num_continuous)])
     assert space.contains(layout.decode(vector))
 
 
@@ -85,10 +85,10 @@ def test_a_description_gives_the_same_specs(space):
 @given(nests, st.integers(0, 99))
 def test_both_forms_of_a_mask_rule_out_the_same_choices(space, seed):
     layout, mask = ActionLayout(from_space(space)), draw_mask(space, np.random.default_rng(seed))
-    if layout.choices:
+    if layout.num_options:
         flat = flat_mask(space, mask)
-        np.testing.assert_array_equal(illegal_choices(layout, mask), ~flat)
-        np.testing.assert_array_equal(illegal_choices(layout, flat), ~flat)
+        np.testing.assert_array_equal(illegal_options(layout, mask), ~flat)
+        np.testing.assert_array_equal(illegal_options(layout, flat), ~flat)
 
 
 def test_offset_spaces():
@@ -139,8 +139,8 @@ def test_specs_stand_in_for_spaces():
 def test_an_empty_mask_is_an_error_unless_the_step_is_final():
     layout = ActionLayout(from_space(spaces.Dict(a=spaces.Discrete(2), b=spaces.Discrete(2))))
     with pytest.raises(tfl.UserError, match=r'no legal choice for action\["b"\]'):
-        illegal_choices(layout, [1, 0, 0, 0])
-    assert illegal_choices(layout, [1, 0, 0, 0], final=True).tolist() == [0, 1, 0, 0]
+        illegal_options(layout, [1, 0, 0, 0])
+    assert illegal_options(layout, [1, 0, 0, 0], final=True).tolist() == [0, 1, 0, 0]
 
 
 def deeply_nested():

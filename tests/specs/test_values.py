@@ -75,7 +75,7 @@ def test_a_batch_of_masks_is_read_like_its_rows(space, seed):
     layout = ActionLayout(from_space(space))
     rng = np.random.default_rng(seed)
     rows = [draw_mask(space, rng) for _ in range(3)]
-    if layout.choices:
+    if layout.num_options:
         legal = np.array([flat_mask(space, row) for row in rows])
         for batch in (rows, stacked(rows), legal):
             np.testing.assert_array_equal(masks.illegal_rows(layout, batch, 3), ~legal)
@@ -95,4 +95,4 @@ def test_a_batch_may_be_without_a_legal_choice_only_in_final_rows():
 def test_a_tables_columns_mask_the_actions_of_their_names():
     layout = ActionLayout(from_space({"b": spaces.Discrete(2), "a": spaces.Discrete(2)}))
     table = pd.DataFrame({"b": [1, 0], "a": [1, 1]})
-    assert masks.illegal_choices(layout, table).tolist() == [0, 0, 0, 1]
+    assert masks.illegal_options(layout, table).tolist() == [0, 0, 0, 1]

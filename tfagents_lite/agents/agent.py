@@ -26,6 +26,7 @@ from tfagents_lite.networks.user_modules import Factory, check_factory
 from tfagents_lite.parts.algorithm import Algorithm, Replay
 from tfagents_lite.parts.schedule import Counters
 from tfagents_lite.policies.policy import NetworkPolicy
+from tfagents_lite.runtime.modules import PlainModule, set_checkpointed
 from tfagents_lite.settings.configs import FACTORIES
 from tfagents_lite.settings.defaults import NO_RUN, RunFacts
 from tfagents_lite.settings.resolution import (
@@ -42,7 +43,7 @@ from tfagents_lite.transforms.goal_functions import judge_goals
 from tfagents_lite.transforms.transform import Transform, apply_transforms
 
 
-class Agent(tf.Module):
+class Agent(PlainModule):
     """Makes an agent of an algorithm. `agent.policy` acts, and `tfl.train` trains it.
 
     Args:
@@ -60,13 +61,6 @@ class Agent(tf.Module):
         seed: Seeds the weights and the updates, and by default a run's environments.
         state_space: The space of the environment's `state()`, for PPO's critic or a mixer to read.
     """
-
-    # `tf.Module` would wrap lists and dicts, and its bookkeeping would slow every update.
-    __setattr__ = object.__setattr__
-    # A module around this one would count the targets in that list as trainable.
-    _TF_MODULE_IGNORED_PROPERTIES = tf.Module._TF_MODULE_IGNORED_PROPERTIES | {
-        "_for_tf_checkpoints"
-    }
 
     def __init__(
         self,
@@ -125,7 +119,7 @@ class Agent(tf.Module):
             *serialization.optimizer_variables(agent_core),
             _Counts(agent_core),
         ]
-        tf.Module.__setattr__(self, "_for_tf_checkpoints", stored)
+        set_checkpointed(self, stored)
 
     @property
     def config(self) -> Any:
@@ -280,7 +274,7 @@ class Agent(tf.Module):
         """
         agent_core, algorithm = self.agent_core, self.agent_core.recipe.algorithm
         parts = (self, self.policy, agent_core, agent_core.algorithm)
-        before, rules = [dict(vars(part)) for part in parts], agent_core.preprocessor.rules
+        before, rules = [dict(vars(part)) for part in parts], agent_core.preprocessor.options
         try:
             if stored and stored["kind"] == serialization.kind_of(algorithm):
                 self._settle_as(stored)
@@ -394,7 +388,7 @@ class _Counts(tf.train.experimental.PythonState):
     def serialize(self) -> str:
         agent_core = self._agent_core
         kept = dataclasses.asdict(agent_core.counters) | {
-            "rules": agent_core.preprocessor.rules._asdict()
+            "rules": agent_core.preprocessor.options._asdict()
         }
         kept["feeds_transforms"] = [transform.state() for transform in agent_core.feeds_transforms]
         return json.dumps(kept, default=np.ndarray.tolist)

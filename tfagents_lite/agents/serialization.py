@@ -54,7 +54,7 @@ def description(agent_core: AgentCore) -> dict[str, Any]:
         "given": sorted(agent_core.given),
         "seed": recipe.seed,
         "transforms": list(map(name_of, agent_core.users_transforms)),
-        "rules": agent_core.preprocessor.rules._asdict(),
+        "rules": agent_core.preprocessor.options._asdict(),
     }
 
 
@@ -186,7 +186,7 @@ def restore(agent_core: AgentCore, stored: dict[str, Any]) -> None:
 def restore_weights(agent_core: AgentCore, stored: dict[str, Any]) -> None:
     """Takes the weights, and with them the way in which they read inputs."""
     before = read(agent_core.variables)
-    rules = agent_core.preprocessor.rules
+    rules = agent_core.preprocessor.options
     assign(agent_core.variables, stored["weights"], "weights")
     agent_core.set_rules(rules_of(stored["description"]))
     probe = _probe(agent_core, first_only="rules" not in stored["description"])
@@ -244,7 +244,7 @@ def _features(agent_core: AgentCore, torso: Network[Any], inputs: Inputs) -> tf.
     if not head or not isinstance(head.module, CustomCriticHead):
         return torso(inputs).vector
     layout = agent_core.interface.action
-    vector = [0.0] * layout.components + [0.5] * layout.numbers
+    vector = [0.0] * layout.num_discrete + [0.5] * layout.num_continuous
     action = actions.from_vectors(layout, tf.constant([vector] * 2))
     return head(inputs, action).of(action)[:, None]
 

@@ -10,14 +10,15 @@ from tfagents_lite.collectors.traced_env import Situation, TracedEnv
 from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED
 from tfagents_lite.environments.tensorflow_envs import TensorNest
 from tfagents_lite.errors import UserError
-from tfagents_lite.runtime.compiled_function import flat_call, suits_xla, warn_of_leaving_xla
-from tfagents_lite.runtime.function_sharing import has_room_for_code
+from tfagents_lite.runtime.graphs import flat_call
 from tfagents_lite.runtime.variable_watcher import unwatched
+from tfagents_lite.runtime.xla import has_room_for_code, suits_xla, warn_of_leaving_xla
+from tfagents_lite.specs import previous_step
 from tfagents_lite.specs.frames import Frame, PolicySpec
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.layout import Path, label
 from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec
-from tfagents_lite.specs.masks import count_choices
+from tfagents_lite.specs.masks import count_options
 
 # From frames, noise and the chance of a random action to rows of an action and the next memory.
 Decide = Callable[[Frame, tf.Tensor, tf.Tensor], tf.Tensor]
@@ -148,7 +149,7 @@ class _Tick:
         memory = decisions[:, self._action_size :]
         outcome = self._env.step(carried.situation.state, actions, step_seed)
         if self._feeds_reward:
-            memory = tf.concat([memory[:, :-1], outcome.reward[:, None]], axis=1)
+            memory = previous_step.with_reward(memory, outcome.reward)
         done = outcome.terminated | outcome.truncated
 
         def where_done(fresh: tf.Tensor, old: tf.Tensor) -> tf.Tensor:
@@ -188,7 +189,7 @@ def _frames(interface: Interface, carried: Carried) -> Frame:
 
 
 def _illegal(spec: Any, mask: TensorNest, rows: int, path: Path) -> tf.Tensor:
-    choices = count_choices(spec)
+    choices = count_options(spec)
     if mask is None or isinstance(spec, BoxSpec) or not choices:
         return tf.zeros([rows, choices], tf.bool)
     if isinstance(spec, dict) and isinstance(mask, Mapping):

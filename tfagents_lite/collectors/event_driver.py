@@ -16,6 +16,7 @@ from tfagents_lite.data.extras import ENV_DISCOUNT
 from tfagents_lite.environments.base import Environment, Event
 from tfagents_lite.errors import EnvError, UserError
 from tfagents_lite.policies.policy import check_pointed
+from tfagents_lite.specs import previous_step
 from tfagents_lite.specs.frames import Frame
 
 LONGEST_PLAYBACK = 30_000
@@ -165,7 +166,7 @@ class EventDriver(Driver):
             if episode.frames:  # What a player earns before its first move follows no action.
                 episode.rewards.append(reward)
                 if policy.policy_spec.feeds_reward:
-                    episode.memory[-1] = reward
+                    previous_step.set_reward(episode.memory, reward)
             episode.frame = frame
             episode.frames.append(frame)
             if not self._steps % DIGEST_EVERY:

@@ -24,6 +24,7 @@ from tfagents_lite.environments.gymnasium_envs import SingleEnvironment
 from tfagents_lite.errors import EnvError, UserError
 from tfagents_lite.policies.actors import ScriptedActor
 from tfagents_lite.policies.policy import check_pointed
+from tfagents_lite.specs import previous_step
 from tfagents_lite.specs.frames import Frame
 from tfagents_lite.specs.leaves import BoxSpec
 
@@ -153,7 +154,7 @@ class Lockstep:
         self._rewards.append(reward)
         memory = self._frames.memory[cell]
         if self.policy.policy_spec.feeds_reward:
-            memory[-1] = reward
+            previous_step.set_reward(memory, reward)
         if event.info:
             self._watcher.read(event.info, self._drivers[place].sole_episode.infos)
             if (self._extras.is_used or ENV_DISCOUNT in event.info) and self.policy.records:

@@ -17,7 +17,7 @@ from tfagents_lite.environments.tensorflow_envs import CompiledEnvironment, Tens
 from tfagents_lite.environments.wrapper_checks import refuse
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks.actions import to_environment
-from tfagents_lite.runtime.compiled_function import operations
+from tfagents_lite.runtime.graphs import operations
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.layout import children, label
 from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec

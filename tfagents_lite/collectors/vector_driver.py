@@ -15,6 +15,7 @@ from tfagents_lite.environments.vector_envs import VectorEnvironment, VectorInfo
 from tfagents_lite.errors import UserError
 from tfagents_lite.policies.actors import ScriptedActor
 from tfagents_lite.policies.policy import check_pointed
+from tfagents_lite.specs import previous_step
 from tfagents_lite.specs.frames import Frame
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.masks import illegal_rows
@@ -107,8 +108,8 @@ class VectorDriver(BatchedDriver):
         ends = np.where(done, np.where(step.terminated, TERMINATED, TRUNCATED), RUNNING)
         for place in acting:
             if policy_spec[place].feeds_reward:
-                column = memory[:, policy_spec[place].memory_size - 1]
-                np.copyto(column, rewards, where=self._owners == place)
+                state, rows = memory[:, : policy_spec[place].memory_size], self._owners == place
+                previous_step.set_reward(state, rewards[rows], rows)
         extras = self._read_extras(step.view.info, env.count)
         tick = _Tick(self._frames, actions, rewards, ends, is_step, self._owners, {}, extras, None)
         if env.mode != AutoresetMode.NEXT_STEP and done.any():
@@ -161,7 +162,7 @@ class VectorDriver(BatchedDriver):
     def _read(self, view: View, final: np.ndarray) -> Frame:
         """Checks and copies a view. In a `final` row, a mask may leave no legal choice."""
         interface = self._interface
-        masks = view.masks if interface.action.choices else None
+        masks = view.masks if interface.action.num_options else None
         is_whole = masks is not None and len(masks.rows) == len(final)
         frames = interface.frames(
             view.observations, masks.values if masks and is_whole else None, final

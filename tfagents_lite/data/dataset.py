@@ -42,7 +42,7 @@ class Dataset:
         self._drawn_splits = batch.row_splits
         self._priorities: SumTree | None = None
         layout = batch.interface.action
-        is_bounded = np.concatenate([np.zeros(layout.components, bool), layout.bounded])
+        is_bounded = np.concatenate([np.zeros(layout.num_discrete, bool), layout.bounded])
         self._action_limit = np.where(is_bounded, 1, np.inf).astype(np.float32)
 
     def __len__(self) -> int:

@@ -36,7 +36,7 @@ class SizedFrames:
     @property
     def most_at_once(self) -> int:
         """How many frames a network may be given, if their number is free. A power of two."""
-        working = self._elements * ELEMENT_BYTES + self._interface.action.choices * CHOICE_BYTES
+        working = self._elements * ELEMENT_BYTES + self._interface.action.num_options * CHOICE_BYTES
         return previous_power_of_two(max(WORKING_BYTES // (self.frame_bytes + working), 1))
 
     def take(self, rows: np.ndarray) -> Frame:

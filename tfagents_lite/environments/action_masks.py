@@ -17,7 +17,7 @@ from tfagents_lite.specs.masks import (
     MASK_NAMES,
     Mask,
     ObservedMasks,
-    count_choices,
+    count_options,
     mask_entry,
 )
 from tfagents_lite.specs.spaces import from_space
@@ -75,7 +75,7 @@ class MaskFinder:
     def _look(self, player: int, observation: object, info: Mapping[str, Any], mask: Mask) -> bool:
         """Searches for a mask, and names any that goes unused. Says if it found either."""
         observation_space, action_space = self._info.spaces[player]
-        choices = count_choices(from_space(action_space, "action"))
+        choices = count_options(from_space(action_space, "action"))
         for fault in unused_masks(self._info, observation, mask is not None, player):
             self.refuse(fault)
         if mask is not None or self._first_method or _holds_mask(observation, observation_space):
@@ -122,11 +122,11 @@ def unused_masks(
     observation_space, action_space = env_info.spaces[player]
     action = from_space(action_space, "action")
     observed = ObservedMasks(from_space(observation_space, "observation"), action)
-    if count_choices(action):
+    if count_options(action):
         return [] if has_other_mask else observed.unused(observation)
     if not has_other_mask and not observed.declared:
         return []
-    if any(count_choices(from_space(space, "action")) for _, space in env_info.spaces):
+    if any(count_options(from_space(space, "action")) for _, space in env_info.spaces):
         return []  # A game may give all players the entry that only some need.
     return [
         f"{env_info.name} gives an action mask, but {action_space} has no choices to rule out. "
@@ -145,7 +145,7 @@ def warn_of_look_alikes(
 ) -> bool:
     """For an environment without a mask: names what looks like one, and says if anything did."""
     observation_space, action_space = env_info.spaces[player]
-    size = rows * count_choices(from_space(action_space, "action"))
+    size = rows * count_options(from_space(action_space, "action"))
     if not size or _holds_mask(observation, observation_space):
         return False
     suspects = [

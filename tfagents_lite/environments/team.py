@@ -15,7 +15,7 @@ from tfagents_lite.environments.pettingzoo_envs import ParallelEnvironment
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.actions import ActionLayout
 from tfagents_lite.specs.interface import Interface
-from tfagents_lite.specs.masks import MASK_KEY, MASK_NAMES, illegal_choices
+from tfagents_lite.specs.masks import MASK_KEY, MASK_NAMES, illegal_options
 
 
 class Team(gymnasium.Env):
@@ -99,7 +99,7 @@ class Team(gymnasium.Env):
         if not self._others_take_masks:
             return self._others(player, event.observation)
         action = self._interfaces[event.player].action
-        legal = illegal_choices(action, self._mask_of(event)) == 0
+        legal = illegal_options(action, self._mask_of(event)) == 0
         return self._others(player, event.observation, mask=legal)
 
     def _mask_of(self, event: Event) -> Any:
@@ -143,7 +143,7 @@ class Team(gymnasium.Env):
 
 def _first_choices(action: ActionLayout) -> np.ndarray | None:
     """A flat mask."""
-    return np.isin(np.arange(action.choices), action.offsets) if action.choices else None
+    return np.isin(np.arange(action.num_options), action.offsets) if action.num_options else None
 
 
 def _blank(space: spaces.Space) -> Any:

@@ -20,11 +20,13 @@ from tfagents_lite.parts.builder import Builder
 from tfagents_lite.parts.schedule import Counters, Schedule
 from tfagents_lite.policies.acting_graph import ActingGraph, trace
 from tfagents_lite.runtime import compile_cache, quiet
-from tfagents_lite.runtime.compiled_function import CompiledFunction, draws_statefully
+from tfagents_lite.runtime.compiled_function import CompiledFunction
+from tfagents_lite.runtime.graphs import draws_statefully
 from tfagents_lite.runtime.keras_versions import is_layer, is_variable
 from tfagents_lite.runtime.seeding import seeded
 from tfagents_lite.runtime.variable_watcher import unwatched
 from tfagents_lite.settings.configs import AgentConfig
+from tfagents_lite.specs import previous_step
 from tfagents_lite.specs.frames import PolicySpec
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.transforms.goal_functions import Judge
@@ -136,7 +138,7 @@ class AgentCore:
 
     def _make_graph(self) -> None:
         built, action = self.built, self.interface.action
-        previous = action.choices + action.numbers + 1 if self.settings.feed_previous else 0
+        previous = previous_step.size(action) if self.settings.feed_previous else 0
         points = any(torso.module.points for torso in built.torsos)
         policy_spec = PolicySpec(built.memory_size + previous, self.settings.feed_previous, points)
         explores = type(self.algorithm).exploration is not Algorithm.exploration
@@ -217,12 +219,12 @@ class AgentCore:
 
     def compile(self, function: Any) -> CompiledFunction:
         """For the functions of learning, which are traced again when the networks change."""
-        self.programs.append(CompiledFunction(function, self.preprocessor.bundle))
+        self.programs.append(CompiledFunction(function, self.preprocessor.group_leaves))
         return self.programs[-1]
 
     def set_rules(self, rules: PreprocessingOptions) -> None:
-        if rules != self.preprocessor.rules:
-            self.preprocessor.rules = rules
+        if rules != self.preprocessor.options:
+            self.preprocessor.options = rules
             self.graph.forget()
             self.forget_programs()
 
@@ -250,7 +252,7 @@ def _graph_recipe(recipe: AgentSpec, preprocessor: Preprocessor) -> Any:
     """A worker only acts, so it needs neither the user's optimizer nor their transforms."""
     factories = {**recipe.factories, "optimizer": None}
     return functools.partial(
-        _graph_of, recipe._replace(factories=factories, rules=preprocessor.rules)
+        _graph_of, recipe._replace(factories=factories, rules=preprocessor.options)
     )
 
 

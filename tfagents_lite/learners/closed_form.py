@@ -44,7 +44,7 @@ class ClosedFormLearner(OffPolicyLearner):
         self._has_optimizer = bool(agent_core.built.optimizers)
         self._program = agent_core.compile(functools.partial(_tally, agent_core))
         interface = agent_core.interface
-        size = max(interface.action.choices, interface.observation.width // 64, 1)
+        size = max(interface.action.num_options, interface.observation.width // 64, 1)
         fitting = previous_power_of_two(max(OPTIONS_AT_A_TIME // size, FEW_STEPS))
         self._many_steps = min(fitting, MANY_STEPS)
 

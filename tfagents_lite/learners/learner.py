@@ -129,7 +129,9 @@ class Learner(abc.ABC):
 
     def _dims_codes(self, leaf: BoxSpec) -> bool:
         slots = [slot for torso in self.agent_core.built.torsos for slot in torso.module.slots]
-        return any(self.agent_core.preprocessor.dims_codes(leaf, slot.reading) for slot in slots)
+        return any(
+            self.agent_core.preprocessor.always_divides(leaf, slot.input_kind) for slot in slots
+        )
 
 
 def draws_of(seed: tf.Tensor, step: tf.Tensor | int) -> SeedStream:
@@ -152,7 +154,7 @@ def take_step(
     settings = agent_core.settings
     rate = between(settings.learning_rate, settings.final_learning_rate, progress[1])
     context = Context(
-        progress[0], rate, steps.inputs.draws, agent_core.interface.action, rows, normals, learns
+        progress[0], rate, steps.inputs.seeds, agent_core.interface.action, rows, normals, learns
     )
     with _actor_waiting(agent_core) if agent_core.built.actor_delay else contextlib.nullcontext():
         update = agent_core.algorithm.update(steps, context)
@@ -200,7 +202,7 @@ def update_batch_norm(agent_core: AgentCore, steps: Steps) -> None:
     count = tf.maximum(tf.cast(tf.reduce_sum(real), tf.int32), 1)
     rows = tf.gather(tf.argsort(-real, stable=True), tf.range(real.shape[0]) % count)
     frames = steps.inputs.frames.map(lambda column: tf.gather(column, rows))
-    inputs = Inputs(frames, agent_core.preprocessor, steps.inputs.draws, training=True)
+    inputs = Inputs(frames, agent_core.preprocessor, steps.inputs.seeds, training=True)
     for network in networks:
         if isinstance(network.module, CustomCriticHead):
             network(inputs, tf.nest.map_structure(lambda leaf: tf.gather(leaf, rows), steps.action))

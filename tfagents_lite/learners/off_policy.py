@@ -201,7 +201,7 @@ class OffPolicyLearner(Learner):
         return read
 
     def add_normals(self, read: Windows, rng: np.random.Generator) -> None:
-        if size := self._feed.draws * self.agent_core.interface.action.numbers:
+        if size := self._feed.draws * self.agent_core.interface.action.num_continuous:
             shape = (len(read.ids), read.ids[0].size, size)
             read.arrays["normal"] = rng.standard_normal(shape, np.float32)
 
@@ -315,8 +315,8 @@ def read_steps(
         unrolled = between(split, None, restart=restart[split:], burn_in=burn_in)
         count = shape.length * restart.shape[1]
         ahead = tf.range(count) + restart.shape[1] * tf.cast(merge_axes(summed), tf.int32)
-        inputs = unrolled.pick(lambda values: values[:count])
-        next_inputs = unrolled.pick(lambda values: tf.gather(values, ahead))
+        inputs = unrolled.select(lambda values: values[:count])
+        next_inputs = unrolled.select(lambda values: tf.gather(values, ahead))
     else:
         inputs = between(0, 1, training=training)
         next_inputs = between(1, None)

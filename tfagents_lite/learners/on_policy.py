@@ -29,6 +29,7 @@ from tfagents_lite.parts.algorithm import Rollouts
 from tfagents_lite.parts.rollout import Arrays, Rollout
 from tfagents_lite.runtime.compiled_function import CompiledFunction
 from tfagents_lite.runtime.seeding import SeedStream
+from tfagents_lite.specs import previous_step
 from tfagents_lite.specs.frames import Frame
 from tfagents_lite.transforms.transform import apply_transforms
 
@@ -125,7 +126,7 @@ class OnPolicyLearner(Learner):
         size = min(batch.steps + len(batch), frames.most_at_once)
         rows = np.linspace(0, batch.steps + len(batch) - 1, size).astype(int)[None]
         self._move_moments(frames.take(rows), real=np.ones(rows.shape, np.float32))
-        self.agent_core.preprocessor.forget_moments()  # The update counts these frames, once.
+        self.agent_core.preprocessor.reset_statistics()  # The update counts these frames, once.
         if not self.agent_core.policy_spec.memory_size:
             return batch
         # The stored memories are of other inputs, so the ratio would not start at 1.
@@ -190,10 +191,10 @@ class OnPolicyLearner(Learner):
             for chunk in np.resize(sequences, size).reshape(-1, MEMORY_CHUNK):
                 rows, steps = firsts[chunk] + time, batch.row_splits[chunk] + time
                 own = frames.map(functools.partial(np.take, indices=rows, axis=0))
-                paid = memory[rows + 1, -1] if again else batch.rewards[steps]
+                paid = previous_step.get_reward(memory)[rows + 1] if again else batch.rewards[steps]
                 memory[rows + 1] = self._step_memory(own, action=batch.actions[steps])["memory"]
                 if policy_spec.feeds_reward:
-                    memory[rows + 1, -1] = paid
+                    previous_step.set_reward(memory, paid, rows + 1)
         return dataclasses.replace(batch, frames=frames)
 
     def held_steps(self) -> Any:

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks import actions
 from tfagents_lite.networks.encoders.default import join
-from tfagents_lite.networks.heads.discrete import Choices
+from tfagents_lite.networks.heads.discrete import Categoricals
 from tfagents_lite.networks.inputs import Inputs, Preprocessor
 from tfagents_lite.networks.network_spec import Slot
 from tfagents_lite.networks.tracking import Network
@@ -16,6 +16,7 @@ from tfagents_lite.parts.algorithm import Algorithm, Decision
 from tfagents_lite.policies.noise import split_noise
 from tfagents_lite.policies.policy_function import PolicyFunction, PolicyOutput
 from tfagents_lite.runtime.seeding import SeedStream
+from tfagents_lite.specs import previous_step
 from tfagents_lite.specs.actions import Noise
 from tfagents_lite.specs.frames import Frame, PolicySpec
 
@@ -33,7 +34,7 @@ class AlgorithmPolicyFunction(PolicyFunction):
     def __post_init__(self) -> None:
         self.interface = self.preprocessor.interface
         self._layout = self.interface.action
-        self._choices = Choices(self._layout.sizes)
+        self._choices = Categoricals(self._layout.sizes)
 
     def __call__(self, frames: Frame, noise: tf.Tensor, exploration: tf.Tensor) -> PolicyOutput:
         parts = split_noise(noise, self._layout)
@@ -51,7 +52,7 @@ class AlgorithmPolicyFunction(PolicyFunction):
         if self.policy_spec.points and illegal is not None:
             stuck = tf.reduce_min(self._choices.total(1 - illegal), axis=1, keepdims=True) < 1
             action = tf.where(stuck, -1.0, action)
-        self.has_drawn |= inputs.draws.count > 0
+        self.has_drawn |= inputs.seeds.count > 0
         shown = decision.shown
         return PolicyOutput(
             join([action, *memory]), lambda: dict(shown() if callable(shown) else shown)
@@ -62,10 +63,7 @@ class AlgorithmPolicyFunction(PolicyFunction):
         remembering = [torso for torso in self.torsos if torso.module.memory_size]
         memory = [part for torso in remembering for part in torso(inputs).memories]
         if self.policy_spec.feeds_reward:
-            split = self._layout.components
-            memory += [self._choices.one_hot(action[:, :split])] if split else []
-            memory += [action[:, split:]] if self._layout.numbers else []
-            memory.append(tf.zeros_like(action[:, :1]))  # The reward is not known yet.
+            memory.append(previous_step.encode(self._layout, action))
         return memory
 
     def _illegal(self, inputs: Inputs) -> tf.Tensor | None:
@@ -76,13 +74,13 @@ class AlgorithmPolicyFunction(PolicyFunction):
         """[N, components]. How high a slot's Gumbel noise peaks is independent of where it does."""
         coins = []
         for slot in self.mixed_slots:
-            peak = tf.reduce_max(noise.gumbel[:, slot.choices], axis=1, keepdims=True)
-            uniform = tf.exp(-slot.action.choices * tf.exp(-peak))
-            coins += [uniform] * slot.action.components
+            peak = tf.reduce_max(noise.gumbel[:, slot.options], axis=1, keepdims=True)
+            uniform = tf.exp(-slot.action.num_options * tf.exp(-peak))
+            coins += [uniform] * slot.action.num_discrete
         return join(coins)
 
     def _at_random(self, noise: Noise, illegal: tf.Tensor | None) -> tf.Tensor:
-        parts = [noise.uniform] if self._layout.numbers else []
+        parts = [noise.uniform] if self._layout.num_continuous else []
         if self._layout.sizes:
             parts.insert(0, tf.cast(self._choices.best(noise.gumbel, illegal), tf.float32))
         return join(parts)

@@ -44,7 +44,7 @@ def to_nest(layout: ActionLayout, choices: tf.Tensor | None, numbers: tf.Tensor 
     for leaf, span, scale in zip(layout.leaves, layout.spans, layout.scales):
         if scale:
             values = _columns(
-                numbers, span.start - layout.components, span.stop - layout.components
+                numbers, span.start - layout.num_discrete, span.stop - layout.num_discrete
             )
         else:
             values = tf.cast(_columns(choices, span.start, span.stop), tf.int32)
@@ -70,7 +70,7 @@ def from_nest(layout: ActionLayout, action: Any) -> tuple[tf.Tensor | None, tf.T
 
 
 def from_vectors(layout: ActionLayout, vectors: tf.Tensor) -> Any:
-    return to_nest(layout, vectors[:, : layout.components], vectors[:, layout.components :])
+    return to_nest(layout, vectors[:, : layout.num_discrete], vectors[:, layout.num_discrete :])
 
 
 def to_vectors(layout: ActionLayout, action: Any) -> tf.Tensor:

@@ -12,6 +12,7 @@ from tfagents_lite import specs
 from tfagents_lite.networks.encoders.leaf_groups import LeafGroups
 from tfagents_lite.networks.encoders.leaves import BoxHook, boxes_within, height_axis, spans_bytes
 from tfagents_lite.networks.normalizer import ByteRanges, Normalizer
+from tfagents_lite.runtime.graphs import current_graph
 from tfagents_lite.runtime.seeding import SeedStream
 from tfagents_lite.specs.frames import Frame
 from tfagents_lite.specs.interface import Interface
@@ -34,7 +35,7 @@ class PreprocessingOptions(NamedTuple):
     unit_free: bool = False  # The normaliser has no epsilon, and is fitted before the first update.
 
 
-DEFAULT_READING = InputKind()
+DEFAULT_INPUT = InputKind()
 
 
 class Preprocessor:
@@ -50,7 +51,7 @@ class Preprocessor:
         normalize_bytes: bool = False,
     ) -> None:
         self.interface = interface
-        self.rules = rules
+        self.options = rules
         self._encodes = encodes
         self._scale_bytes = scale_bytes
         self._normalize_bytes = normalize and normalize_bytes
@@ -72,9 +73,9 @@ class Preprocessor:
     def needs_first_fit(self) -> bool:
         """Whether networks would still read observations in the environment's own units."""
         is_fitted = self._normalizer.is_fitted if self._normalizer else not self._ranges
-        return self.rules.unit_free and not is_fitted
+        return self.options.unit_free and not is_fitted
 
-    def forget_moments(self) -> None:
+    def reset_statistics(self) -> None:
         if self._normalizer:
             self._normalizer.forget()
 
@@ -93,7 +94,7 @@ class Preprocessor:
                 places += map(np.concatenate, zip(*(by_leaf[position] for position in group)))
         return places
 
-    def bundle(self, frames: Frame) -> Frame:
+    def group_leaves(self, frames: Frame) -> Frame:
         """Joins the arrays of many small leaves. `read` and `update` take either form."""
         if self._observation.joins:
             frames = frames._replace(observation=self._observation.join(frames.observation))
@@ -112,9 +113,9 @@ class Preprocessor:
         return self._normalize_bytes and not self._has_moments(spec)
 
     def _normalizes_for(self, reading: InputKind) -> bool:
-        return self.rules.normalize_on_request or not (self.is_raw(reading) or reading.is_whole)
+        return self.options.normalize_on_request or not (self.is_raw(reading) or reading.is_whole)
 
-    def dims_codes(self, spec: specs.BoxSpec, reading: InputKind) -> bool:
+    def always_divides(self, spec: specs.BoxSpec, reading: InputKind) -> bool:
         """Whether a network gets a leaf divided by 255, however small its bytes are."""
         adapts = self._normalize_bytes and self._normalizes_for(reading)
         return self.divides(spec) and not adapts and not self.keeps(spec, reading)
@@ -135,7 +136,7 @@ class Preprocessor:
 
     def keeps(self, spec: specs.BoxSpec, reading: InputKind) -> bool:
         """Whether a leaf of whole numbers reaches a network unchanged. A picture holds no ids."""
-        holds_ids = reading.takes_ids and self.rules.keep_ids and not _is_picture(spec)
+        holds_ids = reading.takes_ids and self.options.keep_ids and not _is_picture(spec)
         return spec.dtype.kind != "f" and (self.is_raw(reading) or holds_ids)
 
     def read(self, frames: Frame, reading: InputKind) -> tuple[Any, Any]:
@@ -180,7 +181,7 @@ class Preprocessor:
 
         self._visit(frames, measure)
         if self._normalizer:
-            self._normalizer.merge(measured, self.rules.unit_free)
+            self._normalizer.merge(measured, self.options.unit_free)
         if self._ranges:
             self._ranges.merge(pictures)
 
@@ -202,7 +203,7 @@ class Inputs:
 
     frames: Frame
     preprocessor: Preprocessor
-    draws: SeedStream
+    seeds: SeedStream
     training: bool = False
     restart: tf.Tensor | None = None  # [T, B], if the frames are sequences in time-major order.
     burn_in: "Inputs | None" = None  # The frames before those sequences.
@@ -213,7 +214,7 @@ class Inputs:
     @property
     def observation(self) -> Any:
         """The observation's nest of [N, ...], encoded as the default networks read it."""
-        return self.read(DEFAULT_READING)[0]
+        return self.read(DEFAULT_INPUT)[0]
 
     @property
     def illegal(self) -> tf.Tensor | None:
@@ -226,22 +227,29 @@ class Inputs:
 
     def remember(self, key: Any, compute: Callable[[], Any]) -> Any:
         """Computes a thing once for these frames, and once more inside each loop or branch."""
-        key = (key, tf.compat.v1.get_default_graph())
+        key = (key, current_graph())
         if key not in self.results:
             self.results[key] = compute()
         return self.results[key]
 
-    def joined(self, other: "Inputs", measured: tf.Tensor) -> "Inputs":
+    def with_batch_statistics(self, real: tf.Tensor) -> "Inputs":
+        return dataclasses.replace(self, measured=real)
+
+    @staticmethod
+    def concatenate(parts: "list[Inputs]") -> "Inputs":
+        self, other = parts
         """These frames, and then others of the same minibatch."""
         if self.excerpt and other.excerpt:
             picks = (self.excerpt.pick, other.excerpt.pick)
-            both = self.excerpt.whole.pick(lambda rows: tf.concat([own(rows) for own in picks], 0))
+            both = self.excerpt.whole.select(
+                lambda rows: tf.concat([own(rows) for own in picks], 0)
+            )
         else:
             frames = tf.nest.map_structure(
                 lambda *own: tf.concat(own, 0), self.frames, other.frames
             )
             both = dataclasses.replace(self, frames=frames)
-        return dataclasses.replace(both, measured=measured)
+        return both
 
     def for_inference(self) -> "Inputs":
         """Returns the same frames, on which BatchNorm and Dropout run as they do in acting.
@@ -250,7 +258,7 @@ class Inputs:
         """
         return dataclasses.replace(self, training=False) if self.training else self
 
-    def pick(self, rows: Callable[[tf.Tensor], tf.Tensor]) -> "Inputs":
+    def select(self, rows: Callable[[tf.Tensor], tf.Tensor]) -> "Inputs":
         return Inputs(
-            self.frames.map(rows), self.preprocessor, self.draws, excerpt=Excerpt(self, rows)
+            self.frames.map(rows), self.preprocessor, self.seeds, excerpt=Excerpt(self, rows)
         )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from tfagents_lite import specs
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks.inputs import Inputs
+from tfagents_lite.specs import previous_step
 from tfagents_lite.specs.actions import ActionLayout
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.layout import Layout, difference
@@ -24,9 +25,9 @@ class Slot(NamedTuple):
     observation: Layout
     action: ActionLayout
     hidden: tuple[int, ...]
-    choices: slice  # Its share of all discrete choices.
-    components: slice
-    numbers: slice
+    options: slice  # Its share of all discrete choices.
+    discrete: slice
+    continuous: slice
 
     def select(self, observation: Any) -> Any:
         return observation if self.position is None else observation[self.position]
@@ -54,7 +55,12 @@ def make_slots(
     slots = []
     starts = [0, 0, 0]
     for i, (observation, action) in enumerate(zip(observations, map(ActionLayout, actions))):
-        ends = [a + b for a, b in zip(starts, (action.choices, action.components, action.numbers))]
+        ends = [
+            a + b
+            for a, b in zip(
+                starts, (action.num_options, action.num_discrete, action.num_continuous)
+            )
+        ]
         layout = Layout(observation, "observation")
         slots.append(Slot(i, layout, action, widths[i], *map(slice, starts, ends)))
         starts = ends
@@ -85,8 +91,7 @@ class NetworkSpec:
     @property
     def previous_size(self) -> int:
         """The end of the memory that holds the previous action, one-hot, and its reward."""
-        action = self.interface.action
-        return action.choices + action.numbers + 1 if self.feed_previous else 0
+        return previous_step.size(self.interface.action) if self.feed_previous else 0
 
     def per_slot(self, build: Callable[[Slot], T]) -> list[T]:
         """Builds one part for each slot, or one for all if they share."""

@@ -8,11 +8,12 @@ import tensorflow as tf
 from tfagents_lite import specs
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks.encoders.default import Encoder, join
-from tfagents_lite.networks.inputs import DEFAULT_READING, Inputs
+from tfagents_lite.networks.inputs import DEFAULT_INPUT, Inputs
 from tfagents_lite.networks.memory import Core
 from tfagents_lite.networks.network_spec import NetworkSpec, Slot
 from tfagents_lite.networks.tracking import Part
 from tfagents_lite.networks.user_modules import CustomEncoder, Mode
+from tfagents_lite.specs import previous_step
 
 
 class Features(NamedTuple):
@@ -68,7 +69,7 @@ def set_of_size(slot: Slot, example: Any, count: int | None) -> int | None:
 class SlotTorso(Part):
     """One slot's encoder and memory."""
 
-    reading = DEFAULT_READING
+    input_kind = DEFAULT_INPUT
     encoder_type: Callable[..., Any] = Encoder
     core: Core | None = None
 
@@ -76,11 +77,11 @@ class SlotTorso(Part):
         self.feeds_previous = network_spec.feed_previous
         self.custom = network_spec.encoder and CustomEncoder(network_spec.encoder)
         if self.custom:
-            self.reading = self.custom.user.reading(is_whole=False)
+            self.input_kind = self.custom.user.reading(is_whole=False)
         else:
             self.default = self.encoder_type(slot.observation, network_spec.pointers_of(slot))
         example = network_spec.example(0)
-        _, elements = self.encode(slot, example, Mode(False, example.draws))
+        _, elements = self.encode(slot, example, Mode(False, example.seeds))
         observation = slot.select(example.observation)
         self.pointers = {
             name: _pointer(slot, observation, name, values) for name, values in elements.items()
@@ -89,7 +90,7 @@ class SlotTorso(Part):
 
     def encode(self, slot: Slot, inputs: Inputs, mode: Mode) -> tuple[Any, dict[str, tf.Tensor]]:
         """Returns what the memory or else the head reads, and the features of elements."""
-        observation = slot.select(inputs.read(self.reading)[0])
+        observation = slot.select(inputs.read(self.input_kind)[0])
         return self.custom(observation, mode) if self.custom else self.default(observation)
 
 
@@ -137,7 +138,7 @@ class Torso(Part):
     def _compute(self, inputs: Inputs) -> Features:
         if inputs.excerpt:
             return self(inputs.excerpt.whole).pick(inputs, inputs.excerpt.pick)
-        mode = Mode(inputs.training and not self.is_target, inputs.draws)
+        mode = Mode(inputs.training and not self.is_target, inputs.seeds)
         warmed = iter(self(inputs.burn_in).memories if inputs.burn_in and self.memory_size else ())
         vectors, memories, absent = [], [], []
         elements: list[dict[int, tf.Tensor]] = []
@@ -169,18 +170,19 @@ class Torso(Part):
     def _absent(self, slot: Slot, pointer: Pointer, inputs: Inputs) -> tf.Tensor:
         """[N, all choices]: 1 for each choice of this pointer that has no element."""
         size = slot.action.sizes[pointer.component]
-        first = (slot.choices.start or 0) + int(slot.action.offsets[pointer.component])
-        rest = self.network_spec.interface.action.choices - first - size
+        first = (slot.options.start or 0) + int(slot.action.offsets[pointer.component])
+        rest = self.network_spec.interface.action.num_options - first - size
         masks = element_masks(slot, slot.select(inputs.observation))
         assert pointer.target is not None
         return tf.pad(1 - fit(masks[pointer.target], size), [[0, 0], [first, rest]])
 
     def _previous(self, slot: Slot, memory: tf.Tensor) -> list[tf.Tensor]:
         """A slot's own previous action, and the previous reward."""
-        previous = memory[:, -self.network_spec.previous_size :]
-        choices = self.network_spec.interface.action.choices
-        parts = [previous[:, :choices][:, slot.choices], previous[:, choices:-1][:, slot.numbers]]
-        return [part for part in parts if part.shape[1]] + [previous[:, -1:]]
+        one_hot, continuous, reward = previous_step.split(
+            self.network_spec.interface.action, memory
+        )
+        parts = [one_hot[:, slot.options], continuous[:, slot.continuous], reward]
+        return [part for part in parts if part.shape[1]]
 
 
 def _remember(

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from tfagents_lite.errors import UserError
 from tfagents_lite.runtime.keras_versions import identity, is_layer, is_variable, layers_within
+from tfagents_lite.runtime.modules import PlainModule
 
 Output = TypeVar("Output")
 
@@ -62,13 +63,11 @@ def all_layers(root: Any) -> list[Any]:
     return [inner for item in held_by(root) if is_layer(item) for inner in layers_within(item)]
 
 
-class Network(tf.Module, Generic[Output]):
+class Network(PlainModule, Generic[Output]):
     """What a `Builder` returns. Call it on `Inputs`, and give it to an optimizer or a target.
 
     Its variables are listed in the order in which they were created.
     """
-
-    __setattr__ = object.__setattr__  # `tf.Module` would wrap the lists.
 
     def __init__(self, make: Callable[..., Any], torso: "Network[Any] | None" = None) -> None:
         """`make` builds a module and calls it once. It is given the torso's module, if any."""
@@ -154,13 +153,11 @@ def shared_variable(variable: Any) -> UserError:
     )
 
 
-class Target(tf.Module):
+class Target(PlainModule):
     """Second copies of networks, paired once with the online ones, variable by variable.
 
     Call it as you would its one network, or iterate over its several.
     """
-
-    __setattr__ = object.__setattr__
 
     def __init__(
         self, originals: Sequence[Network[Any]], copies: Mapping[Network[Any], Network[Any]]

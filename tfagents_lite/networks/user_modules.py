@@ -10,6 +10,7 @@ from tfagents_lite.errors import UserError
 from tfagents_lite.networks.encoders.default import flatten
 from tfagents_lite.networks.inputs import InputKind
 from tfagents_lite.networks.tracking import Part, all_layers, held_by
+from tfagents_lite.runtime.graphs import current_graph
 from tfagents_lite.runtime.keras_versions import check_backend, is_layer
 from tfagents_lite.runtime.seeding import SeedStream
 
@@ -96,7 +97,7 @@ class UserModule(Part):
         self._is_built = True
 
     def _keep_penalty(self) -> None:
-        graph = tf.compat.v1.get_default_graph()
+        graph = current_graph()
         losses = [loss for item in held_by(self.model) if is_layer(item) for loss in item.losses]
         # A layer that this call skipped may still hold a loss from another graph.
         fresh = [loss for loss in losses if tf.is_symbolic_tensor(loss) and loss.graph is graph]
@@ -105,7 +106,7 @@ class UserModule(Part):
 
     def penalty(self) -> tf.Tensor | None:
         penalty = self.last_penalty
-        is_fresh = penalty is not None and penalty.graph is tf.compat.v1.get_default_graph()
+        is_fresh = penalty is not None and penalty.graph is current_graph()
         return penalty if is_fresh else None
 
 

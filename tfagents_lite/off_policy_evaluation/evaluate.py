@@ -81,7 +81,7 @@ def _checked_method(method: str | None, batch: SequenceBatch) -> str:
     lack = None
     if len(batch) != batch.steps or batch.offsets.any() or not batch.terminated.all():
         lack = "episodes that terminate after one step"
-    elif batch.interface.action.numbers:
+    elif batch.interface.action.num_continuous:
         lack = "discrete actions"
     elif PROPENSITY not in batch.extras:
         lack = "propensities: from_table(propensity=...) or with_extras(propensity=...)"

@@ -90,12 +90,12 @@ class Builder:
     @property
     def action_numbers(self) -> int:
         """How many continuous numbers an action holds."""
-        return self._layout.numbers
+        return self._layout.num_continuous
 
     @property
     def action_choices(self) -> int:
         """How many discrete decisions an action holds: 1 for `Discrete(5)`, not its 5 options."""
-        return self._layout.components
+        return self._layout.num_discrete
 
     @property
     def example(self) -> Inputs:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+from tfagents_lite.runtime.graphs import current_graph
 from tfagents_lite.runtime.seeding import SeedStream
 from tfagents_lite.specs.actions import ActionLayout, Noise
 
@@ -25,7 +26,7 @@ class Context:
         self.progress = progress
         self.learning_rate = learning_rate  # The config's, at this point of its schedule.
         self.learns = learns  # False on held-out steps, where optimizers only note their losses.
-        self.graph = tf.compat.v1.get_default_graph()
+        self.graph = current_graph()
         self._draws = draws
         self._action = action
         self._rows = rows
@@ -37,7 +38,7 @@ class Context:
 
     def for_branch(self) -> "Context":
         inner = copy.copy(self)
-        inner.graph = tf.compat.v1.get_default_graph()
+        inner.graph = current_graph()
         inner.losses, inner.penalties, inner.gradient_norms = [], [], []
         return inner
 
@@ -56,8 +57,8 @@ class Context:
 
     def noise(self) -> Noise:
         """Returns new noise for one action in each step, as `sample` takes it."""
-        choices = (self._rows, self._action.choices)
-        numbers = (self._rows, self._action.numbers)
+        choices = (self._rows, self._action.num_options)
+        numbers = (self._rows, self._action.num_continuous)
         normal = next(self._normals, None)
         uniform = tf.random.stateless_uniform
         return Noise(

@@ -10,6 +10,7 @@ from tfagents_lite.errors import UserError
 from tfagents_lite.networks.tracking import Network, recording, with_torsos
 from tfagents_lite.parts.context import Context
 from tfagents_lite.parts.update_rules import Learned, UpdateRule
+from tfagents_lite.runtime.graphs import current_graph
 from tfagents_lite.runtime.keras_versions import identity
 
 Trained: TypeAlias = Network[Any] | tf.Variable
@@ -93,7 +94,7 @@ class Optimizer:
             context: What `update` was given.
             when: A boolean tensor. If it is given and false, nothing moves, nor does `steps`.
         """
-        if tf.compat.v1.get_default_graph() is not context.graph:
+        if current_graph() is not context.graph:
             raise UserError("minimize cannot run inside tf.cond or a loop. Give it when= instead.")
         if callable(loss):
             if when is not None and context.learns:

@@ -53,7 +53,8 @@ class Steps:
         Args:
             next_action: The actions to value in `next_inputs`.
         """
-        inputs = self.inputs.joined(self.next_inputs, tf.tile(self.real, [2]))
+        inputs = Inputs.concatenate([self.inputs, self.next_inputs])
+        inputs = inputs.with_batch_statistics(tf.tile(self.real, [2]))
         later = tf.nest.map_structure(tf.stop_gradient, next_action)
         return inputs, tf.nest.map_structure(lambda *own: tf.concat(own, 0), self.action, later)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import tensorflow as tf
 
-from tfagents_lite.runtime.compiled_function import flat_call
+from tfagents_lite.runtime.graphs import flat_call
 from tfagents_lite.runtime.variable_watcher import VariableWatcher, unwatched
 
 

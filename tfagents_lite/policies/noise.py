@@ -8,16 +8,17 @@ from tfagents_lite.specs.actions import ActionLayout, Noise
 
 
 def noise_size(action: ActionLayout) -> int:
-    return action.choices + 2 * action.numbers + 1
+    return action.num_options + 2 * action.num_continuous + 1
 
 
 def draw_noise(
     rng: np.random.Generator, action: ActionLayout, shape: tuple[int, ...]
 ) -> np.ndarray:
     parts = Noise(
-        -np.log(-np.log(1 - rng.random((*shape, action.choices)))),  # `rng.gumbel`, but quicker.
-        rng.standard_normal((*shape, action.numbers)),
-        rng.uniform(-1, 1, (*shape, action.numbers)),
+        # `rng.gumbel`, but quicker.
+        -np.log(-np.log(1 - rng.random((*shape, action.num_options)))),
+        rng.standard_normal((*shape, action.num_continuous)),
+        rng.uniform(-1, 1, (*shape, action.num_continuous)),
         rng.random((*shape, 1), np.float32),
     )
     return np.concatenate(parts, axis=-1, dtype=np.float32)
@@ -32,12 +33,16 @@ def draw_colored_noise(
     are random actions, which no policy steers, so they get twice that exponent to get anywhere.
     """
     noise = draw_noise(rng, action, shape)
-    if not color or not action.numbers:
+    if not color or not action.num_continuous:
         return noise
     from scipy.special import erf  # Slow to import, and workers seldom need it.
 
-    normal, steady = (_colored(rng, (*shape, action.numbers), own) for own in (color, 2 * color))
-    noise[..., action.choices : -1] = np.concatenate([normal, erf(steady / np.sqrt(2))], axis=-1)
+    normal, steady = (
+        _colored(rng, (*shape, action.num_continuous), own) for own in (color, 2 * color)
+    )
+    noise[..., action.num_options : -1] = np.concatenate(
+        [normal, erf(steady / np.sqrt(2))], axis=-1
+    )
     return noise
 
 
@@ -60,5 +65,5 @@ def without_exploring(noise: np.ndarray) -> np.ndarray:
 
 def split_noise(noise: Any, action: ActionLayout) -> Noise:
     """Splits rows of noise, as arrays or tensors."""
-    normal, uniform = action.choices, action.choices + action.numbers
+    normal, uniform = action.num_options, action.num_options + action.num_continuous
     return Noise(noise[:, :normal], noise[:, normal:uniform], noise[:, uniform:-1], noise[:, -1:])

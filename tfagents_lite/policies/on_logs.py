@@ -8,6 +8,7 @@ import numpy as np
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.policies.noise import draw_noise, without_exploring
 from tfagents_lite.policies.policy import NetworkPolicy, Policy, RandomPolicy
+from tfagents_lite.specs import previous_step
 from tfagents_lite.specs.frames import Frame, widen
 from tfagents_lite.specs.layout import Layout
 from tfagents_lite.specs.raw_observations import restore_observations
@@ -26,7 +27,7 @@ class PolicyOnLogs:
         self._greedy = greedy
         self._rng = np.random.default_rng([seed, 2])
         self._layout = layout = policy.interface.action
-        numbers = policy.interface.observation.width + NUMBERS_FOR_AN_OPTION * layout.choices
+        numbers = policy.interface.observation.width + NUMBERS_FOR_AN_OPTION * layout.num_options
         self._rows = min(max(NUMBERS_AT_A_TIME // numbers, 1), MOST_ROWS)
         count = batch.steps + len(batch)
         self._memory = np.zeros((count, policy.policy_spec.memory_size), np.float32)
@@ -39,14 +40,14 @@ class PolicyOnLogs:
         parts = [self._decide(own)[:, : layout.size] for own in self._parts(positions)]
         vectors = np.concatenate(parts)
         # A frame that ends an episode may have no element to point at.
-        vectors[:, : layout.components] = np.maximum(vectors[:, : layout.components], 0)
+        vectors[:, : layout.num_discrete] = np.maximum(vectors[:, : layout.num_discrete], 0)
         return layout.encode_rows(layout.pack(layout.decode_leaves(vectors)))
 
     def chances(self) -> np.ndarray | None:
         """The chance of each logged action, or None if the policy doesn't say."""
         batch = self._batch
         policy = self._policy
-        if self._layout.numbers or not isinstance(policy, NetworkPolicy | RandomPolicy):
+        if self._layout.num_continuous or not isinstance(policy, NetworkPolicy | RandomPolicy):
             return None
         here = batch.frame_of_step
         parts = []
@@ -111,7 +112,7 @@ class PolicyOnLogs:
 
     def _frames(self, positions: np.ndarray) -> Frame:
         frames = self._batch.frames.map(functools.partial(np.take, indices=positions, axis=0))
-        illegal = widen(frames.illegal, (self._layout.choices,))
+        illegal = widen(frames.illegal, (self._layout.mask_size,))
         return Frame(frames.observation, illegal, self._memory[positions])
 
     def _decide(self, positions: np.ndarray, greedy: bool = False) -> np.ndarray:
@@ -139,12 +140,6 @@ class PolicyOnLogs:
                 steps = batch.row_splits[sequences] + time
                 after = steps + sequences + 1
                 memory[after] = self._decide(after - 1)[:, layout.size :]
-                if (
-                    self._policy.policy_spec.feeds_reward
-                ):  # The logged action was taken, not its own.
-                    logged = batch.actions[steps]
-                    numbers = logged[:, layout.components :]
-                    one_hot = np.zeros((len(steps), layout.choices))
-                    np.put_along_axis(one_hot, layout.chosen_options(logged), 1, axis=1)
-                    previous = np.column_stack([one_hot, numbers, batch.rewards[steps]])
-                    memory[after, -previous.shape[1] :] = previous
+                if self._policy.policy_spec.feeds_reward:  # The logged action counts, not its own.
+                    previous_step.set_action(layout, memory, batch.actions[steps], after)
+                    previous_step.set_reward(memory, batch.rewards[steps], after)

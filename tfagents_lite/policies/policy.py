@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from tfagents_lite.errors import UserError
 from tfagents_lite.policies.actors import Actor, Parameters, RandomActor, ScriptedActor
 from tfagents_lite.policies.noise import draw_noise, noise_size, without_exploring
+from tfagents_lite.specs import previous_step
 from tfagents_lite.specs.frames import Frame, PolicySpec
 from tfagents_lite.specs.interface import Interface
 
@@ -22,7 +23,7 @@ NO_WEIGHTS = np.zeros(0, np.float32)
 
 def check_pointed(interface: Interface, decision: np.ndarray) -> None:
     """A network marks with -1 a choice for which masks and elements left nothing."""
-    if decision[..., : interface.action.components].min() < 0:
+    if decision[..., : interface.action.num_discrete].min() < 0:
         raise UserError("An action must point at an element, but no legal element exists.")
 
 
@@ -157,7 +158,7 @@ class Policy(abc.ABC):
                 raise UserError("This policy reads the previous reward. Pass a finite reward=.")
             if np.size(reward) not in (1, *rows):
                 raise UserError(f"reward has {np.size(reward)} entries, not one for each row.")
-            memory[..., -1:] = np.reshape(reward, (-1, 1) if rows else 1)
+            previous_step.set_reward(memory, np.reshape(reward, -1 if rows else ()))
         return memory
 
 

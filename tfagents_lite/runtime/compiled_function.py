@@ -1,68 +1,34 @@
 """Calls a function of many small arrays at the cost of one argument and one result."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
 from tfagents_lite.runtime import compile_cache
-from tfagents_lite.runtime.function_sharing import (
-    can_share,
-    has_room_for_code,
-    release,
-    shared_call,
-)
+from tfagents_lite.runtime.function_sharing import release, shared_call
+from tfagents_lite.runtime.graphs import flat_call
 from tfagents_lite.runtime.variable_watcher import unwatched
-from tfagents_lite.user_warnings import warn_once
+from tfagents_lite.runtime.xla import has_room_for_code, suits_xla, warn_of_leaving_xla
 
-Frame = Any  # `specs.frames.Frame`: only its `columns` and `map` are used.
 LARGEST_PACKED = 2**16  # Bytes. Beyond this, the copy costs more than another argument does.
 _END = np.zeros(1, np.int32)  # Keeps the packed vector from being empty.
 _ALIGNMENT = 64  # Bytes. TensorFlow's kernels rely on it.
 
-# XLA's convolutions take several times as long on a CPU, and thirty times inside a loop.
-# Its gradient of max pooling takes twice as long.
-_SLOW_UNDER_XLA = ("Conv2D", "Conv3D", "DepthwiseConv2d", "MaxPoolGrad", "MaxPool3DGrad")
-# Under XLA these ignore their state, and give the same numbers in every call.
-_STATEFUL_DRAWS = ("Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial")
-
 Function = Callable[..., dict[str, tf.Tensor]]
 
 
-def operations(concrete: Any) -> Iterator[str]:
-    """The kinds of operation in a concrete function, and in the loops and functions within."""
-    graph = concrete.graph.as_graph_def()
-    yield from (node.op for node in graph.node)
-    for function in graph.library.function:
-        yield from (node.op for node in function.node_def)
+class Arrays(Protocol):
+    """A fixed structure of arrays, such as a batch of frames."""
+
+    def columns(self) -> list[Any]: ...
+
+    def map(self, function: Callable[[Any], Any]) -> Self: ...
 
 
-def draws_statefully(concrete: Any) -> bool:
-    return any(op.startswith(_STATEFUL_DRAWS) for op in operations(concrete))
-
-
-def suits_xla(concrete: Any) -> bool:
-    return not any(op.startswith(_SLOW_UNDER_XLA + _STATEFUL_DRAWS) for op in operations(concrete))
-
-
-def warn_of_leaving_xla(what: str, error: tf.errors.OpError) -> None:
-    cause = error.message.strip().partition("\n")[0]
-    warn_once(
-        f"XLA cannot compile {what}, so it runs in plain TensorFlow, which is slower. If the cause "
-        f"is the compile cache, set {compile_cache.VARIABLE}=off. TensorFlow said: {cause:.300}"
-    )
-
-
-def flat_call(concrete: Any) -> Callable[..., Sequence[tf.Tensor]]:
-    """Returns a quick way to call a concrete function. Its results come as a flat sequence."""
-    # This private call skips the binding of arguments, which takes as long as a small update.
-    call = getattr(getattr(concrete, "inference_fn", None), "call_flat", None)
-    if call is None:
-        return lambda *tensors: tf.nest.flatten(concrete(*tensors))
-    captured = concrete.captured_inputs
-    return lambda *tensors: call(*tensors, *captured)
+Batch = TypeVar("Batch", bound=Arrays)
 
 
 class CompiledFunction:
@@ -72,9 +38,9 @@ class CompiledFunction:
     plain graph. `prepare` changes the frames first, in NumPy.
     """
 
-    def __init__(self, function: Function, prepare: Callable[[Frame], Frame] | None = None) -> None:
+    def __init__(self, function: Function, prepare: Callable[[Batch], Batch] | None = None) -> None:
         self._function = function
-        self._prepare = prepare
+        self._prepare: Callable[[Any], Arrays] | None = prepare
         self._programs: dict[tuple[Any, ...], _Program] = {}
         self._jit = True
 
@@ -86,10 +52,10 @@ class CompiledFunction:
         """Call when the function would now trace differently."""
         self._programs = {}
 
-    def __call__(self, frames: Frame, **named: np.ndarray) -> dict[str, np.ndarray]:
+    def __call__(self, frames: Arrays, **named: np.ndarray) -> dict[str, np.ndarray]:
         return self._run(self._prepare(frames) if self._prepare else frames, named)
 
-    def _run(self, frames: Frame, named: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def _run(self, frames: Arrays, named: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         arrays = [*frames.columns(), *named.values()]
         key = (*named, *[array.shape for array in arrays])
         if program := self._programs.get(key):
@@ -148,9 +114,8 @@ class _Program:
         with unwatched():
             concrete = traced.get_concrete_function(vector_spec, *(specs[i] for i in loose))
         self.suits_xla = jit and suits_xla(concrete)
-        is_shared = self.suits_xla and can_share()
-        self._call = shared_call(concrete) if is_shared else flat_call(concrete)
-        self._concrete = None if is_shared else concrete  # A flat call needs it alive.
+        self._call = shared_call(concrete) if self.suits_xla else flat_call(concrete)
+        self._concrete = None if self.suits_xla else concrete  # A flat call needs it alive.
         release(concrete)
         self._outputs = outputs
         self._vector = _aligned_bytes(4 * vector_spec.shape[0]).view(np.int32)

@@ -7,7 +7,6 @@ same machine code.
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
@@ -15,38 +14,13 @@ from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.python.eager import context
 from tensorflow.python.framework import ops
 
-from tfagents_lite.user_warnings import warn_once
-
 # These hold names that differ from one trace to the next, and play no part in running.
 _LABELS = (
     *("_class", "_gradient_op_type", "_user_specified_name"),
     *("backward_function_name", "forward_function_name"),
 )
 
-MAPS_LIMIT = Path("/proc/sys/vm/max_map_count")
-SPARE_MAPS = 8_000  # An agent's machine code takes from 300 to 6,000.
-
 Library = dict[str, FunctionDef]
-
-
-def can_share() -> bool:
-    """Whether this TensorFlow has the private calls. Without them, only memory is lost."""
-    calls = ("call_function", "has_function", "add_function_def")
-    return all(hasattr(context.context(), name) for name in calls)
-
-
-def has_room_for_code() -> bool:
-    """Linux limits a process's memory maps, and XLA crashes it when they run out."""
-    if not MAPS_LIMIT.exists():
-        return True
-    used = Path("/proc/self/maps").read_bytes().count(b"\n")
-    if used + SPARE_MAPS < int(MAPS_LIMIT.read_bytes()):
-        return True
-    warn_once(
-        "This process has no room for more of XLA's code, so new networks run in plain "
-        "TensorFlow, which is slower. Restart it, or raise the sysctl vm.max_map_count."
-    )
-    return False
 
 
 def shared_call(concrete: Any) -> Callable[..., Sequence[tf.Tensor]]:

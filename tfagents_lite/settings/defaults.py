@@ -43,11 +43,11 @@ class Problem:
 
     @property
     def is_continuous(self) -> bool:
-        return bool(self.interface.action.numbers)
+        return bool(self.interface.action.num_continuous)
 
     @property
     def is_discrete(self) -> bool:
-        return bool(self.interface.action.components)
+        return bool(self.interface.action.num_discrete)
 
     @property
     def has_custom_values(self) -> bool:

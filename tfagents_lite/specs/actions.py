@@ -76,16 +76,17 @@ class ActionLayout(Layout):
         discrete = [leaf for leaf in self.leaves if isinstance(leaf, DiscreteSpec)]
         self.sizes = [int(n) for leaf in discrete for n in leaf.n.flat]
         self.offsets = np.cumsum([0, *self.sizes])
-        self.components = len(self.sizes)
-        self.choices = sum(self.sizes)
+        self.num_discrete = len(self.sizes)
+        self.num_options = sum(self.sizes)
+        self.mask_size = self.num_options  # The width of `Frame.illegal`.
         self.scales = [BoxScale(s) if isinstance(s, BoxSpec) else None for s in self.leaves]
         self.bounded = np.array([b for scale in self.scales if scale for b in scale.bounded], bool)
-        self.numbers = len(self.bounded)
-        self.size = self.components + self.numbers
+        self.num_continuous = len(self.bounded)
+        self.size = self.num_discrete + self.num_continuous
         if not self.size:
             raise UserError("The action space is empty: there is nothing to decide.")
         self.spans: list[slice] = []
-        ends = {True: 0, False: self.components}
+        ends = {True: 0, False: self.num_discrete}
         for leaf in self.leaves:
             is_discrete = isinstance(leaf, DiscreteSpec)
             first = ends[is_discrete]
@@ -96,7 +97,7 @@ class ActionLayout(Layout):
 
     def chosen_options(self, vectors: np.ndarray) -> np.ndarray:
         """Where each row's choices lie in a flat mask. Returns [rows, components]."""
-        return vectors[:, : self.components].astype(np.int64) + self.offsets[:-1]
+        return vectors[:, : self.num_discrete].astype(np.int64) + self.offsets[:-1]
 
     def decode_leaves(self, vectors: np.ndarray) -> list[np.ndarray]:
         """Returns each leaf as the environment takes it, for vectors with any leading axes."""

@@ -11,7 +11,7 @@ from tfagents_lite.specs.frames import Array, Frame, stack
 from tfagents_lite.specs.information_states import InformationStateSpace, needs_observation_tensor
 from tfagents_lite.specs.layout import Layout, difference
 from tfagents_lite.specs.leaves import Column, SpecNest
-from tfagents_lite.specs.masks import ObservedMasks, illegal_choices, illegal_rows
+from tfagents_lite.specs.masks import ObservedMasks, illegal_options, illegal_rows
 from tfagents_lite.specs.spaces import from_space
 
 
@@ -29,7 +29,7 @@ class Interface:
         if state_space is not None:
             self.central = Layout(from_space(state_space, "state"), "state")
         self.variable = any(column.variable for column in self.observation.columns)
-        self._all_legal = np.zeros(self.action.choices, np.uint8)
+        self._all_legal = np.zeros(self.action.mask_size, np.uint8)
         is_marked = isinstance(observation_space, InformationStateSpace)
         self._information_states = observation_space if is_marked else None
 
@@ -43,7 +43,7 @@ class Interface:
         """A frame that holds the description of each array in its place."""
         return Frame(
             self.observation.columns,
-            Column("illegal", (self.action.choices,), np.uint8),
+            Column("illegal", (self.action.mask_size,), np.uint8),
             Column("state", (memory_size,), np.float32),
             self.central.columns if self.central else (),
         )
@@ -59,9 +59,9 @@ class Interface:
         columns = self.observation.store(observation)
         if mask is None:
             mask = self.masks.find(observation, final)
-        if mask is None or not self.action.choices:
+        if mask is None or not self.action.num_options:
             return Frame(columns, self._all_legal, memory)
-        return Frame(columns, illegal_choices(self.action, mask, final=final), memory)
+        return Frame(columns, illegal_options(self.action, mask, final=final), memory)
 
     def frames(self, observations: Any, masks: Any, final: np.ndarray | bool = False) -> Frame:
         """`frame` for a nest of batched values, with a memory of width 0.
@@ -72,8 +72,8 @@ class Interface:
         rows = len(columns[0])
         if masks is None:
             masks = self.masks.find(observations, final)
-        if masks is None or not self.action.choices:
-            illegal = np.zeros((rows, self.action.choices), np.uint8)
+        if masks is None or not self.action.num_options:
+            illegal = np.zeros((rows, self.action.mask_size), np.uint8)
         else:
             illegal = illegal_rows(self.action, masks, rows, final=final)
         return Frame(columns, illegal, np.zeros((rows, 0), np.float32))

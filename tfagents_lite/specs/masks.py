@@ -26,10 +26,10 @@ def mask_entry(entries: Mapping[Any, Any]) -> Mask:
     return entries.get(MASK_METHOD) if mask is None else mask
 
 
-def count_choices(spec: SpecNest) -> int:
+def count_options(spec: SpecNest) -> int:
     if isinstance(spec, Spec):
         return spec.width if isinstance(spec, DiscreteSpec) else 0
-    return sum(count_choices(child) for _, child in children(spec))
+    return sum(count_options(child) for _, child in children(spec))
 
 
 def _has_mask(spec: SpecNest) -> bool:
@@ -68,7 +68,7 @@ class ObservedMasks:
             self.rest = tuple(map(_without_mask, spec))
         self.declared = self._whole or any(self._slots)
         self._places: list[_Place] = []
-        if count_choices(action) and not self.declared:
+        if count_options(action) and not self.declared:
             self._places = list(_places(spec, action, _Place((), ())))
 
     def find(self, observation: Any, final: np.ndarray | bool = False) -> Mask:
@@ -136,7 +136,7 @@ def _places(spec: SpecNest, action: Any, place: _Place) -> Iterator[_Place]:
         name = next((name for name in MASK_NAMES if name in spec), None)
         if name is None or _could_mask(spec[name], action):
             yield place
-        elif choices := count_choices(action):  # Beside a Box it is only an input.
+        elif choices := count_options(action):  # Beside a Box it is only an input.
             yield place._replace(
                 misfit=f"{label('observation', (*place.path, name))} cannot be used as a mask: "
                 f"{label('action', place.target)} has {choices} choices, and it has another size. "
@@ -153,7 +153,7 @@ def _could_mask(spec: SpecNest, action: SpecNest) -> bool:
     if not isinstance(spec, BoxSpec | DiscreteSpec):
         return not isinstance(spec, Spec)  # A nest is checked when it is read.
     size = math.prod(spec.shape)
-    return size == count_choices(action) or _is_one_per_bit(action, size)
+    return size == count_options(action) or _is_one_per_bit(action, size)
 
 
 def _is_one_per_bit(action: SpecNest, size: int) -> bool:
@@ -167,7 +167,7 @@ def _assemble(action: SpecNest, masks: dict[Path, Mask], path: Path) -> Mask:
     return parts if isinstance(action, dict) else tuple(parts.values())
 
 
-def illegal_choices(action: ActionLayout, mask: Mask, *, final: bool = False) -> np.ndarray:
+def illegal_options(action: ActionLayout, mask: Mask, *, final: bool = False) -> np.ndarray:
     """Reads a mask in the form of the space's `sample(mask=)`, or flat as in sb3-contrib.
 
     A component without a legal choice is an error, unless the step is an episode's `final` one.
@@ -184,7 +184,7 @@ def illegal_choices(action: ActionLayout, mask: Mask, *, final: bool = False) ->
 def illegal_rows(
     action: ActionLayout, masks: Mask, rows: int, *, final: np.ndarray | bool = False
 ) -> np.ndarray:
-    """`illegal_choices` for a mask whose arrays all have a batch axis. Returns [rows, choices].
+    """`illegal_options` for a mask whose arrays all have a batch axis. Returns [rows, choices].
 
     A list, or an array of objects, holds a mask or None for each row. A tuple holds parts.
     """
@@ -225,7 +225,7 @@ def _split(masks: Mask, rows: int) -> Sequence[Mask]:
 def _read_rows(spec: SpecNest, masks: Mask, rows: int) -> np.ndarray | None:
     """Reads sound arrays with no work for each row. Returns None for anything else."""
     if masks is None or isinstance(spec, BoxSpec):
-        return np.zeros((rows, count_choices(spec)), bool)
+        return np.zeros((rows, count_options(spec)), bool)
     if isinstance(spec, dict) and isinstance(masks, Mapping) and masks.keys() <= spec.keys():
         parts = [_read_rows(spec[key], masks.get(key), rows) for key in sorted(spec)]
     elif isinstance(spec, tuple) and isinstance(masks, tuple) and len(masks) == len(spec):
@@ -250,7 +250,7 @@ def _flat(mask: Mask) -> np.ndarray:
 
 def _read(spec: SpecNest, mask: Mask, path: Path) -> np.ndarray:
     if mask is None or isinstance(spec, BoxSpec):
-        return np.zeros(count_choices(spec), bool)
+        return np.zeros(count_options(spec), bool)
     if isinstance(spec, dict) and (parts := _named_parts(mask, spec)) is not None:
         if unknown := parts.keys() - spec.keys():
             raise UserError(f"The mask has {label('action', (*path, unknown.pop()))}, no action.")
@@ -262,7 +262,7 @@ def _read(spec: SpecNest, mask: Mask, path: Path) -> np.ndarray:
     illegal = _read_flat(spec, _flat(mask))
     if illegal is None:
         raise UserError(
-            f"The mask for {label('action', path)} needs {count_choices(spec)} entries of 0 or 1, "
+            f"The mask for {label('action', path)} needs {count_options(spec)} entries of 0 or 1, "
             f"but is {' '.join(repr(mask).split()):.80}.{_cure(mask)}"
         )
     return illegal
@@ -282,7 +282,7 @@ def _read_flat(spec: SpecNest, values: np.ndarray) -> np.ndarray | None:
     if values.dtype.kind not in "biuf":
         return None
     if isinstance(spec, dict):
-        keys = [key for key in spec if count_choices(spec[key])]
+        keys = [key for key in spec if count_options(spec[key])]
         if keys != sorted(keys):
             text = f"A flat mask is read in sorted order of keys: {sorted(keys)}."
             warnings.warn(text, stacklevel=1)
@@ -290,7 +290,7 @@ def _read_flat(spec: SpecNest, values: np.ndarray) -> np.ndarray | None:
         pairs = np.stack([values == 1, values == 0], axis=-1)  # 2 leaves a bit free.
         return pairs.reshape(*values.shape[:-1], -1)
     illegal = values == 0
-    is_sound = values.shape[-1] == count_choices(spec) and (illegal | (values == 1)).all()
+    is_sound = values.shape[-1] == count_options(spec) and (illegal | (values == 1)).all()
     return illegal if is_sound else None
 
 

@@ -10,7 +10,7 @@ from tfagents_lite.specs.frames import Frame
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.layout import Layout
 from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec, TextSpec
-from tfagents_lite.specs.masks import MASK_KEY, count_choices
+from tfagents_lite.specs.masks import MASK_KEY, count_options
 from tfagents_lite.specs.structured import GraphSpec, SequenceSpec
 
 
@@ -20,19 +20,19 @@ def restore_observations(interface: Interface, frames: Frame) -> Any:
     nest = restore_nest(interface.observation, frames.observation)
     if not interface.masks.declared:
         return nest
-    legal = legal_choices(interface, frames)
+    legal = legal_options(interface, frames)
     if isinstance(spec, dict):
         return _with_mask(nest, spec, interface.action.spec, legal)
-    ends = np.cumsum([count_choices(slot) for slot in interface.action.spec])
+    ends = np.cumsum([count_options(slot) for slot in interface.action.spec])
     slots = zip(nest, spec, interface.action.spec, np.split(legal, ends[:-1], axis=1))
     return tuple(_with_mask(*slot) for slot in slots)
 
 
-def legal_choices(interface: Interface, frames: Frame) -> np.ndarray:
+def legal_options(interface: Interface, frames: Frame) -> np.ndarray:
     """Flat masks, [frames, choices]."""
     if frames.illegal.shape[1]:
         return frames.illegal == 0
-    return np.ones((len(frames.illegal), interface.action.choices), bool)
+    return np.ones((len(frames.illegal), interface.action.mask_size), bool)
 
 
 def _with_mask(nest: Any, spec: Any, action: Any, legal: np.ndarray) -> Any:
@@ -47,7 +47,7 @@ def _as_declared(spec: Any, action: Any, legal: np.ndarray) -> Any:
         keys = sorted(spec) if isinstance(spec, dict) else range(len(spec))
         if isinstance(action, dict | tuple):
             order = sorted(action) if isinstance(action, dict) else range(len(action))
-            sizes = {key: count_choices(action[key]) for key in order}
+            sizes = {key: count_options(action[key]) for key in order}
             actions = action
         else:
             sizes = {

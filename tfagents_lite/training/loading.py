@@ -80,7 +80,7 @@ def thaw(
         agent_core
         for agent_core in known
         if not agent_differences(stored, agent_core)
-        and agent_core.preprocessor.rules == serialization.rules_of(stored)
+        and agent_core.preprocessor.options == serialization.rules_of(stored)
     )
     agent_core = next(alike, None) or build(name, stored, code).agent_core
     if len(state["weights"]) != agent_core.graph.weights.size:

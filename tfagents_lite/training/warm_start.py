@@ -62,7 +62,7 @@ def warm_start(kind: type, trained: Agent, config: Any = None, **options: Any) -
     target = _actor(agent)
     _check_same_numbers(trained, agent)
     preprocessor, own_preprocessor = trained.agent_core.preprocessor, agent.agent_core.preprocessor
-    agent.agent_core.set_rules(preprocessor.rules)
+    agent.agent_core.set_rules(preprocessor.options)
     for moments, own_moments in zip(preprocessor.variables, own_preprocessor.variables):
         # A critic's `state()` comes after the observation, and only one of them may read it.
         values = own_moments.numpy()

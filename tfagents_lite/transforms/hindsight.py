@@ -9,6 +9,7 @@ import numpy as np
 from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED, SequenceBatch, ranges
 from tfagents_lite.data.extras import ENV_INFO, numeric
 from tfagents_lite.errors import UserError
+from tfagents_lite.specs import previous_step
 from tfagents_lite.specs.frames import PolicySpec
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.transforms.goal_columns import GoalColumns
@@ -162,7 +163,7 @@ class Hindsight(Transform):
         for position, goal in zip(self._goals.desired, goals):
             observation[position] = np.repeat(goal, stretches.lengths + 1, axis=0)
         if self._policy_spec.feeds_reward and memory.size:
-            memory[stretches.frame_of_step + 1, -1] = rewards
+            previous_step.set_reward(memory, rewards, stretches.frame_of_step + 1)
         self._stretches += len(stretches)
         return dataclasses.replace(
             stretches.with_rewards(rewards),

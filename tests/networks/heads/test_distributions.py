@@ -13,7 +13,7 @@ from tfagents_lite.specs.spaces import from_space
 
 def uniform(space, illegal=None):
     layout = ActionLayout(from_space(space))
-    return ActionDistribution(layout, tf.zeros((1, layout.choices)), illegal, None, None)
+    return ActionDistribution(layout, tf.zeros((1, layout.num_options)), illegal, None, None)
 
 
 def test_shaped_discrete_spaces():

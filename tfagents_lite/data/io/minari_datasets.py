@@ -21,7 +21,7 @@ from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.layout import Layout
 from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec, TextSpec
 from tfagents_lite.specs.masks import MASK_KEY, mask_entry
-from tfagents_lite.specs.raw_observations import legal_choices, restore_observations
+from tfagents_lite.specs.raw_observations import legal_options, restore_observations
 
 EXTRAS_KEY = "extras"  # In an episode's infos.
 
@@ -211,7 +211,7 @@ def _buffers(batch: SequenceBatch) -> Iterator[Any]:
         is_last = np.arange(first, end) == end - 1
         infos: dict[str, Any] = {}
         if frames.illegal.size:
-            infos[MASK_KEY] = legal_choices(interface, frames).astype(np.int8)
+            infos[MASK_KEY] = legal_options(interface, frames).astype(np.int8)
         if batch.extras:  # Minari's first info is the reset's.
             own = {k: np.insert(v[first:end], 0, 0, axis=0) for k, v in batch.extras.items()}
             # Minari's Arrow formats cannot read an array with one axis back, but a list they can.

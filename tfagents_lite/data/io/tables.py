@@ -170,7 +170,7 @@ class TableReader:
         columns, self._splits_at_flags = _resolved(cells, columns)
         self.columns = columns
         seen = interface.observation_spec
-        mask = DiscreteSpec([2] * interface.action.choices)
+        mask = DiscreteSpec([2] * interface.action.mask_size)
         self.observation = _Field(cells, seen, columns.observation, "observation")
         self.action = _Field(cells, interface.action.spec, columns.action, "action")
         self.next_observation = self._optional(seen, "next_observation")
@@ -183,7 +183,7 @@ class TableReader:
 
     def _optional(self, spec: Any, role: str) -> _Field | None:
         given = getattr(self.columns, role)
-        if given is not None and role.endswith("mask") and not self.interface.action.choices:
+        if given is not None and role.endswith("mask") and not self.interface.action.num_options:
             raise UserError(f"{role}= is for discrete actions, and this action space has none.")
         return None if given is None else _Field(self.cells, spec, given, role)
 

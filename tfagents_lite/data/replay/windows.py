@@ -12,6 +12,7 @@ from tfagents_lite.data.dataset import Dataset, LoggedSample
 from tfagents_lite.data.extras import ENV_DISCOUNT
 from tfagents_lite.data.replay.buffer import ReplayBuffer, Sample, StoredSteps
 from tfagents_lite.errors import UserError
+from tfagents_lite.specs import previous_step
 from tfagents_lite.specs.frames import Frame, PolicySpec, widen
 from tfagents_lite.specs.interface import Interface
 
@@ -195,9 +196,7 @@ def _frames(
     if policy_spec.feeds_reward:
         lacking = np.flatnonzero(follows[wanted] & ~frames.memory.any(axis=1))
         steps = replay.read(before[wanted][lacking])
-        layout = replay.interface.action
-        start = policy_spec.memory_size - 1 - layout.numbers - layout.choices
-        frames.memory[lacking[:, None], start + layout.chosen_options(steps.action)] = 1
-        frames.memory[lacking, start + layout.choices : -1] = steps.action[:, layout.components :]
-        frames.memory[lacking, -1] = steps.reward if steps.paid is None else steps.paid
+        previous_step.set_action(replay.interface.action, frames.memory, steps.action, lacking)
+        paid = steps.reward if steps.paid is None else steps.paid
+        previous_step.set_reward(frames.memory, paid, lacking)
     return frames

@@ -11,7 +11,7 @@ from tfagents_lite.networks import actions
 from tfagents_lite.networks.encoders.default import ELEMENT_WIDTH, element_vectors, flatten, join
 from tfagents_lite.networks.encoders.leaves import reshape_rows
 from tfagents_lite.networks.heads.default import LayerOptions
-from tfagents_lite.networks.heads.discrete import Choices
+from tfagents_lite.networks.heads.discrete import Categoricals
 from tfagents_lite.networks.torso import Features, SlotTorso, Torso
 from tfagents_lite.networks.tracking import Part
 from tfagents_lite.specs.actions import ActionLayout
@@ -43,7 +43,7 @@ class Arms:
         """
         illegal = join([1 - tf.cast(legal, tf.float32) for legal in self.legal])
         return actions.to_nest(
-            self._layout, Choices(self._layout.sizes).best(scores, illegal), None
+            self._layout, Categoricals(self._layout.sizes).best(scores, illegal), None
         )
 
     def taken(self, action: Any) -> list[tf.Tensor]:
@@ -53,7 +53,9 @@ class Arms:
             action: A nest of actions, such as `steps.action`.
         """
         choices, _ = actions.from_nest(self._layout, action)
-        return tf.split(Choices(self._layout.sizes).one_hot(choices), self._layout.sizes, axis=1)
+        return tf.split(
+            Categoricals(self._layout.sizes).one_hot(choices), self._layout.sizes, axis=1
+        )
 
     def nest(self, values: Sequence[tf.Tensor]) -> Any:
         """Returns a nest like the action, for `inspect` to show.
@@ -130,7 +132,7 @@ class ArmsHead(Part):
         each = [self._of_choice(i, vector, features.elements[0]) for i in range(len(sizes))]
         illegal = features.illegal
         if illegal is None:
-            illegal = tf.zeros((tf.shape(vector)[0], self.layout.choices))
+            illegal = tf.zeros((tf.shape(vector)[0], self.layout.num_options))
         legal = [part < 1 for part in tf.split(illegal, sizes, axis=1)]
         has_products = features.elements[0].keys() - self.joiners if self.interactions else ()
         contexts = [1 + vector.shape[1] if i in has_products else 1 for i in range(len(sizes))]

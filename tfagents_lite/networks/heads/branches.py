@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfagents_lite.networks.encoders.default import join
-from tfagents_lite.networks.heads.discrete import Choices
+from tfagents_lite.networks.heads.discrete import Categoricals
 from tfagents_lite.networks.network_spec import Slot
 
 
@@ -24,7 +24,7 @@ def _table(sizes: list[int]) -> _Table:
     return _Table(*(np.array(a, np.float32) for a in (components, options, strides)))
 
 
-class Branches(Choices):
+class Branches(Categoricals):
     """Q(s, a) is a sum over branches, each of which scores its own options.
 
     A slot with at most `limit` combinations is one branch over all of them, so its leaves can
@@ -46,11 +46,11 @@ class Branches(Choices):
         """Sums the components' log-probabilities or illegal marks for each option of a branch."""
         if values is None:
             return None
-        parts = [(values[:, slot.choices], table) for slot, table in self._slots]
+        parts = [(values[:, slot.options], table) for slot, table in self._slots]
         return join([part @ table.options if table else part for part, table in parts])
 
     def from_components(self, components: tf.Tensor) -> tf.Tensor:
-        parts = [(components[:, slot.components], table) for slot, table in self._slots]
+        parts = [(components[:, slot.discrete], table) for slot, table in self._slots]
         return join([part @ table.strides[:, None] if table else part for part, table in parts])
 
     def to_components(self, options: tf.Tensor) -> tf.Tensor:

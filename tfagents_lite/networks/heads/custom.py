@@ -40,7 +40,7 @@ class CustomSlot(SlotTorso):
 
     def __init__(self, name: str, factory: Factory, network_spec: NetworkSpec, slot: Slot) -> None:
         self.user = UserModule(factory, name)
-        self.reading = self.user.reading(is_whole=True)
+        self.input_kind = self.user.reading(is_whole=True)
         self.layout = slot.action
         self.feeds_previous = False
         self.pointers = {}
@@ -51,7 +51,7 @@ class CustomSlot(SlotTorso):
             slot, slot.select(example.observation), count
         )
         memory = tf.zeros((2, self.core.size if self.core else 0))
-        self._step(self._arguments(slot, example), memory, Mode(False, example.draws))
+        self._step(self._arguments(slot, example), memory, Mode(False, example.seeds))
         self._find_set = None  # Only in the example does a size tell which set is meant.
 
     def encode(self, slot: Slot, inputs: Inputs, mode: Mode) -> tuple[Any, dict[str, tf.Tensor]]:
@@ -59,7 +59,7 @@ class CustomSlot(SlotTorso):
         return arguments if self.core else self._step(arguments, None, mode)[0], {}
 
     def _arguments(self, slot: Slot, inputs: Inputs) -> tuple[Any, ...]:
-        return (slot.select(inputs.read(self.reading)[0]),)
+        return (slot.select(inputs.read(self.input_kind)[0]),)
 
     def _step(self, arguments: tuple[Any, ...], memory: Any, mode: Mode) -> tuple[Any, Any]:
         outputs, memory = self.call(arguments, memory, mode)
@@ -166,7 +166,7 @@ def _with_gaussians(spec: Any, nest: Any) -> Any:
 
 class ValueSlot(CustomSlot):
     def _arguments(self, slot: Slot, inputs: Inputs) -> tuple[Any, ...]:
-        observation, central = inputs.read(self.reading)
+        observation, central = inputs.read(self.input_kind)
         if central is not None and self.core:
             raise UserError("A critic that reads state() cannot have a memory of its own.")
         return (observation,) if central is None else (observation, central)
@@ -182,7 +182,7 @@ class CriticSlot(CustomSlot):
         zeros = tf.zeros((tf.shape(inputs.frames.memory)[0], self.layout.size))
         zeros = tf.ensure_shape(zeros, (inputs.frames.memory.shape[0], self.layout.size))
         action = actions.from_vectors(self.layout, zeros)
-        return inputs.read(self.reading)[0], self.as_given(action, inputs)
+        return inputs.read(self.input_kind)[0], self.as_given(action, inputs)
 
     def encode(self, slot: Slot, inputs: Inputs, mode: Mode) -> tuple[Any, dict[str, tf.Tensor]]:
         return (
@@ -199,7 +199,7 @@ class CriticSlot(CustomSlot):
         for values, leaf, box in zip(tf.nest.flatten(action), layout.leaves, layout.scales):
             if box:
                 values = tf.reshape(actions.unscale(flatten(values), box), (-1, *leaf.shape))
-            elif inputs.preprocessor.is_raw(self.reading):
+            elif inputs.preprocessor.is_raw(self.input_kind):
                 values = tf.cast(tf.cast(values, tf.int64) + leaf.start, leaf.dtype)
             elif leaf.binary:
                 values = tf.cast(values, tf.float32)
@@ -236,12 +236,12 @@ class CustomPolicyHead(Part):
         self.slots = [slot.action for slot in torso.network_spec.slots]
         self.is_given = np.concatenate([own.gives_log_std for own in torso.slots])  # type: ignore[attr-defined]
         if not self.is_given.all():
-            start = tf.fill([layout.numbers], float(form.log_std or 0.0))
+            start = tf.fill([layout.num_continuous], float(form.log_std or 0.0))
             self.log_std = tf.Variable(start, name="log_std")
 
     def __call__(self, features: Features) -> ActionDistribution:
         outputs = [
-            tf.split(vector, [own.choices, own.numbers, own.numbers], axis=1)
+            tf.split(vector, [own.num_options, own.num_continuous, own.num_continuous], axis=1)
             for vector, own in zip(features.vectors, self.slots)
         ]
         logits, mean, log_std = (join_present(parts) for parts in zip(*outputs))
@@ -284,7 +284,7 @@ class CustomCriticHead(Part):
         critic, layout, inputs = self._critic(), self.layout, features.inputs
         count = len(self.combinations)
         _, numbers = actions.from_nest(layout, action)
-        observation = inputs.read(critic.reading)[0]
+        observation = inputs.read(critic.input_kind)[0]
         memory = features.vector
         choices = None
         if layout.sizes:

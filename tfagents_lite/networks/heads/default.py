@@ -15,7 +15,7 @@ from tfagents_lite.networks.encoders.default import ELEMENT_WIDTH, Encoder, join
 from tfagents_lite.networks.heads.branches import Branches
 from tfagents_lite.networks.heads.distributions import ActionDistribution, squash
 from tfagents_lite.networks.heads.q_values import QValues
-from tfagents_lite.networks.inputs import DEFAULT_READING
+from tfagents_lite.networks.inputs import DEFAULT_INPUT
 from tfagents_lite.networks.network_spec import NetworkSpec, Slot
 from tfagents_lite.networks.norm_layers import BatchNorm, LayerNorm
 from tfagents_lite.networks.torso import Features, Torso
@@ -136,7 +136,7 @@ class PolicyHead(Part):
         self.form = form
 
         def build(slot: Slot) -> tuple[Head, Any]:
-            sizes, numbers = slot.action.sizes, slot.action.numbers
+            sizes, numbers = slot.action.sizes, slot.action.num_continuous
             extra = 2 * numbers if log_std is None else numbers
             style = LayerOptions(slot.hidden, network_spec.activation, orthogonal, gain=0.01)
             head = Head(style, sizes, _pointers(torso, slot), extra)
@@ -179,7 +179,7 @@ class ValueHead(Part):
     def __call__(self, features: Features) -> tf.Tensor:
         vectors = features.vectors
         if self.central:
-            _, central = features.inputs.read(DEFAULT_READING)
+            _, central = features.inputs.read(DEFAULT_INPUT)
             vectors = [*vectors, self.central(central)[0]]
         return self.head(join(vectors), {})[1][:, 0]
 
@@ -229,7 +229,7 @@ class CriticHead(Part):
         self.branches = make_branches(torso, max_joint_actions)
         self.starts = [0, *itertools.accumulate(map(len, self.branches.slot_sizes))]
         pointers = list(self._elements(torso.example))
-        widths = _critic_widths(network_spec, bool(layout.numbers) or norm is BatchNorm)
+        widths = _critic_widths(network_spec, bool(layout.num_continuous) or norm is BatchNorm)
         style = LayerOptions(widths, network_spec.activation, norm=norm)
         self.head = Head(style, self.branches.sizes, pointers, extra=depth, depth=depth)
         self(torso.example, actions.from_vectors(layout, tf.zeros((2, layout.size))))

@@ -16,7 +16,7 @@ def rule_out(scores: tf.Tensor, illegal: tf.Tensor | None, value: float = RULED_
     return scores if illegal is None else tf.where(illegal > 0, value, scores)
 
 
-class Choices:
+class Categoricals:
     """Several choices of the given sizes, whose options lie end to end along axis 1."""
 
     def __init__(self, sizes: list[int]) -> None:

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks import actions
 from tfagents_lite.networks.encoders.default import join
-from tfagents_lite.networks.heads.discrete import Choices, rule_out
+from tfagents_lite.networks.heads.discrete import Categoricals, rule_out
 from tfagents_lite.specs.actions import ActionLayout, Noise
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -39,7 +39,7 @@ class ActionDistribution:
         squashed: bool = False,
     ) -> None:
         self._layout = layout
-        self._choices = Choices(layout.sizes)
+        self._choices = Categoricals(layout.sizes)
         self._logits = logits
         self._illegal = illegal
         self._mean = mean

@@ -13,7 +13,7 @@ from tfagents_lite.networks.encoders.default import Encoder
 from tfagents_lite.networks.heads.default import Head, LayerOptions
 from tfagents_lite.networks.heads.discrete import rule_out
 from tfagents_lite.networks.heads.q_values import QValues
-from tfagents_lite.networks.inputs import DEFAULT_READING, Inputs
+from tfagents_lite.networks.inputs import DEFAULT_INPUT, Inputs
 from tfagents_lite.networks.torso import Features, Torso
 from tfagents_lite.networks.tracking import Part
 
@@ -35,7 +35,7 @@ class Mixer(Part):
         self.hyper = [Head(style, [], [], extra=size) for size in self.sizes]
 
     def __call__(self, inputs: Inputs, values: tf.Tensor) -> tf.Tensor:
-        observation, central = inputs.read(DEFAULT_READING)
+        observation, central = inputs.read(DEFAULT_INPUT)
         features, _ = self.encoder(observation if central is None else central)
         first, first_bias, second, second_bias = (head(features, {})[1] for head in self.hyper)
         first = tf.reshape(tf.abs(first), (-1, 1, values.shape[2], MIXING_WIDTH))

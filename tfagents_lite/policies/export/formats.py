@@ -15,6 +15,7 @@ from tfagents_lite.policies.noise import noise_size
 from tfagents_lite.policies.policy import NetworkPolicy, PolicySource
 from tfagents_lite.runtime import quiet
 from tfagents_lite.runtime.variable_watcher import unwatched
+from tfagents_lite.specs import previous_step
 from tfagents_lite.specs.actions import ActionLayout
 from tfagents_lite.specs.frames import Frame
 from tfagents_lite.storage import files
@@ -40,8 +41,8 @@ def _input_specs(source: PolicySource, rows: int | None, masked: bool) -> list[t
         tf.TensorSpec((rows, *c.shape), c.dtype if c.start is None else tf.int64, name)
         for name, c in zip(names, columns)
     ]
-    if masked and interface.action.choices:
-        specs.append(tf.TensorSpec((rows, interface.action.choices), tf.bool, "action_mask"))
+    if masked and interface.action.num_options:
+        specs.append(tf.TensorSpec((rows, interface.action.mask_size), tf.bool, "action_mask"))
     if policy_spec.memory_size:
         specs.append(tf.TensorSpec((rows, policy_spec.memory_size), name="state"))
     if policy_spec.feeds_reward:
@@ -55,12 +56,12 @@ def _frames(source: PolicySource, given: dict[str, tf.Tensor]) -> Frame:
         for column, value in zip(source.interface.observation.columns, given.values())
     ]
     frames = source.graph.policy_function.frames_of(range(len(observation)), observation)
-    illegal = tf.zeros((tf.shape(observation[0])[0], source.interface.action.choices))
+    illegal = tf.zeros((tf.shape(observation[0])[0], source.interface.action.mask_size))
     if "action_mask" in given:
         illegal = 1 - tf.cast(given["action_mask"], tf.float32)
     memory: tf.Tensor = given.get("state", frames.memory)
     if "reward" in given:
-        memory = tf.concat([memory[:, :-1], given["reward"][:, None]], axis=1)
+        memory = previous_step.with_reward(memory, given["reward"])
     return frames._replace(illegal=illegal, memory=memory)
 
 

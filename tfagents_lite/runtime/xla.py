@@ -1,0 +1,46 @@
+"""When a function is compiled by XLA, and when it runs as a plain graph."""
+
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from tfagents_lite.runtime import compile_cache
+from tfagents_lite.runtime.graphs import draws_statefully, operations
+from tfagents_lite.user_warnings import warn_once
+
+MAPS_LIMIT = Path("/proc/sys/vm/max_map_count")
+SPARE_MAPS = 8_000  # An agent's machine code takes from 300 to 6,000.
+
+# XLA's convolutions take several times as long on a CPU, and thirty times inside a loop.
+# Its gradient of max pooling takes twice as long.
+_SLOW_OPERATIONS = ("Conv2D", "Conv3D", "DepthwiseConv2d", "MaxPoolGrad", "MaxPool3DGrad")
+
+
+def suits_xla(concrete: Any) -> bool:
+    """False if XLA would be slower, or would draw the same random numbers in every call."""
+    is_slow = any(op.startswith(_SLOW_OPERATIONS) for op in operations(concrete))
+    return not is_slow and not draws_statefully(concrete)
+
+
+def has_room_for_code() -> bool:
+    """Linux limits a process's memory maps, and XLA crashes it when they run out."""
+    if not MAPS_LIMIT.exists():
+        return True
+    used = Path("/proc/self/maps").read_bytes().count(b"\n")
+    if used + SPARE_MAPS < int(MAPS_LIMIT.read_bytes()):
+        return True
+    warn_once(
+        "This process has no room for more of XLA's code, so new networks run in plain "
+        "TensorFlow, which is slower. Restart it, or raise the sysctl vm.max_map_count."
+    )
+    return False
+
+
+def warn_of_leaving_xla(what: str, error: tf.errors.OpError) -> None:
+    warn_once(
+        f"XLA cannot compile {what}, so it runs in plain TensorFlow, which is slower. If the cause "
+        f"is the compile cache, set {compile_cache.VARIABLE}=off. "
+        f"TensorFlow said: {textwrap.shorten(error.message, 300)}"
+    )
