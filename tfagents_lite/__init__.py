@@ -47,11 +47,11 @@ if TYPE_CHECKING:
         SACConfig,
         TD3Config,
     )
-    from tfagents_lite.training.loading import load
-    from tfagents_lite.training.loop import train
-    from tfagents_lite.training.offline import train_offline
     from tfagents_lite.training.settings import SelfPlay
-    from tfagents_lite.training.warm_start import warm_start
+    from tfagents_lite.training.stored_agents import load
+    from tfagents_lite.training.train import train
+    from tfagents_lite.training.train_offline import train_offline
+    from tfagents_lite.training.warm_start.new_agent import warm_start
     from tfagents_lite.transforms.novelty import NoveltyBonus
     from tfagents_lite.transforms.transform import Transform
 
@@ -143,10 +143,10 @@ _WITH_TENSORFLOW = {
     "algorithms.agents": ("BC", "DQN", "IQL", "LinearBandit", "PPO", "SAC", "TD3"),
     "off_policy_evaluation.evaluate": ("evaluate_offline",),
     "policies.export.formats": ("export",),
-    "training.loading": ("load",),
-    "training.loop": ("train",),
-    "training.offline": ("train_offline",),
-    "training.warm_start": ("warm_start",),
+    "training.stored_agents": ("load",),
+    "training.train": ("train",),
+    "training.train_offline": ("train_offline",),
+    "training.warm_start.new_agent": ("warm_start",),
 }
 
 

@@ -15,7 +15,7 @@ import tfagents_lite as tfl
 from tests.tasks import same_weights
 from tests.training.shop import Shop
 from tests.training.test_callbacks import idler
-from tfagents_lite.training.reading import read_run
+from tfagents_lite.storage.stored_runs import read_run
 
 SPECS = sorted(Path("specs").glob("*.flags"))
 

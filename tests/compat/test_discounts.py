@@ -18,6 +18,7 @@ from tfagents_lite.data.dataset import Dataset
 from tfagents_lite.data.replay.buffer import Sample
 from tfagents_lite.data.replay.windows import side_by_side, single_steps
 from tfagents_lite.learners.offline_data import OfflineData
+from tfagents_lite.storage.migrations import FORMAT_3
 
 
 class Chain(py_environment.PyEnvironment):
@@ -134,7 +135,7 @@ def test_a_discount_above_one_is_refused():
 
 
 def test_a_run_of_format_3_goes_on_ignoring_them(caplog):
-    with contextlib.closing(RunnerPool(Chain, began_in=3)) as runners:
+    with contextlib.closing(RunnerPool(Chain, legacy=FORMAT_3)) as runners:
         runners.seating = [[["own"]]]
         runners.add_policy("own", tfl.RandomPolicy(*SPECS), records=True)
         runners.start(3)

@@ -11,6 +11,7 @@ from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.compat import py_environment
 from tfagents_lite.compat import time_step as ts
 from tfagents_lite.compat.array_spec import ArraySpec, BoundedArraySpec
+from tfagents_lite.storage.migrations import FORMAT_3
 
 
 class Shelf(py_environment.PyEnvironment):
@@ -54,7 +55,7 @@ def test_more_arms_than_the_action_has_are_refused():
 
 
 def test_a_run_of_format_3_goes_on_without_the_mask(caplog):
-    with contextlib.closing(RunnerPool(Shelf, began_in=3)) as runners:
+    with contextlib.closing(RunnerPool(Shelf, legacy=FORMAT_3)) as runners:
         runners.seating = [[["own"]]]
         policy = tfl.RandomPolicy(Shelf().observation_spec(), Shelf().action_spec())
         runners.add_policy("own", policy, records=True)

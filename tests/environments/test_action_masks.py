@@ -12,7 +12,7 @@ from pettingzoo import ParallelEnv
 from pettingzoo.utils import parallel_to_aec
 
 import tfagents_lite as tfl
-from tfagents_lite.evaluation.episodes import evaluate_in_format
+from tfagents_lite.storage.migrations import FORMAT_3
 
 SEEN = spaces.Box(0, 1, (1,))
 FLAGS = spaces.MultiBinary(3)
@@ -155,7 +155,7 @@ def test_a_mask_that_cannot_be_used_is_refused_except_in_an_older_run(
     source = gym.vector.SyncVectorEnv([env] * 2) if is_vector else env
     with pytest.raises(tfl.UserError, match=re.escape(message)):
         tfl.evaluate("random", source, episodes=1)
-    assert evaluate_in_format(3, "random", source, episodes=1).lengths == [20]
+    assert tfl.evaluate("random", source, episodes=1, legacy=FORMAT_3).lengths == [20]
     assert caplog.text.count(message) == 1
 
 

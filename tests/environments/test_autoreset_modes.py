@@ -4,7 +4,8 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 import tfagents_lite as tfl
 from tests.tasks import Counter
-from tfagents_lite.evaluation.episodes import evaluate_in_format
+from tfagents_lite.evaluation.episodes import evaluate
+from tfagents_lite.storage.migrations import FORMAT_3
 
 
 class Undeclared(VectorEnv):
@@ -43,7 +44,7 @@ def test_acting_against_the_assumed_mode_is_refused_except_in_an_older_run(optio
     env = Undeclared(AutoresetMode.SAME_STEP, **options)
     with pytest.raises(tfl.UserError, match=f"NEXT_STEP is assumed.*But it [^.]*{sign}"):
         tfl.evaluate("random", env, episodes=4)
-    evaluate_in_format(3, "random", env, episodes=4)
+    evaluate("random", env, episodes=4, legacy=FORMAT_3)
     assert sign in caplog.text
 
 

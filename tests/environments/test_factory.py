@@ -12,6 +12,7 @@ from pettingzoo.utils import parallel_to_aec
 import tfagents_lite as tfl
 from tests.environments.test_action_masks import Pair
 from tfagents_lite.environments.factory import EnvRecipe, open_environment
+from tfagents_lite.storage.migrations import FORMAT_3
 
 GRID = """
     import gymnasium as gym
@@ -147,8 +148,8 @@ def normalised():
 def test_running_statistics_are_refused_but_an_older_run_gets_one_warning(make, setting, caplog):
     with pytest.raises(tfl.UserError, match=f"{setting}=True"):
         tfl.evaluate("random", make, episodes=1)
-    open_environment(make, began_in=3)
-    open_environment(make, began_in=3)
+    open_environment(make, legacy=FORMAT_3)
+    open_environment(make, legacy=FORMAT_3)
     assert caplog.text.count(f"{setting}=True") == 1
 
 
@@ -188,7 +189,7 @@ def test_ales_vector_environment_gives_the_games_score_or_is_refused(caplog):
     for clips, least in [(False, 5), (True, 1)]:
         rewards = tfl.Collector(make(reward_clipping=clips), "random").collect(200).rewards
         assert rewards[rewards > 0].min() == least
-    open_environment(make, began_in=3)
+    open_environment(make, legacy=FORMAT_3)
     assert "reward_clipping=False" in caplog.text
 
 

@@ -8,6 +8,7 @@ import tfagents_lite as tfl
 from tfagents_lite.environments.factory import EnvRecipe, open_environment
 from tfagents_lite.environments.open_spiel import OpenSpielGame
 from tfagents_lite.specs.spaces import from_space
+from tfagents_lite.storage.migrations import legacy_behavior
 
 MEAN_FIELD = pyspiel.GameType.Dynamics.MEAN_FIELD
 PLAYABLE = [
@@ -84,7 +85,7 @@ def test_players_tell_all_their_information_states_apart(name, count):
     ],
 )
 def test_an_older_run_keeps_the_observation_tensor_and_a_new_one_may_ask_for_it(source, began_in):
-    env = open_environment(source, began_in)
+    env = open_environment(source, legacy_behavior({"began_in": began_in}))
     assert env.info.spaces[0][0] == spaces.Box(-np.inf, np.inf, (16,), float)
     assert env.reset(0)[0].observation.tolist() == env.env.game_state.observation_tensor(0)
 

@@ -8,8 +8,8 @@ from tests.experiments.test_plot import write_run
 from tfagents_lite.errors import UserError
 from tfagents_lite.experiments import bootstrap
 from tfagents_lite.experiments.comparison import compare
+from tfagents_lite.experiments.grouping import find_experiments
 from tfagents_lite.experiments.plot import plot
-from tfagents_lite.training.experiments import find_experiments
 
 
 def test_statistics_worked_by_hand():

@@ -22,10 +22,10 @@ from tensorboard.summary import Writer
 import tfagents_lite as tfl
 from tests.tasks import same_weights, spaces_of
 from tests.training.test_resume import CART, Crash, checkpoints, crash_at, idle, rows, train
+from tfagents_lite.experiments.grouping import find_experiments
 from tfagents_lite.runtime.device import CPU, Device
+from tfagents_lite.storage.stored_runs import read_run
 from tfagents_lite.training import run as run_module
-from tfagents_lite.training.experiments import find_experiments
-from tfagents_lite.training.reading import read_run
 
 
 def contents(folder):

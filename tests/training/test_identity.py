@@ -17,10 +17,10 @@ from tests.tasks import UNIT, Counter, Sampled, same_weights, spaces_of
 from tests.training.shop import Shop
 from tests.training.test_callbacks import idler
 from tests.training.test_resume import checkpoints, train
+from tfagents_lite.experiments.grouping import find_experiments
 from tfagents_lite.storage import archive
+from tfagents_lite.storage.stored_runs import read_run
 from tfagents_lite.training import provenance
-from tfagents_lite.training.experiments import find_experiments
-from tfagents_lite.training.reading import read_run
 
 TWO = spaces.Discrete(2)
 partial = functools.partial

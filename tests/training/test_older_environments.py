@@ -7,7 +7,8 @@ import pytest
 import tfagents_lite as tfl
 from tests.collectors.test_tensorflow_envs import Frozen
 from tests.environments.test_open_spiel import agent_for
-from tfagents_lite.training import precedents
+from tfagents_lite.storage.migrations import FORMAT_3
+from tfagents_lite.training import prior_run
 
 
 def normalised():
@@ -35,7 +36,7 @@ def test_an_older_run_trains_and_evaluates_with_a_warning(
 
     with pytest.raises(tfl.UserError, match=text):
         train()
-    monkeypatch.setattr(precedents, "NONE", precedents.NONE._replace(began_in=3))
+    monkeypatch.setattr(prior_run, "NONE", prior_run.PriorRun(FORMAT_3, {}))
     assert "eval/return" in train().history[-1]
     assert text in caplog.text
 
@@ -44,7 +45,7 @@ def test_an_older_run_trains_and_evaluates_with_a_warning(
 def test_an_older_run_resumes_on_the_observation_tensor(game, tmp_path, monkeypatch):
     options = {"env": f"open_spiel:{game}", "root_dir": tmp_path, "progress": False}
     with monkeypatch.context() as patch:
-        patch.setattr(precedents, "NONE", precedents.NONE._replace(began_in=3))
+        patch.setattr(prior_run, "NONE", prior_run.PriorRun(FORMAT_3, {}))
         tfl.train(agent_for(game, information_state=False), steps=4, **options)
     agent = agent_for(game, information_state=True)  # What the same program now builds.
     assert tfl.train(agent, steps=200, **options).exact

@@ -19,6 +19,7 @@ from tfagents_lite.data.replay.buffer import Sample
 from tfagents_lite.environments.examples.bit_flipping import BitFlipping
 from tfagents_lite.specs.frames import PolicySpec
 from tfagents_lite.specs.interface import Interface
+from tfagents_lite.storage.migrations import FORMAT_3
 from tfagents_lite.transforms.goal_functions import judge_goals
 from tfagents_lite.transforms.hindsight import LONGEST_WAIT, Hindsight
 
@@ -191,7 +192,7 @@ def test_an_info_that_is_unknown_or_about_the_real_goal_is_refused():
 
 def test_a_run_of_format_3_goes_on_with_zeros_and_without_learned_ends(caplog):
     pairs = [(np.float32([1]), np.float32([1]), b"")]
-    assert judge_goals(Walk(), pairs, began_in=3).tolist() == [[1, 0]]
+    assert judge_goals(Walk(), pairs, legacy=FORMAT_3).tolist() == [[1, 0]]
     assert "read info as zeros" in caplog.text
 
 

@@ -37,7 +37,7 @@ from tfagents_lite.settings.resolution import (
 )
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.spaces import from_description
-from tfagents_lite.storage import archive
+from tfagents_lite.storage import archive, migrations, run_layout
 from tfagents_lite.storage.paths import PathLike, local_path
 from tfagents_lite.transforms.goal_functions import judge_goals
 from tfagents_lite.transforms.transform import Transform, apply_transforms
@@ -228,7 +228,7 @@ class Agent(PlainModule):
         Args:
             directory: The folder to hold `agent.zip`.
         """
-        path = local_path(directory, "The folder to save in") / archive.AGENT_FILE
+        path = local_path(directory, "The folder to save in") / run_layout.AGENT_FILE
         archive.write(path, {"agents": {"": self.state()}})
 
     # The rest is what a run asks of its agents.
@@ -395,9 +395,9 @@ class _Counts(tf.train.experimental.PythonState):
 
     def deserialize(self, string_value: str) -> None:
         agent_core = self._agent_core
-        kept = json.loads(string_value)
+        kept = migrations.upgrade_tf_checkpoint(json.loads(string_value))
         agent_core.set_rules(serialization.rules_of(kept))
-        kept.pop("rules", None)
-        for transform, state in zip(agent_core.feeds_transforms, kept.pop("feeds_transforms", [])):
+        del kept["rules"]
+        for transform, state in zip(agent_core.feeds_transforms, kept.pop("feeds_transforms")):
             transform.restore(state)
         agent_core.counters = Counters(**kept)

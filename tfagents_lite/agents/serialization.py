@@ -25,7 +25,6 @@ from tfagents_lite.specs.layout import describe
 from tfagents_lite.transforms.transform import name_of
 
 USERS_KIND = "custom"
-RULES_OF_FORMAT_1 = PreprocessingOptions(normalize_on_request=False, keep_ids=False)
 
 
 def kind_of(algorithm: type) -> str:
@@ -51,6 +50,7 @@ def description(agent_core: AgentCore) -> dict[str, Any]:
             for name, item in code.items()
             if "reference" in getattr(item, "__dict__", ())
         },
+        "implied_settings": {},  # What an older release did for the settings that it lacked.
         "given": sorted(agent_core.given),
         "seed": recipe.seed,
         "transforms": list(map(name_of, agent_core.users_transforms)),
@@ -59,7 +59,7 @@ def description(agent_core: AgentCore) -> dict[str, Any]:
 
 
 def rules_of(stored: dict[str, Any]) -> PreprocessingOptions:
-    return PreprocessingOptions(**stored["rules"]) if "rules" in stored else RULES_OF_FORMAT_1
+    return PreprocessingOptions(**stored["rules"])
 
 
 def summary(agent_core: AgentCore) -> dict[str, Any]:
@@ -144,6 +144,7 @@ def state(agent_core: AgentCore) -> dict[str, Any]:
         "description": description(agent_core),
         "weights": weights,
         "probe": _probe(agent_core),
+        "probed_torsos": None,  # All of them.
         "optimizer": read(optimizer_variables(agent_core)),
         "cohorts": [optimizer.cohorts for optimizer in agent_core.built.optimizers],
         "toggled": [
@@ -160,10 +161,10 @@ def state(agent_core: AgentCore) -> dict[str, Any]:
 def restore(agent_core: AgentCore, stored: dict[str, Any]) -> None:
     described = stored["description"]
     restore_weights(agent_core, stored)
-    if stored.get("toggled"):
+    if stored["toggled"]:
         _restore_trainable(agent_core, dict(stored["toggled"]))
     if ("optimizer" in described["factories"]) == bool(agent_core.recipe.factories["optimizer"]):
-        for optimizer, cohorts in zip(agent_core.built.optimizers, stored.get("cohorts", [])):
+        for optimizer, cohorts in zip(agent_core.built.optimizers, stored["cohorts"]):
             if cohorts != optimizer.cohorts:
                 optimizer.set_cohorts(cohorts)
                 agent_core.forget_programs()
@@ -173,12 +174,13 @@ def restore(agent_core: AgentCore, stored: dict[str, Any]) -> None:
     agent_core.counters = Counters(**stored["counters"])
     agent_core.rng.bit_generator.state = stored["random"]
     names = list(map(name_of, agent_core.users_transforms))
-    if names and names != described.get("transforms", []):
-        was = described.get("transforms", [])
+    if names and names != described["transforms"]:
+        was = described["transforms"]
         raise UserError(f"The transforms are {names}, but the stored ones are {was}.")
-    for transform, own in zip(agent_core.users_transforms, stored.get("transforms", [])):
+    for transform, own in zip(agent_core.users_transforms, stored["transforms"]):
         transform.restore(own)
-    _restore_feeds_transforms(agent_core, stored)
+    for transform, own in zip(agent_core.feeds_transforms, stored["feeds_transforms"]):
+        transform.restore(own)
     if agent_core.hindsight:
         agent_core.hindsight.restore(stored["hindsight"])
 
@@ -189,7 +191,7 @@ def restore_weights(agent_core: AgentCore, stored: dict[str, Any]) -> None:
     rules = agent_core.preprocessor.options
     assign(agent_core.variables, stored["weights"], "weights")
     agent_core.set_rules(rules_of(stored["description"]))
-    probe = _probe(agent_core, first_only="rules" not in stored["description"])
+    probe = _probe(agent_core, stored["probed_torsos"])
     expected = stored["probe"]
     is_same = probe.shape == expected.shape and np.allclose(
         probe, expected, rtol=1e-2, atol=1e-3, equal_nan=True
@@ -202,14 +204,6 @@ def restore_weights(agent_core: AgentCore, stored: dict[str, Any]) -> None:
         )
 
 
-def _restore_feeds_transforms(agent_core: AgentCore, stored: dict[str, Any]) -> None:
-    states: list[Any] = (
-        stored["feeds_transforms"] if "feeds_transforms" in stored else [stored.get("rewards")]
-    )
-    for transform, own in zip(agent_core.feeds_transforms, states):
-        transform.restore(own)
-
-
 def _restore_trainable(agent_core: AgentCore, toggled: dict[int, bool]) -> None:
     """Keras passes the flag on to inner layers, so outer ones are set first."""
     wanted = [toggled.get(i, flag) for i, flag in enumerate(agent_core.first_trainable)]
@@ -218,14 +212,11 @@ def _restore_trainable(agent_core: AgentCore, toggled: dict[int, bool]) -> None:
             layer.trainable = flag
 
 
-def _probe(agent_core: AgentCore, first_only: bool = False) -> np.ndarray:
-    """What the user's networks make of a made-up observation, to recognise them by.
-
-    Format 1 held only the first torso's.
-    """
+def _probe(agent_core: AgentCore, torso_count: int | None = None) -> np.ndarray:
+    """What the user's networks make of a made-up observation, to recognise them by."""
     torsos = [
         torso
-        for torso in agent_core.built.torsos[: 1 if first_only else None]
+        for torso in agent_core.built.torsos[:torso_count]
         if any(isinstance(p, UserModule) and p.name != "memory" for p in held_by(torso.module))
     ]
     preprocessor = agent_core.preprocessor

@@ -16,7 +16,7 @@ from tfagents_lite.errors import UserError
 from tfagents_lite.settings.configs import CONFIGS, FACTORIES
 from tfagents_lite.settings.resolution import completed
 from tfagents_lite.specs.interface import Interface
-from tfagents_lite.training.reading import read_run
+from tfagents_lite.storage.stored_runs import read_run
 from tfagents_lite.transforms.novelty import NoveltyBonus, NoveltySettings
 
 _OWN = "Your algorithm"
@@ -143,16 +143,14 @@ def _started_from(
     start: dict[str, Any], kind: str, spaces: tuple[Any, Any], config: Any, options: dict[str, Any]
 ) -> Any:
     make: Any = _constructor(kind)
-    from tfagents_lite.training import (
-        loading,  # `--help` must not load TensorFlow.
-        warm_start,  # `--help` must not load TensorFlow.
-    )
+    from tfagents_lite.training import stored_agents  # `--help` must not load TensorFlow.
+    from tfagents_lite.training.warm_start import new_agent as warm_start
 
     # A user's algorithm may be one of the toolkit's, subclassed, and take all of its weights.
     if kind not in CONFIGS or start["description"]["kind"] not in CONFIGS.keys() - {kind}:
         return warm_start.with_weights_of(
             start, config, functools.partial(make, *spaces, **options)
         )
-    trained = loading.revive({"agents": {SOLE: start}}, options | {"transforms": None})
+    trained = stored_agents.load_policies({"agents": {SOLE: start}}, options | {"transforms": None})
     warm_start.check_same_spaces(Interface(*spaces), trained.interface)
     return tfl.warm_start(make, trained, config, **options)

@@ -7,7 +7,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from tfagents_lite.training.experiments import RUN_FILE, MissingMetricError, read_curve
+from tfagents_lite.experiments.curves import MissingMetricError, read_curve
+from tfagents_lite.storage.run_layout import RUN_FILE
 
 _SCORES = ("eval/return", "episode/return", "validation/loss", "train/loss")
 

@@ -17,11 +17,11 @@ from absl import flags as absl_flags
 from tfagents_lite.bin import cli, code_flags, stored_run
 from tfagents_lite.environments.factory import EnvRecipe, open_environment
 from tfagents_lite.errors import UserError
-from tfagents_lite.evaluation.episodes import evaluate_in_format
-from tfagents_lite.evaluation.video import record_video_in_format
-from tfagents_lite.storage import migrations
+from tfagents_lite.evaluation.episodes import evaluate
+from tfagents_lite.evaluation.video import record_video
+from tfagents_lite.storage.migrations import NO_LEGACY, LegacyBehavior, legacy_behavior
 from tfagents_lite.storage.paths import local_path
-from tfagents_lite.training.reading import read_run
+from tfagents_lite.storage.stored_runs import read_run
 
 FLAGS = absl_flags.FlagValues()
 stored_run.define(FLAGS)
@@ -52,7 +52,7 @@ code_flags.define_env(FLAGS)
 code_flags.define_factories(FLAGS)
 
 
-def _players(tree: dict[str, Any], recipe: EnvRecipe, began_in: int) -> dict[str, Any]:
+def _players(tree: dict[str, Any], recipe: EnvRecipe, legacy: LegacyBehavior) -> dict[str, Any]:
     """The arguments of `evaluate` that say who plays."""
     opponent = FLAGS.opponent or ("random" if tree.get("pool") else None)
     if opponent not in (None, "random"):
@@ -63,7 +63,7 @@ def _players(tree: dict[str, Any], recipe: EnvRecipe, began_in: int) -> dict[str
         if scripts := [name for name, kind in tree["frozen"].items() if kind == "scripted"]:
             raise UserError(f"The policy {scripts[0]!r} is a script, so evaluate from Python.")
         policy = dict.fromkeys(tree["names"], "random") | ({} if FLAGS.random else policy)
-        with contextlib.closing((probe := open_environment(recipe, began_in)).env):
+        with contextlib.closing((probe := open_environment(recipe, legacy)).env):
             options["policy_for"] = dict(zip(probe.info.players, tree["lineup"]))
     elif FLAGS.random:
         policy = "random"
@@ -76,15 +76,13 @@ def _evaluate(arguments: list[str]) -> None:
     video = FLAGS.video and local_path(FLAGS.video, "--video")
     tree = read_run(FLAGS.root_dir, FLAGS.best)
     recipe = stored_run.environment(tree, FLAGS)
-    began_in = migrations.began_in(tree if "identity" in tree else None)
+    legacy = legacy_behavior(tree["identity"]) if "identity" in tree else NO_LEGACY
     with contextlib.redirect_stdout(sys.stderr):  # What an environment prints is no result.
-        options = _players(tree, recipe, began_in)
-        options.update(env=recipe, seed=FLAGS.seed, greedy=FLAGS.greedy)
+        options = _players(tree, recipe, legacy)
+        options.update(env=recipe, seed=FLAGS.seed, greedy=FLAGS.greedy, legacy=legacy)
         if video:
-            record_video_in_format(began_in, path=video, **options)
-        result = evaluate_in_format(
-            began_in, episodes=FLAGS.episodes, info_keys=FLAGS.info_keys, **options
-        )
+            record_video(path=video, **options)
+        result = evaluate(episodes=FLAGS.episodes, info_keys=FLAGS.info_keys, **options)
     players = {str(player): returns for player, returns in result.player_returns.items()}
     if FLAGS.json:
         summary = {"mean_return": result.mean_return, **dataclasses.asdict(result)}

@@ -9,7 +9,7 @@ from absl import flags as absl_flags
 import tfagents_lite as tfl
 from tfagents_lite.bin import cli, code_flags, stored_run
 from tfagents_lite.errors import UserError
-from tfagents_lite.training.reading import read_run
+from tfagents_lite.storage.stored_runs import read_run
 
 FLAGS = absl_flags.FlagValues()
 stored_run.define(FLAGS)

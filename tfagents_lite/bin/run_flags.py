@@ -15,7 +15,8 @@ from tfagents_lite.environments.base import EnvironmentSpec
 from tfagents_lite.environments.factory import EnvRecipe, open_environment, parse_options
 from tfagents_lite.errors import UserError
 from tfagents_lite.importing import import_function
-from tfagents_lite.storage.archive import FORMAT
+from tfagents_lite.settings.unset import changed_values
+from tfagents_lite.storage.migrations import NO_LEGACY, LegacyBehavior
 from tfagents_lite.training import run_specs
 from tfagents_lite.training.settings import RunSettings, SelfPlay
 
@@ -62,7 +63,7 @@ class RunPlan:
         self,
         flags: absl_flags.FlagValues,
         data: SequenceBatch | None = None,
-        began_in: int = FORMAT,  # Of what root_dir holds, which keeps its reading of the spaces.
+        legacy: LegacyBehavior = NO_LEGACY,
     ) -> None:
         settings = setting_flags.build(RunSettings, setting_flags.given(flags, RunSettings))
         pool_flags = setting_flags.given(flags, SelfPlay)
@@ -73,7 +74,7 @@ class RunPlan:
             raise UserError("--env_kwargs, --eval_env_kwargs and --env_wrappers need --env.")
         env: Any = code_flags.recipe(flags) if flags.env else None
         self.env = env
-        self._info = _info_of_env(self.env, began_in) if data is None else _info_of_logs(data)
+        self._info = _info_of_env(self.env, legacy) if data is None else _info_of_logs(data)
         self._lineup = _lineup(flags, self._info)
         by_player = dict(zip(self._info.players, self._lineup))
         self.options: dict[str, Any] = dataclasses.asdict(settings) | {
@@ -93,7 +94,7 @@ class RunPlan:
         agent_flags.define_own_settings(flags, self._arguments)
         flags(["", *self._arguments], known_only=True)
         if config is not None:
-            changed = run_specs.changed(config)
+            changed = changed_values(config)
             names = [f.name for f in dataclasses.fields(config)]
             values = {n: getattr(config, n) for n in names if n in changed or flags[n].present}
             flags(["", *run_specs.as_flags(values)])
@@ -101,10 +102,10 @@ class RunPlan:
         return agents.get(SOLE, agents)
 
 
-def _info_of_env(env: EnvRecipe, began_in: int) -> EnvironmentSpec:
+def _info_of_env(env: EnvRecipe, legacy: LegacyBehavior) -> EnvironmentSpec:
     # An environment that changes the working directory must not hide the other flags' files.
     with contextlib.chdir(os.getcwd()):
-        probe = open_environment(env, began_in)
+        probe = open_environment(env, legacy)
         probe.env.close()
     return probe.info
 

@@ -13,7 +13,6 @@ from tfagents_lite.environments.factory import EnvRecipe, parse_options
 from tfagents_lite.errors import UserError
 from tfagents_lite.runtime import quiet
 from tfagents_lite.training import provenance
-from tfagents_lite.training.reading import run_folder
 
 
 def define(flags: absl_flags.FlagValues) -> None:
@@ -26,7 +25,7 @@ def define(flags: absl_flags.FlagValues) -> None:
 
 def environment(tree: dict[str, Any], flags: absl_flags.FlagValues) -> EnvRecipe:
     """The run's environment, with the changes that the flags ask for."""
-    record = provenance.stored_env(tree.get("identity", {}), run_folder(flags.root_dir))
+    record = tree.get("identity", provenance.NO_ENV)
     stored = record["env"] or {"name": None, "kwargs": {}, "wrappers": []}
     name = flags.env or stored["name"]
     if not name:
@@ -57,7 +56,7 @@ def environment(tree: dict[str, Any], flags: absl_flags.FlagValues) -> EnvRecipe
 def _check_stands_in(name: str, function: provenance.Record) -> None:
     """For a run that Python began, whose function no flag can name."""
     bare, _, scalars = function["name"].removesuffix(")").partition("(")
-    arguments = ", ".join(f"{k}={v!r}" for k, v in function.get("arguments", {}).items()) or scalars
+    arguments = ", ".join(f"{k}={v!r}" for k, v in (function["arguments"] or {}).items()) or scalars
     if arguments:
         raise UserError(
             f"This run's environment was {bare}({arguments}). Give those arguments as "
@@ -73,7 +72,7 @@ def _check_stands_in(name: str, function: provenance.Record) -> None:
 def revive(tree: dict[str, Any], flags: absl_flags.FlagValues) -> Any:
     quiet.tensorflow()
     from tfagents_lite.agents.serialization import USERS_KIND
-    from tfagents_lite.training import loading
+    from tfagents_lite.training import stored_agents
 
     states = tree["agents"] | {
         n: s for n, s in tree.get("frozen", {}).items() if isinstance(s, dict)
@@ -91,7 +90,7 @@ def revive(tree: dict[str, Any], flags: absl_flags.FlagValues) -> Any:
             if role not in given and role != "optimizer":
                 raise _pass_again(name, role, description)
             code[role][name] = given.get(role)
-    return loading.revive(tree, code)
+    return stored_agents.load_policies(tree, code)
 
 
 def _pass_again(name: str, role: str, description: dict[str, Any]) -> UserError:

@@ -16,7 +16,7 @@ from tfagents_lite.bin import agent_flags, cli, default_folder, log_flags, run_f
 from tfagents_lite.errors import UserError
 from tfagents_lite.experiments.seeds import train_seeds
 from tfagents_lite.storage.paths import local_path
-from tfagents_lite.training import precedents
+from tfagents_lite.training import prior_run
 
 FLAGS = absl_flags.FlagValues()
 absl_flags.DEFINE_string(
@@ -62,8 +62,8 @@ def _train_in(root: Path) -> list[Path]:
         raise UserError("--parallel needs --seeds. To spread one run, use --num_workers.")
     data = log_flags.read_data(FLAGS)
     demonstrations = log_flags.demonstration_options(FLAGS)
-    precedent = precedents.of_seeds(root) if seeds else precedents.of_runs([root])
-    plan = run_flags.RunPlan(FLAGS, data, precedent.began_in)
+    prior = prior_run.of_seeds(root) if seeds else prior_run.of_runs([root])
+    plan = run_flags.RunPlan(FLAGS, data, prior.legacy)
     source: Any = plan.env
     options = plan.options | demonstrations
     if data is not None:

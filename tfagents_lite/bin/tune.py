@@ -86,7 +86,7 @@ def _dimension(text: str, kind: Any) -> Dimension:
 def _tune(arguments: list[str]) -> None:
     cli.require_flags(FLAGS, arguments, "env", "root_dir")
     root = local_path(FLAGS.root_dir, "--root_dir")
-    plan = run_flags.RunPlan(FLAGS, began_in=trial_store.began_in(root))
+    plan = run_flags.RunPlan(FLAGS, legacy=trial_store.legacy_of(root))
     agent = plan.make_agent(seed=0)
     config_type = type((next(iter(agent.values())) if isinstance(agent, dict) else agent).config)
     config = setting_flags.build(config_type, setting_flags.given(FLAGS, config_type))

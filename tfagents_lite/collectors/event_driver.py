@@ -248,7 +248,7 @@ class EventDriver(Driver):
             problem = f"an episode is longer than {LONGEST_PLAYBACK:,} steps"
         else:
             # A call that failed in a later environment is in no history.
-            call_steps = {n: step for n, step in state.get("call_steps", ()) if n < len(calls)}
+            call_steps = {n: step for n, step in state["call_steps"] if n < len(calls)}
             problem = self.catch_up(itertools.islice(calls, len(calls) - len(call_steps)))
             if not self._play_back(state, calls, call_steps):
                 self.abandon()

@@ -11,6 +11,7 @@ from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.extras import ENV_DISCOUNT, ENV_INFO, Extras
 from tfagents_lite.environments.vector_envs import VectorInfo, entry
 from tfagents_lite.errors import UserError
+from tfagents_lite.storage.migrations import LegacyBehavior
 from tfagents_lite.user_warnings import warn_once
 
 StepExtras = dict[str, Any]  # Of one step.
@@ -29,18 +30,18 @@ class ExtrasReader:
     Until `is_used`, they need only show it the infos that have the key `ENV_DISCOUNT`.
     """
 
-    def __init__(self, began_in: int) -> None:
-        self._is_old_run = began_in < 4
+    def __init__(self, legacy: LegacyBehavior) -> None:
+        self._legacy = legacy
         self._has_discounts = False
         self.ask(ExtrasRequest())
 
     def ask(self, request: ExtrasRequest) -> None:
         self.keys = request.keys
-        self._whole_info = request.whole_info and not self._is_old_run
+        self._whole_info = request.whole_info and not self._legacy.goals_without_info
         self.is_used = bool(self.keys) or self._whole_info or self._has_discounts
 
     def _takes_discount(self) -> bool:
-        if self._is_old_run:
+        if self._legacy.ignores_discounts:
             warn_once(
                 "The environment gives discounts of its own. This run began in a release that "
                 "ignored them, and goes on ignoring them. A new run would use them."

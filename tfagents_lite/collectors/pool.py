@@ -22,7 +22,7 @@ from tfagents_lite.environments.tensorflow_envs import TensorFlowEnv
 from tfagents_lite.errors import EnvError, UserError, check_count
 from tfagents_lite.policies.actors import Actor, Parameters
 from tfagents_lite.policies.policy import NetworkPolicy, Policy
-from tfagents_lite.storage.archive import FORMAT
+from tfagents_lite.storage.migrations import NO_LEGACY, LegacyBehavior
 from tfagents_lite.transforms.goal_functions import GoalPair
 
 WORKER_TIMEOUT = 600.0
@@ -89,14 +89,14 @@ class RunnerPool:
         max_restarts: int = MAX_RESTARTS,
         info_keys: Iterable[str] = (),
         compiled_rows: int | None = None,
-        began_in: int = FORMAT,
+        legacy: LegacyBehavior = NO_LEGACY,
     ) -> None:
         self.policies: dict[str, Policy] = {}
         self.seating: Seating = []
         self.extras = ExtrasRequest()
         self.info_keys = check_info_keys(info_keys)
         self.links: list[Link] = []
-        self.began_in = began_in
+        self.legacy = legacy
         self._source = as_source(env)
         self._seed = check_count("seed", seed, 0)
         self._copies = check_count("num_envs", num_envs)  # A batched environment counts once.
@@ -177,7 +177,7 @@ class RunnerPool:
             resets=resets,
             calls=self._calls,
             compiled_rows=self._compiled_rows,
-            began_in=self.began_in,
+            legacy=self.legacy,
         )
         link.send("open", assignment)
 

@@ -22,6 +22,7 @@ from tfagents_lite.environments.vector_envs import VectorEnvironment
 from tfagents_lite.environments.wrapper_checks import check_distinct
 from tfagents_lite.policies.actors import Parameters
 from tfagents_lite.runtime import quiet
+from tfagents_lite.storage.migrations import LegacyBehavior
 from tfagents_lite.transforms.goal_functions import GoalPair, judge_goals
 
 
@@ -35,7 +36,7 @@ class Assignment(NamedTuple):
     resets: int  # That count as done. A replacement must repeat no episode.
     calls: CallHistory
     compiled_rows: int  # The size of a `TensorFlowEnv`, should it be one.
-    began_in: int  # The stored format under which the run began.
+    legacy: LegacyBehavior
 
 
 class Opened(NamedTuple):
@@ -66,7 +67,7 @@ def _make_driver(env: Adapter, index: int, context: DriverContext, rows: int) ->
         from tfagents_lite.collectors.compiled_driver import CompiledDriver
 
         sized = CompiledEnvironment(env.env, rows)
-        sized.began_in = env.began_in
+        sized.legacy = env.legacy
         return CompiledDriver(sized, index, context)
     if isinstance(env, VectorEnvironment):
         return VectorDriver(env, index, context)
@@ -84,11 +85,11 @@ class Runner:
         self._assignment = assignment
         self._owns_envs = not is_ready_made(assignment.source)
         watcher = InfoWatcher(assignment.info_keys)
-        self._extras = ExtrasReader(assignment.began_in)
+        self._extras = ExtrasReader(assignment.legacy)
         context = DriverContext(assignment.seed, self._policies, watcher, self._extras)
         for index in assignment.envs:
-            env = open_environment(assignment.source, assignment.began_in)
-            py_environments.follow_format(env.env, assignment.began_in)
+            env = open_environment(assignment.source, assignment.legacy)
+            py_environments.set_legacy(env.env, assignment.legacy)
             driver = _make_driver(env, index, context, assignment.compiled_rows)
             driver.resets = assignment.resets
             self._drivers.append(driver)
@@ -129,7 +130,7 @@ class Runner:
         return [result for driver in self._drivers for result in driver.call(call, number)]
 
     def judge_goals(self, pairs: Sequence[GoalPair]) -> np.ndarray:
-        return judge_goals(self._drivers[0].env.env, pairs, self._assignment.began_in)
+        return judge_goals(self._drivers[0].env.env, pairs, self._assignment.legacy)
 
     def state(self) -> list[dict[str, Any]]:
         return [driver.state() for driver in self._drivers]

@@ -72,7 +72,7 @@ class TracedEnv:
             *unused_masks(env.info, self.specs.observation, has_other_mask=False),
         ]
         for fault in filter(None, faults):
-            refuse(fault, env.began_in)
+            refuse(fault, env.legacy)
 
     def _frozen(
         self, name: str, traced: Any, function: Callable[..., Any], *specs: Any

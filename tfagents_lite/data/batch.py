@@ -508,5 +508,5 @@ class SequenceBatch:
             interface,
             interface.name_columns(state["frames"]),
             **arrays,
-            extras=state.get("extras", {}),
+            extras=state["extras"],
         )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tfagents_lite.env_wrappers import layers
 from tfagents_lite.errors import UserError
-from tfagents_lite.storage.archive import FORMAT
+from tfagents_lite.storage.migrations import NO_LEGACY
 
 
 class Event(NamedTuple):
@@ -35,7 +35,7 @@ class Adapter:
     """A user's environment, of any kind."""
 
     info: EnvironmentSpec
-    began_in = FORMAT  # A run of an older format keeps that release's reading of it.
+    legacy = NO_LEGACY
 
     def __init__(self, env: Any) -> None:
         self.env = env

@@ -16,7 +16,7 @@ from tfagents_lite.environments.tensorflow_envs import CompiledEnvironment, Tens
 from tfagents_lite.environments.vector_envs import VectorEnvironment
 from tfagents_lite.environments.wrapper_checks import check_distinct, check_wrappers, refuse
 from tfagents_lite.errors import EnvError, UserError
-from tfagents_lite.storage.archive import FORMAT
+from tfagents_lite.storage.migrations import NO_LEGACY, LegacyBehavior
 
 __all__ = ["EnvRecipe", "as_source", "is_ready_made", "open_environment", "parse_options"]
 
@@ -32,8 +32,8 @@ def is_ready_made(source: PolicySource) -> bool:
     return not isinstance(source, type) and hasattr(source, "step")
 
 
-def open_environment(source: PolicySource, began_in: int | None = None) -> Adapter:
-    """`began_in` is the stored format under which the run began, which resumes as it began.
+def open_environment(source: PolicySource, legacy: LegacyBehavior | None = None) -> Adapter:
+    """`legacy` says how the run reads its environment.
 
     Leave it out only to read the spaces. What a run may play is judged when the run opens it.
     """
@@ -54,14 +54,14 @@ def open_environment(source: PolicySource, began_in: int | None = None) -> Adapt
     if open_spiel := sys.modules.get("tfagents_lite.environments.open_spiel"):
         for layer in layers(env):
             if isinstance(layer, open_spiel.OpenSpielGame):
-                layer.follow_format(began_in or FORMAT)
+                layer.set_legacy(legacy or NO_LEGACY)
     opened = _adapt(as_gymnasium(env))
     check_distinct([opened.env])
-    if began_in is not None:
-        opened.began_in = began_in
+    if legacy is not None:
+        opened.legacy = legacy
         if isinstance(opened, SingleEnvironment | ParallelEnvironment | TurnEnvironment):
-            opened._masks.refuse = functools.partial(refuse, began_in=began_in)
-        check_wrappers(opened.env, began_in)
+            opened._masks.refuse = functools.partial(refuse, legacy=legacy)
+        check_wrappers(opened.env, legacy)
     return opened
 
 

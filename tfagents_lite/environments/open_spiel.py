@@ -9,11 +9,9 @@ import numpy as np
 from gymnasium import spaces
 
 from tfagents_lite.errors import UserError, require
-from tfagents_lite.specs.information_states import (
-    LAST_FORMAT_OF_OBSERVATION_TENSORS,
-    InformationStateSpace,
-)
+from tfagents_lite.specs.information_states import InformationStateSpace
 from tfagents_lite.specs.masks import MASK_KEY
+from tfagents_lite.storage.migrations import LegacyBehavior
 
 if TYPE_CHECKING:
     import pyspiel
@@ -77,9 +75,9 @@ class OpenSpielGame(AECEnv):
         self.possible_agents = [f"player_{i}" for i in range(game.num_players())]
         self._numbers = {agent: i for i, agent in enumerate(self.possible_agents)}
 
-    def follow_format(self, began_in: int) -> None:
-        """Shows the players what they saw in a run that began under this stored format."""
-        self._choose_view(information_state=began_in > LAST_FORMAT_OF_OBSERVATION_TENSORS)
+    def set_legacy(self, legacy: LegacyBehavior) -> None:
+        """Shows the players what they saw when the run began."""
+        self._choose_view(information_state=not legacy.observation_tensors)
 
     def _choose_view(self, information_state: bool) -> None:
         if self._asked_view is not None:

@@ -20,7 +20,7 @@ from tfagents_lite.environments.tf_agents.time_step import StepType, TimeStep
 from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.specs.array_specs import as_space
 from tfagents_lite.specs.masks import MASK_KEY
-from tfagents_lite.storage.archive import FORMAT
+from tfagents_lite.storage.migrations import NO_LEGACY, LegacyBehavior
 from tfagents_lite.user_warnings import warn_once
 
 _FIRST = int(StepType.FIRST)
@@ -34,12 +34,12 @@ def as_gymnasium(env: Any) -> Any:
     return BatchedView(env) if env.batched else SingleView(env)
 
 
-def follow_format(env: object, began_in: int) -> None:
+def set_legacy(env: object, legacy: LegacyBehavior) -> None:
     """Has the views within `env` read as they did when a run began."""
     for outer in [env, *members(env)]:
         for layer in layers(outer):
             if isinstance(layer, _View):
-                layer._began_in = began_in
+                layer._legacy = legacy
 
 
 class _OwnRandomness:
@@ -73,7 +73,7 @@ class _View:
         self.metadata: dict[str, Any] = {"name": type(env).__name__}
         self._randomness = _OwnRandomness()
         self._has_info = True
-        self._began_in = FORMAT
+        self._legacy = NO_LEGACY
         self._arms = _count_arms(env)
 
     def __getattr__(self, name: str) -> Any:
@@ -115,7 +115,7 @@ class _View:
         info = dict(info) if isinstance(info, Mapping) else {}
         if MASK_KEY in getattr(step.observation, "_fields", ()):  # Its space is a plain Tuple.
             info.setdefault(MASK_KEY, getattr(step.observation, MASK_KEY))
-        if self._arms and self._began_in < 4:
+        if self._arms and self._legacy.ignores_arm_counts:
             warn_once(
                 'This run began in a release that did not read observation["num_actions"] as a '
                 "mask, and goes on choosing among all arms. A new run would not."

@@ -115,7 +115,7 @@ class VectorEnvironment(Adapter):
         view = self._view(observations, info)
         self._resetting = np.zeros(self.count, bool)
         for fault in unused_masks(self.info, observations, bool(view.masks)) if is_first else ():
-            refuse(fault, self.began_in)
+            refuse(fault, self.legacy)
         if is_first and view.masks is None and isinstance(info, Mapping):
             warn_of_look_alikes(self.env, self.info, observations, info, rows=self.count)
         return view
@@ -158,7 +158,7 @@ class VectorEnvironment(Adapter):
                 f"the step after an end is only a reset. But it {sign}. Give it metadata = "
                 '{"autoreset_mode": AutoresetMode.SAME_STEP}, with the last observations in '
                 'info["final_obs"], or whichever mode it has.',
-                self.began_in,
+                self.legacy,
             )
 
     def check_final_info(self, info: VectorInfo, keys: Iterable[str]) -> None:
@@ -171,7 +171,7 @@ class VectorEnvironment(Adapter):
                     f'info["{key}"] belongs to the new episode in SAME_STEP mode, and there is no '
                     'info["final_info"] with the last step\'s. Add that, or use NEXT_STEP mode: '
                     'for ALE, autoreset_mode="NextStep".',
-                    self.began_in,
+                    self.legacy,
                 )
 
     def last_view(self, info: VectorInfo, rows: np.ndarray) -> View:

@@ -9,9 +9,8 @@ from gymnasium.vector import AsyncVectorEnv
 from tfagents_lite.env_wrappers import innermost, layers_with_member, members
 from tfagents_lite.environments.atari import may_clip_unasked
 from tfagents_lite.errors import UserError
+from tfagents_lite.storage.migrations import LegacyBehavior
 from tfagents_lite.user_warnings import warn_once
-
-LAST_LENIENT_FORMAT = 3
 
 _MOVING = "update_running_mean"
 _FREEZING = f"Statistics that are fixed, with {_MOVING} = False, may stay."
@@ -42,33 +41,33 @@ def check_distinct(envs: Iterable[object]) -> None:
             )
 
 
-def refuse(mistake: str, began_in: int) -> None:
+def refuse(mistake: str, legacy: LegacyBehavior) -> None:
     """Raises, unless the run began under a release that let such mistakes pass."""
-    if began_in > LAST_LENIENT_FORMAT:
+    if not legacy.only_warns:
         raise UserError(mistake)
     warn_once(mistake)
 
 
-def check_wrappers(env: object, began_in: int) -> None:
+def check_wrappers(env: object, legacy: LegacyBehavior) -> None:
     """Refuses the wrappers and options with which a run would go wrong without an error."""
     shimmy = sys.modules.get("shimmy.openspiel_compatibility")
     for layer in layers_with_member(env):
         name = "A member's wrapper" if isinstance(layer, AsyncVectorEnv) else type(layer).__name__
         for attribute, consequence in _STATISTICS.items():
             if _keeps(layer, attribute):
-                refuse(f"{name} scales {consequence} {_FREEZING}", began_in)
+                refuse(f"{name} scales {consequence} {_FREEZING}", legacy)
         if shimmy and isinstance(layer, shimmy.OpenSpielCompatibilityV0):
             refuse(
                 "Shimmy gives wrong returns for games with chance or simultaneous moves, and may "
                 f'drop their parameters. Use the id "open_spiel:{layer.game_name}" instead.',
-                began_in,
+                legacy,
             )
         if may_clip_unasked(layer):
             refuse(
                 "ALE's vector environment clips rewards by default, so returns would not be the "
                 "game's score. Make it with gym.make_vec(..., reward_clipping=False), or with "
                 "reward_clipping=True to learn from and report clipped rewards.",
-                began_in,
+                legacy,
             )
 
 

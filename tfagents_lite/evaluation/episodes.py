@@ -14,11 +14,8 @@ from tfagents_lite.collectors.results import EpisodeResult
 from tfagents_lite.environments.base import EnvironmentSpec
 from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.policies.policy import NetworkPolicy
-from tfagents_lite.specs.information_states import (
-    LAST_FORMAT_OF_OBSERVATION_TENSORS,
-    needs_observation_tensor,
-)
-from tfagents_lite.storage.archive import FORMAT
+from tfagents_lite.specs.information_states import needs_observation_tensor
+from tfagents_lite.storage.migrations import NO_LEGACY, LegacyBehavior
 
 LONGEST_EPISODE = 110_000
 # A `TensorFlowEnv` plays this many episodes side by side, and this many steps in a call.
@@ -72,6 +69,7 @@ def evaluate(
     opponent: object = None,
     seat: int | None = None,
     info_keys: Iterable[str] = (),
+    legacy: LegacyBehavior = NO_LEGACY,
 ) -> Evaluation:
     """Plays episodes without learning, and returns how they went.
 
@@ -88,46 +86,19 @@ def evaluate(
         opponent: A policy, a function or "random", which takes all seats but one.
         seat: The number of the player that `policy` is against `opponent`. Unset: each in turn.
         info_keys: Entries of the environment's `info` to report in the result's `infos`.
+        legacy: Leave it out. A run that an older release began passes how it reads `env`.
     """
-    return evaluate_in_format(
-        FORMAT,
-        policy,
-        env,
-        episodes=episodes,
-        seed=seed,
-        greedy=greedy,
-        policy_for=policy_for,
-        opponent=opponent,
-        seat=seat,
-        info_keys=info_keys,
-    )
-
-
-def evaluate_in_format(
-    began_in: int,
-    policy: object,
-    env: object,
-    *,
-    episodes: int,
-    seed: int = 0,
-    greedy: bool = True,
-    policy_for: PolicyFor = None,
-    opponent: object = None,
-    seat: int | None = None,
-    info_keys: Iterable[str] = (),
-) -> Evaluation:
-    """`evaluate`, with `env` read as in a run that began under the stored format `began_in`."""
     check_count("episodes", episodes)
     given = by_name(policy)
     rows = min(episodes, MOST_COMPILED_ROWS)
     open_runners = functools.partial(RunnerPool, env, seed=seed, compiled_rows=rows)
     with contextlib.ExitStack() as stack:
-        runners = open_runners(info_keys=info_keys, began_in=began_in)
+        runners = open_runners(info_keys=info_keys, legacy=legacy)
         stack.callback(runners.close)
         if _need_observation_tensor([*given.values(), opponent], runners.info):
             runners.close()
             runners = open_runners(
-                info_keys=runners.info_keys, began_in=LAST_FORMAT_OF_OBSERVATION_TENSORS
+                info_keys=runners.info_keys, legacy=legacy._replace(observation_tensors=True)
             )
             stack.callback(runners.close)
         info = runners.info
@@ -219,3 +190,14 @@ def _summarize(
         for result in sorted(episode, key=lambda result: result.player):
             summary.player_returns.setdefault(info.players[result.player], []).append(result.total)
     return summary
+
+
+def as_metrics(result: Evaluation) -> dict[str, float]:
+    """Returns an evaluation's means, under the `eval/` names that a run logs."""
+    metrics = {"eval/return": result.mean_return, "eval/length": statistics.fmean(result.lengths)}
+    if result.win_rate is not None:
+        metrics["eval/win_rate"] = result.win_rate
+    for key, values in result.infos.items():
+        if values:
+            metrics[f"eval/{key}"] = sum(values) / len(values)
+    return metrics

@@ -12,7 +12,7 @@ from tfagents_lite.environments.base import Environment, Event
 from tfagents_lite.environments.factory import EnvRecipe, as_source, is_ready_made, open_environment
 from tfagents_lite.errors import UserError, require
 from tfagents_lite.evaluation.episodes import evaluate
-from tfagents_lite.storage.archive import FORMAT
+from tfagents_lite.storage.migrations import NO_LEGACY
 from tfagents_lite.storage.paths import PathLike, local_path
 
 MOST_FRAMES = 300
@@ -74,13 +74,6 @@ def record_video(policy: object, env: object, path: PathLike, **options: Any) ->
         path: The file to write. Its name ends in .gif or .mp4.
         **options: Passed on to `evaluate`, such as `seed`, `greedy` or `opponent`.
     """
-    return record_video_in_format(FORMAT, policy, env, path, **options)
-
-
-def record_video_in_format(
-    began_in: int, policy: object, env: object, path: PathLike, **options: Any
-) -> Video:
-    """`record_video`, with `env` read as in a run that began under the format `began_in`."""
     path = local_path(path, "The video's path")
     source = as_source(env)
     if path.suffix.lower() not in (".gif", ".mp4"):
@@ -90,7 +83,7 @@ def record_video_in_format(
         source = EnvRecipe(
             source.name, source.kwargs | {"render_mode": "rgb_array"}, source.wrappers
         )
-    opened = open_environment(source, began_in)
+    opened = open_environment(source, options.get("legacy", NO_LEGACY))
     if not isinstance(opened, Environment):
         raise UserError(f"A video needs one environment, but {opened.info.name} is a batch.")
     filming = _Filming(opened)

@@ -12,12 +12,11 @@ import numpy as np
 from tfagents_lite.errors import UserError
 from tfagents_lite.experiments import bootstrap
 from tfagents_lite.experiments.bootstrap import Interval
-from tfagents_lite.training.experiments import (
+from tfagents_lite.experiments.curves import MissingMetricError, read_curve
+from tfagents_lite.experiments.grouping import (
     Folders,
-    MissingMetricError,
     find_experiments,
     is_cost,
-    read_curve,
     same_seed_pairs,
 )
 

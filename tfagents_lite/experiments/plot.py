@@ -10,8 +10,9 @@ import numpy as np
 
 from tfagents_lite.errors import UserError, require
 from tfagents_lite.experiments.bootstrap import bootstrap
+from tfagents_lite.experiments.curves import read_curve
+from tfagents_lite.experiments.grouping import Folders, find_experiments
 from tfagents_lite.storage.paths import PathLike, local_path
-from tfagents_lite.training.experiments import Folders, find_experiments, read_curve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -14,8 +14,8 @@ from tfagents_lite.environments.factory import as_source, is_ready_made
 from tfagents_lite.errors import DivergedError, UserError, check_count
 from tfagents_lite.experiments.jobs import Ask, Job, JobLostError, new_agent, own_copy, run_jobs
 from tfagents_lite.storage.paths import PathLike, local_path
-from tfagents_lite.training import precedents
-from tfagents_lite.training.experiments import METRICS_FILE
+from tfagents_lite.storage.run_layout import METRICS_FILE
+from tfagents_lite.training import prior_run
 
 
 def train_seeds(
@@ -61,7 +61,7 @@ def train_seeds(
     if length not in options:
         raise UserError(f"train_seeds needs {length}=, the length of each run.")
     options = options_for_jobs(env, parallel, **options)
-    options["_precedent"] = precedents.of_seeds(root)
+    options["_prior_run"] = prior_run.of_seeds(root)
     failures: dict[int, Exception] = {}
 
     def finish(seed: int, outcome: Exception | None) -> None:

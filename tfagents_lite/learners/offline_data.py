@@ -53,8 +53,7 @@ class OfflineData:
         for transform, state in zip(own, stored["transforms"] if stored else ()):
             transform.restore(state)
         self._first_states = copy.deepcopy([transform.state() for transform in own])
-        # Format 3 ignored an environment's discounts, which logs that are recorded anew now hold.
-        self._takes_discounts = stored.get("takes_discounts", False) if stored else True
+        self._takes_discounts = stored["takes_discounts"] if stored else True
         if not self._takes_discounts:
             extras = {k: v for k, v in self.given.extras.items() if k != ENV_DISCOUNT}
             self.given = dataclasses.replace(self.given, extras=extras)

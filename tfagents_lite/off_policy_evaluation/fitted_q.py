@@ -19,8 +19,8 @@ from tfagents_lite.networks.inputs import Inputs
 from tfagents_lite.off_policy_evaluation.estimate import Estimate, half_width
 from tfagents_lite.policies.on_logs import PolicyOnLogs
 from tfagents_lite.runtime.seeding import SeedStream
-from tfagents_lite.training.offline import train_offline
 from tfagents_lite.training.run import Run
+from tfagents_lite.training.train_offline import train_offline
 
 LEAST_COVERAGE = 0.95
 FEWEST_EPISODES = 10

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 
 from tfagents_lite.errors import UserError
 from tfagents_lite.settings import defaults
-from tfagents_lite.settings.unset import UNSET, is_unset, unset_value
+from tfagents_lite.settings.unset import UNSET, given_values, is_unset, unset_value
 
 # The arguments of an agent that are the user's code, which files never hold.
 FACTORIES = ("network", "cell", "optimizer", "q_network", "actor_network", "critic_network")
@@ -79,18 +79,14 @@ class Settings:
             if "range" in field.metadata and not (is_unset(value) and is_unset(field.default)):
                 object.__setattr__(self, field.name, checked(field, value))
 
-    def _given(self) -> tuple[tuple[str, Any], ...]:
-        values = ((field.name, getattr(self, field.name)) for field in dataclasses.fields(self))
-        return tuple((name, value) for name, value in values if not is_unset(value))
-
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and self._given() == other._given()
+        return type(other) is type(self) and given_values(self) == given_values(other)
 
     def __hash__(self) -> int:
-        return hash(self._given())
+        return hash(tuple(given_values(self).items()))
 
     def __repr__(self) -> str:
-        shown = ", ".join(f"{name}={value!r}" for name, value in self._given())
+        shown = ", ".join(f"{name}={value!r}" for name, value in given_values(self).items())
         return f"{type(self).__name__}({shown})"
 
     @classmethod

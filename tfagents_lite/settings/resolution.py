@@ -8,9 +8,8 @@ from typing import Any
 from tfagents_lite.errors import UserError
 from tfagents_lite.settings.configs import AgentConfig, checked, default_of, with_default
 from tfagents_lite.settings.defaults import NO_RUN, Default, Problem, RunFacts
-from tfagents_lite.settings.unset import is_unset
+from tfagents_lite.settings.unset import given_values, is_unset
 from tfagents_lite.specs.interface import Interface
-from tfagents_lite.storage import migrations
 
 
 @functools.cache
@@ -18,11 +17,11 @@ def completed(config_type: type) -> type:
     """Returns a subclass of a user's dataclass that also has the settings of every agent."""
     if not dataclasses.is_dataclass(config_type):
         raise UserError(f"config_type must be a dataclass, but {config_type.__name__} is none.")
-    own = {field.name for field in dataclasses.fields(config_type)}
+    declared = {field.name for field in dataclasses.fields(config_type)}
     added = [
         (field.name, field.type, with_default(AgentConfig, field.name, default_of(field)))
         for field in dataclasses.fields(AgentConfig)
-        if field.name not in own
+        if field.name not in declared
     ]
     if not added:
         return config_type
@@ -35,7 +34,8 @@ def completed(config_type: type) -> type:
 def given_settings(config_type: Any, config: Any, owner: str) -> dict[str, Any]:
     """The settings that are not unset, checked. Takes None, a dict or a config of that type."""
     if isinstance(config, config_type):
-        config = {f.name: getattr(config, f.name) for f in dataclasses.fields(config) if f.init}
+        derived = {field.name for field in dataclasses.fields(config) if not field.init}
+        config = {n: value for n, value in given_values(config).items() if n not in derived}
     if config is not None and not isinstance(config, Mapping):
         wanted = f"{config_type.__name__}(...)"
         raise UserError(f"{owner} takes a {wanted} or a dict, not {config!r:.40}.")
@@ -55,12 +55,12 @@ def given_settings(config_type: Any, config: Any, owner: str) -> dict[str, Any]:
 def stored_settings(config_type: type, description: dict[str, Any]) -> dict[str, Any]:
     """A stored agent's settings, and its release's behaviour for those that came later."""
     fields = [field for field in dataclasses.fields(completed(config_type)) if field.init]
-    before = migrations.later_settings(description)
+    implied = description["implied_settings"]
     lacking = {}
     for field in fields:
         default = default_of(field)
-        if field.name in before and "range" in field.metadata:  # A user's field is the user's.
-            lacking[field.name] = before[field.name]
+        if field.name in implied and "range" in field.metadata:  # A user's field is the user's.
+            lacking[field.name] = implied[field.name]
         elif default is not dataclasses.MISSING and not isinstance(default, Default):
             lacking[field.name] = default
     return lacking | description["config"]

@@ -3,6 +3,7 @@
 Being unset belongs to the value, not to the config, so `dataclasses.replace` and `asdict` keep it.
 """
 
+import dataclasses
 from typing import Any
 
 
@@ -39,3 +40,19 @@ def unset_value(usual: Any) -> Any:
 
 def is_unset(value: Any) -> bool:
     return isinstance(value, Unset)
+
+
+def given_values(settings: Any) -> dict[str, Any]:
+    """Returns the fields of a dataclass that are not unset."""
+    values = {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)}
+    return {name: value for name, value in values.items() if not is_unset(value)}
+
+
+def changed_values(settings: Any) -> dict[str, Any]:
+    """Returns `given_values`, less those at a plain default, which may not have been given."""
+    defaults = {field.name: field.default for field in dataclasses.fields(settings)}
+    return {
+        name: value
+        for name, value in given_values(settings).items()
+        if is_unset(defaults[name]) or value != defaults[name]
+    }

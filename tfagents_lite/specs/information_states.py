@@ -11,8 +11,6 @@ from gymnasium import spaces
 
 from tfagents_lite.specs.leaves import BoxSpec, SpecNest
 
-LAST_FORMAT_OF_OBSERVATION_TENSORS = 3  # Up to it, games gave those wherever they had them.
-
 
 class InformationStateSpace(spaces.Box):
     """The information states of a game that has an observation tensor too."""

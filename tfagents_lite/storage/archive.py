@@ -12,11 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfagents_lite.errors import UserError
-from tfagents_lite.storage import files
+from tfagents_lite.storage import files, migrations
+from tfagents_lite.storage.migrations import FORMAT
 from tfagents_lite.storage.paths import PathLike, local_path
-
-FORMAT = 4
-AGENT_FILE = "agent.zip"
 
 _READ_ERRORS = (
     *(OSError, EOFError, zipfile.BadZipFile, zlib.error),
@@ -40,11 +38,11 @@ def write(
     tree: Any,
     store_chunk: Callable[[str, Chunk], str] | None = None,
 ) -> None:
-    """Leaves either the whole new file or what was there before."""
+    """Writes a tree atomically. `store_chunk(key, chunk)` stores a chunk, and names its file."""
     arrays: list[np.ndarray] = []
     size = 0
 
-    def plain(value: Any, place: str) -> Any:
+    def encode(value: Any, place: str) -> Any:
         nonlocal size
         if isinstance(value, np.ndarray):
             arrays.append(value)
@@ -54,12 +52,12 @@ def write(
             key = f"{place.rpartition('/')[0]}/{value.key}"
             return {"$chunk": [key, store_chunk(key, value)]}
         if isinstance(value, dict):
-            return {key: plain(item, f"{place}/{key}") for key, item in value.items()}
+            return {key: encode(item, f"{place}/{key}") for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return [plain(item, f"{place}/{i}") for i, item in enumerate(value)]
+            return [encode(item, f"{place}/{i}") for i, item in enumerate(value)]
         return value.item() if isinstance(value, np.generic) else value
 
-    text = json.dumps({"format": FORMAT, "written": time.time(), "content": plain(tree, "")})
+    text = json.dumps({"format": FORMAT, "written": time.time(), "content": encode(tree, "")})
     path = local_path(path)
     if is_foreign(path):
         raise UserError(f"{path} was not written by tfagents_lite. Move it, or use another folder.")
@@ -102,15 +100,17 @@ def is_foreign(path: Path) -> bool:
 def age_rank(path: Path) -> tuple[float, tuple[int, ...]]:
     """Sorts whole archives from oldest to newest. Unlike a file's own time, it survives a copy."""
     with zipfile.ZipFile(path) as archive:
-        # Without "written" it is from an older release, and has only the zip's two-second clock.
-        written = json.loads(archive.read("tree.json")).get("written", 0.0)
-        return written, archive.getinfo("tree.json").date_time
+        header = migrations.upgrade_header(json.loads(archive.read("tree.json")))
+        return header["written"], archive.getinfo("tree.json").date_time
 
 
 def read(path: PathLike, open_chunk: Callable[[str, str], Any] | None = None) -> Any:
-    """Tuples come back as lists. `open_chunk(key, file)` stands in for each chunk."""
+    """Returns an archive's tree in the current format. Tuples come back as lists.
 
-    def revive(value: dict[str, Any]) -> Any:
+    Each chunk is replaced by `open_chunk(key, file)`, or by None without that function.
+    """
+
+    def decode(value: dict[str, Any]) -> Any:
         if isinstance(value.get("$array"), list):
             dtype, shape, offset = value["$array"]
             return np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape)
@@ -124,7 +124,8 @@ def read(path: PathLike, open_chunk: Callable[[str, str], Any] | None = None) ->
             version = json.loads(text)["format"]
             if version <= FORMAT:
                 data = archive.read("arrays.bin")
-                return json.loads(text, object_hook=revive)["content"]
+                tree = json.loads(text, object_hook=decode)["content"]
+                return migrations.upgrade(tree, Path(path))
     except _READ_ERRORS as error:
         raise DamagedError(f"{path} is damaged: {error}") from error
     raise UserError(

@@ -1,4 +1,4 @@
-"""A run's last few checkpoints, which share the parts of the replay that have not changed."""
+"""A run's latest checkpoints, which share the unchanged parts of the replay buffer."""
 
 import functools
 import hashlib
@@ -9,14 +9,17 @@ from typing import Any
 
 from tfagents_lite.storage import archive
 from tfagents_lite.storage.archive import Chunk, DamagedError
+from tfagents_lite.storage.run_layout import CHECKPOINT_FOLDER
 
 _CHECKPOINT = re.compile(r"step-\d{12}\.zip")
 _CHUNK = re.compile(r"[0-9a-f]{32}\.zip")
 
 
 class Checkpoints:
+    """Writes, prunes and reads the checkpoints in a run's folder."""
+
     def __init__(self, root: Path) -> None:
-        self._folder = root / "checkpoints"
+        self._folder = root / CHECKPOINT_FOLDER
         self._chunks = self._folder / "replay"
         self._files: dict[str, str] = {}  # The newest checkpoint's chunks: key -> file.
         self._uses: dict[Path, set[str]] = {}
@@ -28,7 +31,7 @@ class Checkpoints:
         return sorted(p for p in self._folder.glob("*.zip") if _CHECKPOINT.fullmatch(p.name))
 
     def latest(self, *, with_replay: bool) -> dict[str, Any] | None:
-        """Returns the newest checkpoint that is whole, or None if none was ever written.
+        """Returns the newest undamaged checkpoint, or None if none was ever written.
 
         Checkpoints share chunks, so one damaged chunk can spoil all. The newest is then returned
         with "replay_is_whole" false, rather than lose the run.

@@ -1,4 +1,4 @@
-"""Whole files or none, and one writer for a folder."""
+"""Atomic writing of files, and locking of folders."""
 
 import contextlib
 import os
@@ -32,13 +32,20 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         ) from error
 
 
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as file:
         file.write(text.encode())
 
 
 @contextlib.contextmanager
-def holding(root: Path, lock: bool) -> Iterator[None]:
+def locked_folder(root: Path, lock: bool) -> Iterator[None]:
     """Makes a root_dir and, with `lock`, keeps other processes out of it."""
     try:
         root.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ from tfagents_lite.agents.agent import Agent
 from tfagents_lite.data.dataset import fingerprint
 from tfagents_lite.errors import UserError
 from tfagents_lite.learners.offline_data import OfflineData
-from tfagents_lite.training.reading import Tree
+from tfagents_lite.storage.migrations import Tree
 from tfagents_lite.training.settings import DemonstrationSettings
 
 

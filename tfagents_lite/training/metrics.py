@@ -13,7 +13,8 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from tfagents_lite.collectors.results import EpisodeResult
 from tfagents_lite.errors import UserError
-from tfagents_lite.training.experiments import METRICS_FILE
+from tfagents_lite.storage import migrations
+from tfagents_lite.storage.run_layout import METRICS_FILE
 
 Row = dict[str, float]
 
@@ -99,19 +100,19 @@ class MetricFiles:
         for old in event_files(root):
             old.unlink()
         self._events = root / _BOARD_FOLDER / f"{_EVENTS}.{time.time():.6f}.tfagents_lite"
-        # Rows of format 1 have no time of day, so theirs is counted back from the last write.
-        start = last_written - (self.rows[-1].get(SECONDS, 0) if self.rows else 0)
+        migrations.upgrade_rows(self.rows, last_written)
         for row in self.rows:
-            self._plot(row, row.get(WALL_TIME, start + row.get(SECONDS, 0)))
+            self._write_event(row)
 
     def write(self, row: Row) -> None:
         plain = {name: value if math.isfinite(value) else None for name, value in row.items()}
         with open(self._path, "ab") as file:
             file.write(json.dumps(plain).encode() + b"\n")
-        self._plot(row, row[WALL_TIME])
+        self._write_event(row)
 
-    def _plot(self, row: Row, wall_time: float) -> None:
+    def _write_event(self, row: Row) -> None:
         """TensorBoard's own writer would hold its file open, and rows back."""
+        wall_time = row[WALL_TIME]
         event = event_pb2.Event(wall_time=wall_time, step=int(row["step"]))
         for name, value in row.items():
             if name not in ("step", WALL_TIME):

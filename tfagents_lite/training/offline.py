@@ -1,138 +1,124 @@
-"""Training on logs, through the loop that trains on play."""
+"""A run that learns from logs. Its steps are updates."""
 
-import contextlib
 import dataclasses
-from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.collectors.lineup import SOLE, cast
-from tfagents_lite.collectors.pool import RunnerPool
-from tfagents_lite.data.batch import SequenceBatch
-from tfagents_lite.data.dataset import fingerprint
-from tfagents_lite.environments.factory import as_source
+from tfagents_lite.collectors.lineup import SOLE
 from tfagents_lite.errors import UserError
+from tfagents_lite.evaluation.episodes import Evaluation
+from tfagents_lite.learners.offline import OfflineLearner
 from tfagents_lite.learners.offline_data import OfflineData
-from tfagents_lite.settings.defaults import RunFacts
-from tfagents_lite.storage.paths import PathLike, local_path
-from tfagents_lite.training import loop, precedents, provenance, run_evaluation
-from tfagents_lite.training.experiments import is_loss
-from tfagents_lite.training.offline_training import OfflineTraining
-from tfagents_lite.training.run import Run
-from tfagents_lite.training.settings import (
-    DEFAULT_BEST_METRIC,
-    ONLY_FOR_PLAY,
-    VALIDATION,
-    OfflineSettings,
-    RunSettings,
-)
-from tfagents_lite.training.settling import settled
-from tfagents_lite.training.summary import summarize
+from tfagents_lite.parts.schedule import Schedule
+from tfagents_lite.storage.migrations import Tree, legacy_behavior
+from tfagents_lite.training import run_evaluation, stored_agents
+from tfagents_lite.training.diagnostics import Diagnostics
+from tfagents_lite.training.metrics import Means, Row
+from tfagents_lite.training.settings import VALIDATION, RunSettings
+from tfagents_lite.training.training import Progress, Training
+
+_ADVICE_ON_VALUES = "Nothing corrects the values of actions that the logs lack. IQL asks for none."
 
 
-def train_offline(
-    agent: Agent,
-    data: SequenceBatch,
-    *,
-    updates: int,
-    root_dir: PathLike | None = None,
-    seed: int | None = None,
-    validation_share: float = 0.0,
-    callbacks: Iterable[loop.Callback] = (),
-    eval_env: Any = None,
-    **options: Any,
-) -> Run:
-    """Trains an agent on logged steps alone, and returns the `Run`, whose steps are updates.
+class OfflineTraining(Training):
+    _offline_learner: OfflineLearner
 
-    Args:
-        agent: One whose algorithm learns from a replay, such as `BC` or `IQL`.
-        data: The logs, which stand in for the replay.
-        updates: Gradient steps. With `root_dir` they are the run's total; without it, each call
-            takes this many more.
-        root_dir: Where metrics and checkpoints go. If it holds a run, that resumes.
-        seed: Seeds the sampling, the held-out episodes and evaluations. Unset: the agent's.
-        validation_share: The share of the episodes that is held out. Each row of metrics then has
-            the algorithm's figures on those, as `validation/loss` and so on.
-        callbacks: Functions that get the `Run` after at most 100 updates and any evaluation.
-        eval_env: An environment to evaluate in, every `eval_every` updates or else at the end.
-        **options: The run settings of docs/reference.md that are not about collecting, such as
-            `eval_every`, `log_every` and `best_metric`. They count updates.
-    """
-    root = None if root_dir is None else local_path(root_dir, "root_dir")
-    precedent = options.pop("_precedent", precedents.NONE)  # From `train_seeds`.
-    own = OfflineSettings(updates=updates, validation_share=validation_share)
-    settings = _run_settings(own, eval_env is not None, seed=seed, **options)
-    if not isinstance(agent, Agent):
-        raise UserError(f"train_offline takes one agent, not {agent!r:.60}.")
-    callbacks = loop.checked_callbacks(callbacks)
-    source = None if eval_env is None else as_source(eval_env)
-    described = provenance.describe_env(source)
-    with loop.opened(root, settings) as (folder, stored), contextlib.ExitStack() as starting:
-        precedent = precedents.of_checkpoint(stored) if stored else precedent
-        facts = RunFacts(settings.steps, is_offline=True)
-        starting.enter_context(settled({SOLE: agent}, precedent, facts, settings.progress))
-        if own.validation_share and agent.agent_core.hindsight:
-            raise UserError(
-                "hindsight would train on copies of the episodes that validation_share holds."
-            )
-        logs = OfflineData(agent.agent_core, data, "data")
-        name = "logs" if source is None else _name_if_it_fits(source, agent, precedent.began_in)
-        seed = agent.seed if settings.seed is None else settings.seed
-        # An agent that trains again must not draw the same batches again.
-        fresh_seed = seed + (agent.counters.gradient_steps << 64)
-        identity = {
-            "seed": seed,
-            "stream_seed": stored["identity"]["stream_seed"] if stored else fresh_seed,
-            **described,
-            "environment": name,
-            "data": fingerprint(data),
-            "began_in": precedent.began_in,
-            "validation_share": own.validation_share,
+    def __init__(
+        self,
+        settings: RunSettings,
+        agent: Agent,
+        logs: OfflineData,
+        eval_env: Any,
+        identity: dict[str, Any],
+    ) -> None:
+        super().__init__()
+        self._settings = settings
+        self._agent = agent
+        self._logs = logs
+        self._eval_env = eval_env
+        self._identity = identity
+        self._schedule_length = agent.agent_core.settings.schedule_steps or settings.steps
+        self._rate_steps = self._schedule_length  # It grows when the run is extended.
+        self._diagnosis = Diagnostics(SOLE, 0, agent.counters.gradient_steps)
+
+    @property
+    def agents(self) -> dict[str, Agent]:
+        return {SOLE: self._agent}
+
+    def add_policy(self, *_: Any) -> NoReturn:
+        raise UserError("A run on logs plays no game that a policy could join.")
+
+    def call_envs(self, *_: Any) -> NoReturn:
+        raise UserError("A run on logs has no training environments to call.")
+
+    def _open(self, stored: Tree | None) -> None:
+        identity, logs = self._identity, self._logs
+        logs.open(stored, identity["validation_share"], identity["seed"])
+        self._offline_learner = OfflineLearner(
+            self._agent.replay_learner, logs, identity["stream_seed"]
+        )
+
+    def begin(self) -> None:
+        self._open(None)
+        self._diagnosis.see_rewards(self._logs.given.rewards)
+        self._diagnosis.observations.see(self._logs.given)
+        self._diagnosis.check_bounds()
+
+    def has_stopped_learning(self, steps: int) -> bool:
+        return self._agent.agent_core.has_stopped_learning(Schedule(steps, self._rate_steps))
+
+    def advance(self, progress: Progress, means: Means) -> None:
+        """Stops wherever the loop has something to do, which changes no result."""
+        settings, done = self._settings, progress.steps
+        intervals = (settings.log_every, settings.eval_every, settings.checkpoint_every)
+        most = min(settings.steps - done, *(every - done % every for every in intervals if every))
+        result = self._offline_learner.learn(
+            Schedule(done, self._schedule_length), self._rate_steps, most
+        )
+        progress.steps += result.gradient_steps
+        means.add(result.metrics, result.gradient_steps, "train/")
+
+    def evaluate(self, seed: int) -> Evaluation:
+        players, legacy = {"policy": self._agent}, legacy_behavior(self._identity)
+        return run_evaluation.play(players, self._eval_env, self._settings, seed, legacy)
+
+    def validate(self) -> Row:
+        scores = {
+            VALIDATION + name: value for name, value in self._offline_learner.validate().items()
         }
-        run = Run(
-            settings, identity, OfflineTraining(settings, agent, logs, source, identity), folder
+        metric = self._settings.best_metric
+        if metric.startswith(VALIDATION) and metric not in scores:
+            raise UserError(f"best_metric is {metric!r}, not one of {', '.join(scores)}.")
+        return scores
+
+    def check(self, row: Row) -> None:
+        self._diagnosis.check_values(self._agent, row, _ADVICE_ON_VALUES)
+
+    def policies(self) -> Tree:
+        agents = {SOLE: self._agent.state()}
+        return {"agents": agents, "frozen": {}, "names": [SOLE], "lineup": [SOLE], "pool": None}
+
+    def state(self) -> Tree:
+        study = {
+            "logs": self._logs.state(),
+            "schedule_length": self._schedule_length,
+            "owed_errors": self._offline_learner.owed_errors,
+        }
+        return {"study": study, "diagnoses": [dataclasses.asdict(self._diagnosis)]}
+
+    def differences(self, tree: Tree) -> list[str]:
+        if SOLE not in tree["agents"]:
+            return ["it has several policies"]
+        return stored_agents.agent_differences(
+            tree["agents"][SOLE]["description"], self._agent.agent_core
         )
-        with _judging_goals(agent, source, precedent.began_in):
-            run.begin(summarize(identity, run.agents, settings, callbacks), stored)
-        starting.close()
-        return loop.finish(run, settings, callbacks, "update")
 
-
-@contextlib.contextmanager
-def _judging_goals(agent: Agent, source: Any, began_in: int) -> Iterator[None]:
-    with contextlib.ExitStack() as stack:
-        if agent.agent_core.hindsight and source is not None:
-            runners = RunnerPool(source, began_in=began_in)
-            stack.callback(runners.close)
-            stack.enter_context(agent.agent_core.judging_goals(runners.judge_goals))
-        yield
-
-
-def _run_settings(own: OfflineSettings, has_env: bool, **options: Any) -> RunSettings:
-    known = [f.name for f in dataclasses.fields(RunSettings) if f.name not in ONLY_FOR_PLAY]
-    if unknown := options.keys() - known:
-        raise UserError(
-            f"train_offline has no option {min(unknown)!r}. Beside its arguments it takes {known}."
-        )
-    settings = RunSettings(steps=own.updates, **options)
-    if settings.best_metric.startswith(VALIDATION):
-        if not own.validation_share:
-            raise UserError(f"best_metric={settings.best_metric!r} needs a validation_share.")
-        if is_loss(settings.best_metric):
-            settings = dataclasses.replace(settings, lower_is_better=True)
-    elif not has_env and (settings.best_metric != DEFAULT_BEST_METRIC or settings.lower_is_better):
-        raise UserError('best_metric needs an eval_env, or a name such as "validation/loss".')
-    if has_env:
-        return dataclasses.replace(settings, eval_every=settings.eval_every or own.updates)
-    if settings.eval_every or settings.info_keys:
-        raise UserError(
-            "eval_every and info_keys need an environment to evaluate in: eval_env, or --env. "
-            "Held-out episodes are scored every log_every updates."
-        )
-    return settings
-
-
-def _name_if_it_fits(source: Any, agent: Agent, began_in: int) -> str:
-    with run_evaluation.checking(source, began_in) as info:
-        cast({SOLE: agent}, info, [[SOLE] * len(info.players)])
-    return info.name
+    def restore(self, tree: Tree) -> bool:
+        study = tree["study"]
+        self._open(study["logs"])
+        self._agent.restore(tree["agents"][SOLE])
+        self._schedule_length = study["schedule_length"]
+        self._rate_steps = max(self._rate_steps, self._schedule_length)
+        self._offline_learner.owed_errors = study["owed_errors"]
+        self._diagnosis = Diagnostics(**tree["diagnoses"][0])
+        return True

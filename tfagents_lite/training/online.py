@@ -17,14 +17,14 @@ from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.errors import UserError
 from tfagents_lite.evaluation.episodes import Evaluation
 from tfagents_lite.settings.defaults import RunFacts
+from tfagents_lite.storage.migrations import Tree
 from tfagents_lite.training import run_evaluation
-from tfagents_lite.training.base import Progress, Training
 from tfagents_lite.training.demonstrations import Demonstrations
 from tfagents_lite.training.diagnostics import Diagnostics
 from tfagents_lite.training.metrics import Means, Row
 from tfagents_lite.training.policy_set import PolicySet
-from tfagents_lite.training.reading import Tree
 from tfagents_lite.training.settings import RunSettings
+from tfagents_lite.training.training import Progress, Training
 from tfagents_lite.transforms.goal_functions import GoalPair
 
 _EPISODES_TO_SHOW_A_KEY = 50
@@ -199,7 +199,7 @@ class OnlineTraining(Training):
             self._eval_env,
             self._settings,
             seed,
-            self._runners.began_in,
+            self._runners.legacy,
         )
 
     def counts(self) -> Row:
@@ -247,7 +247,7 @@ class OnlineTraining(Training):
                 agent.plan(self._settings.steps - tree["steps"])
             else:
                 agent.begin(self._settings.steps - tree["steps"])
-        self._diagnoses = {each["name"]: Diagnostics(**each) for each in tree.get("diagnoses", [])}
+        self._diagnoses = {each["name"]: Diagnostics(**each) for each in tree["diagnoses"]}
         self._watch_new_agents(tree["steps"])
         if tree["ahead"]:
             fields, episodes, steps = tree["ahead"]

@@ -8,7 +8,7 @@ from tfagents_lite.collectors.lineup import PolicyFor, cast, make_lineup
 from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.errors import UserError
 from tfagents_lite.policies.policy import NetworkPolicy, RandomPolicy
-from tfagents_lite.training import loading
+from tfagents_lite.training import stored_agents
 from tfagents_lite.training.self_play import OpponentPool
 from tfagents_lite.training.settings import SelfPlay
 from tfagents_lite.user_warnings import warn_once
@@ -78,7 +78,11 @@ class PolicySet:
         for name in [name for name in self.given if name not in self.agents]:
             policy = self._runners.policies[name]
             kind = "random" if isinstance(policy, RandomPolicy) else "scripted"
-            frozen[name] = loading.freeze(policy) if isinstance(policy, NetworkPolicy) else kind
+            frozen[name] = (
+                stored_agents.frozen_policy_state(policy)
+                if isinstance(policy, NetworkPolicy)
+                else kind
+            )
         return {
             "agents": {name: agent.state() for name, agent in self.agents.items()},
             "frozen": frozen,
@@ -95,7 +99,7 @@ class PolicySet:
                 found.append(f"the policy {name!r} learns in one and not in the other")
             elif name in stored:
                 agent_core = self.agents[name].agent_core
-                own = loading.agent_differences(stored[name]["description"], agent_core)
+                own = stored_agents.agent_differences(stored[name]["description"], agent_core)
                 found += [f"for {name!r}, {text}" if name else text for text in own]
         return found
 
@@ -109,7 +113,9 @@ class PolicySet:
             elif isinstance(state, dict) and not self._follows_a_learner(name):
                 passed = getattr(self.given.get(name), "source", None)
                 known = [passed] if passed else [agent.agent_core for agent in self.agents.values()]
-                added[name] = loading.thaw(name, state, known, loading.code_of(known[0]))
+                added[name] = stored_agents.load_frozen_policy(
+                    name, state, known, stored_agents.code_of(known[0])
+                )
             elif name not in self.given:
                 if state == "scripted":
                     raise UserError(f"A script cannot be stored. Pass the policy {name!r} again.")
@@ -124,10 +130,12 @@ class PolicySet:
 
     def _rebuild(self, name: str, description: dict[str, Any]) -> Agent:
         first = next(iter(self.agents.values()))
-        if description.get("transforms", []) not in ([], first.description()["transforms"]):
+        if description["transforms"] not in ([], first.description()["transforms"]):
             raise UserError(f"Transforms cannot be stored. Pass the policy {name!r} again.")
-        code = loading.code_of(first.agent_core) | {"transforms": copy.deepcopy(first.transforms)}
-        return loading.build(name, description, code)
+        code = stored_agents.code_of(first.agent_core) | {
+            "transforms": copy.deepcopy(first.transforms)
+        }
+        return stored_agents.build_agent(name, description, code)
 
     def _follows_a_learner(self, name: str) -> bool:
         return any(self.given.get(name) is agent.policy for agent in self.agents.values())

@@ -11,27 +11,24 @@ import enum
 import functools
 import inspect
 import json
-import logging
 import numbers
 import os
 import types
 import zlib
 from collections.abc import Mapping, Sized
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tfagents_lite.environments.factory import EnvRecipe, is_ready_made
-from tfagents_lite.errors import UserError
-from tfagents_lite.training.experiments import RUN_FILE
+from tfagents_lite.training.differences import value_differences
 
 Record = dict[str, Any]
 
-_FIRST_FORMAT_WITH_RECORDS = 4
+NO_ENV: Record = {"env": None, "env_function": None}
+
 _LONGEST_VALUE = 80
 _DEEPEST = 5  # Objects may refer to each other in a circle.
-_NOT_GIVEN = "not given"
 _KNOWN_BY_TEXT = (
     *(enum.Enum, os.PathLike, numbers.Number, range),
     *(datetime.date, datetime.timedelta, np.datetime64),
@@ -43,7 +40,7 @@ def describe_env(source: Any) -> Record:
     if isinstance(source, EnvRecipe):
         return {"env": source.description(), "env_function": None}
     if not callable(source) or is_ready_made(source):
-        return {"env": None, "env_function": None}
+        return dict(NO_ENV)
     function = {
         "name": name_of(source),
         "arguments": arguments_of(source),
@@ -140,25 +137,15 @@ def _plain(value: Any, depth: int = 0) -> Any:
     return name_of(value)
 
 
-def stored_env(identity: Record, root: Path) -> Record:
-    """A stored run's record. Before format 4, only run.json named the function."""
-    if "env_function" in identity:
-        return {key: identity[key] for key in ("env", "env_function")}
-    name = None
-    with contextlib.suppress(OSError, ValueError, KeyError):
-        name = json.loads((root / RUN_FILE).read_bytes())["settings"]["env_function"]
-    return {"env": identity.get("env"), "env_function": name and {"name": name}}
-
-
 def env_differences(stored: Record, present: Record) -> list[str]:
     """Names what differs between two results of `describe_env`."""
     before, now = stored["env_function"], present["env_function"]
-    if before and "arguments" not in before:
+    if before and before["arguments"] is None:  # Only its name was recorded.
         name = now["name"] if now else (present["env"] or {}).get("name", "ready-made")
         return value_differences({"the environment": before["name"]}, {"the environment": name})
     if not before and not stored["env"]:  # A ready-made environment left nothing to compare.
         return []
-    was, given = _given(stored), _given(present)
+    was, given = _env_inputs(stored), _env_inputs(present)
     if before and now:
         was["the environment"] = before["name"].partition("(")[0]
         given["the environment"] = now["name"].partition("(")[0]
@@ -168,36 +155,10 @@ def env_differences(stored: Record, present: Record) -> list[str]:
     return value_differences(was, given)
 
 
-def _given(record: Record) -> Record:
+def _env_inputs(record: Record) -> Record:
     if function := record["env_function"]:
         return function["captured"] | function["arguments"]
     if recipe := record["env"]:
         wrappers = {"env_wrappers": recipe["wrappers"]} if recipe["wrappers"] else {}
         return {name: recorded(value) for name, value in recipe["kwargs"].items()} | wrappers
     return {}
-
-
-def value_differences(stored: Record, present: Record) -> list[str]:
-    """Names the entries that differ, or that only one side has."""
-    found = []
-    for name in sorted(stored.keys() | present.keys()):
-        was, now = (
-            json.dumps(side[name], sort_keys=True) if name in side else _NOT_GIVEN
-            for side in (stored, present)
-        )
-        # As text NaN equals itself, and as a number 1 equals 1.0.
-        if was != now and stored.get(name, _NOT_GIVEN) != present.get(name, _NOT_GIVEN):
-            found.append(f"{name} is {now} but was {was}")
-    return found
-
-
-def check_unchanged(differences: list[str], what: str, began_in: int) -> None:
-    """Refuses a call that differs from the stored run or search. Older ones only get a warning."""
-    if not differences:
-        return
-    text = f"This is not the {what} that root_dir holds: {'; '.join(differences)}."
-    if began_in >= _FIRST_FORMAT_WITH_RECORDS:
-        raise UserError(f"{text} Use its settings, or another root_dir.")
-    logging.getLogger("tfagents_lite").warning(
-        f"{text} It resumes, as in the release that began it, and its results mix both."
-    )

@@ -11,14 +11,16 @@ from tfagents_lite.agents.agent import Agent
 from tfagents_lite.collectors.lineup import PolicyFor
 from tfagents_lite.collectors.results import EpisodeResult
 from tfagents_lite.errors import UserError
-from tfagents_lite.evaluation.episodes import Evaluation
+from tfagents_lite.evaluation.episodes import Evaluation, as_metrics
 from tfagents_lite.runtime.device import CPU, Device, current_device
-from tfagents_lite.storage import archive, migrations
-from tfagents_lite.training import loading, metrics, provenance, run_evaluation
-from tfagents_lite.training.base import Training
-from tfagents_lite.training.reading import Tree
+from tfagents_lite.storage import archive
+from tfagents_lite.storage.migrations import Tree, legacy_behavior
+from tfagents_lite.storage.run_summary import RunSummary
+from tfagents_lite.training import metrics, provenance
+from tfagents_lite.training.differences import check_unchanged, setting_differences
 from tfagents_lite.training.run_folder import RunFolder
 from tfagents_lite.training.settings import VALIDATION, RunSettings
+from tfagents_lite.training.training import Training
 
 # Runs that have none of these leave them out of their identity.
 _WITHOUT_LOGS = {"data": None, "demonstrations": None}
@@ -112,7 +114,7 @@ class Run:
 
     # The rest is what the loop asks of it.
 
-    def begin(self, summary: dict[str, Any], stored: Tree | None) -> None:
+    def begin(self, summary: RunSummary, stored: Tree | None) -> None:
         if stored:
             self._restore(stored)
         else:
@@ -138,7 +140,7 @@ class Run:
         """Evaluates, and keeps the policies if they are the best so far."""
         with self._training.new_warnings.only():
             self.evaluation = self._training.evaluate(self._identity["seed"])
-            scores = run_evaluation.as_metrics(self.evaluation)
+            scores = as_metrics(self.evaluation)
             self._means.add(scores)
             if not self._settings.best_metric.startswith(VALIDATION):
                 if not self._has_evaluated:
@@ -156,7 +158,7 @@ class Run:
         try:
             for name, agent in agents.items():
                 agent.set_weights(best["agents"][name]["weights"])
-            scores = run_evaluation.as_metrics(self._training.evaluate(self._identity["seed"]))
+            scores = as_metrics(self._training.evaluate(self._identity["seed"]))
         finally:
             for name, agent in agents.items():
                 agent.set_weights(present[name])
@@ -230,26 +232,22 @@ class Run:
         is_offline = identity["data"] or stored["data"]  # Its environment only evaluates.
         if is_offline:
             identity = {key: value for key, value in identity.items() if not key.startswith("env")}
-        found = self._training.differences(tree) + loading.differences(stored, identity)
-        if found:
-            raise UserError(
-                f"This is not the run that root_dir holds: {'; '.join(dict.fromkeys(found))}. "
-                "Use its settings, or another root_dir."
-            )
-        if self._folder and not is_offline:
-            before = provenance.stored_env(tree["identity"], self._folder.root)
-            found = provenance.env_differences(before, self._identity)
-            provenance.check_unchanged(found, "run", migrations.began_in(tree))
+        check_unchanged(
+            self._training.differences(tree) + setting_differences(stored, identity), "run"
+        )
+        if not is_offline:
+            found = provenance.env_differences(stored, self._identity)
+            check_unchanged(found, "run", legacy_behavior(stored).only_warns)
 
     def _restore(self, tree: Tree) -> None:
         self._check_is_same_run(tree)
         self.steps = tree["steps"]
         self._seconds = tree["seconds"]
         self._means.sums = dict(tree["means"])
-        self.callback_state = copy.deepcopy(tree.get("callback_state", {}))  # Writable arrays.
+        self.callback_state = copy.deepcopy(tree["callback_state"])  # Writable arrays.
         _log.info(f"Resuming at step {self.steps:,}.")
         self.exact = self._training.restore(tree)
-        before = Device(**tree["device"]) if "device" in tree else self.device
+        before = Device(**tree["device"]) if tree["device"] else self.device
         if problem := self.device.why_inexact(before):
             self.exact = False
             _log.warning(f"The resume is not exact: {problem}.")

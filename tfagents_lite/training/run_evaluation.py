@@ -1,29 +1,26 @@
 """The evaluations that a run makes of its own policies."""
 
 import contextlib
-import statistics
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tfagents_lite.collectors.lineup import SOLE, cast, make_lineup
 from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.environments.base import EnvironmentSpec
 from tfagents_lite.errors import UserError
-from tfagents_lite.evaluation.episodes import Evaluation, evaluate_in_format
-from tfagents_lite.storage.archive import FORMAT
+from tfagents_lite.evaluation.episodes import Evaluation, evaluate
+from tfagents_lite.storage.migrations import LegacyBehavior
+from tfagents_lite.training.policy_set import PolicySet
 from tfagents_lite.training.settings import RunSettings
-
-if TYPE_CHECKING:
-    from tfagents_lite.training.policy_set import PolicySet
 
 _SEED_OFFSET = 2**40  # Evaluations play other episodes than training does.
 
 
 @contextlib.contextmanager
-def checking(eval_env: Any, began_in: int = FORMAT) -> Iterator[EnvironmentSpec]:
+def checking(eval_env: Any, legacy: LegacyBehavior) -> Iterator[EnvironmentSpec]:
     """For refusing now what would fail at the first evaluation. Errors within name `eval_env`."""
     try:
-        with contextlib.closing(RunnerPool(eval_env, began_in=began_in)) as runners:
+        with contextlib.closing(RunnerPool(eval_env, legacy=legacy)) as runners:
             info = runners.info
         yield info
     except UserError as error:
@@ -32,21 +29,21 @@ def checking(eval_env: Any, began_in: int = FORMAT) -> Iterator[EnvironmentSpec]
 
 
 def check_fits(
-    eval_env: Any, policy_set: "PolicySet", trained_in: EnvironmentSpec, began_in: int = FORMAT
+    eval_env: Any, policy_set: PolicySet, trained_in: EnvironmentSpec, legacy: LegacyBehavior
 ) -> None:
-    with checking(eval_env, began_in) as info:
+    with checking(eval_env, legacy) as info:
         by_player = dict(zip(trained_in.players, policy_set.lineup))
         policy_for = None if list(policy_set.given) == [SOLE] or policy_set.pool else by_player
         cast(policy_set.given, info, [make_lineup(info, list(policy_set.given), policy_for)])
 
 
 def evaluate_policy_set(
-    policy_set: "PolicySet",
+    policy_set: PolicySet,
     trained_in: EnvironmentSpec,
     env: Any,
     settings: RunSettings,
     seed: int,
-    began_in: int = FORMAT,
+    legacy: LegacyBehavior,
 ) -> Evaluation:
     """Plays the same episodes every time."""
     players: dict[str, Any]
@@ -63,28 +60,18 @@ def evaluate_policy_set(
                 p: names[name] for p, name in zip(trained_in.players, policy_set.lineup)
             },
         }
-    return play(players, env, settings, seed, began_in)
+    return play(players, env, settings, seed, legacy)
 
 
 def play(
-    players: dict[str, Any], env: Any, settings: RunSettings, seed: int, began_in: int = FORMAT
+    players: dict[str, Any], env: Any, settings: RunSettings, seed: int, legacy: LegacyBehavior
 ) -> Evaluation:
     """`players` holds the arguments of `evaluate` that say who plays."""
-    return evaluate_in_format(
-        began_in,
+    return evaluate(
+        legacy=legacy,
         env=env,
         episodes=settings.eval_episodes,
         seed=seed + _SEED_OFFSET,
         info_keys=settings.info_keys,
         **players,
     )
-
-
-def as_metrics(result: Evaluation) -> dict[str, float]:
-    metrics = {"eval/return": result.mean_return, "eval/length": statistics.fmean(result.lengths)}
-    if result.win_rate is not None:
-        metrics["eval/win_rate"] = result.win_rate
-    for key, values in result.infos.items():
-        if values:
-            metrics[f"eval/{key}"] = sum(values) / len(values)
-    return metrics

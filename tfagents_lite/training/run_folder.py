@@ -5,14 +5,20 @@ import json
 import logging
 import math
 from pathlib import Path
-from typing import Any
 
 from tfagents_lite.errors import UserError
 from tfagents_lite.storage import archive, files
 from tfagents_lite.storage.checkpoints import Checkpoints
-from tfagents_lite.training.experiments import EARLIER_FOLDER, METRICS_FILE, RUN_FILE
+from tfagents_lite.storage.migrations import Tree
+from tfagents_lite.storage.run_layout import (
+    BEST_FILE,
+    EARLIER_FOLDER,
+    METRICS_FILE,
+    RESCUED_FILE,
+    RUN_FILE,
+)
+from tfagents_lite.storage.run_summary import RunSummary
 from tfagents_lite.training.metrics import MetricFiles, event_files
-from tfagents_lite.training.reading import BEST_FILE, RESCUED_FILE, Tree
 
 # Tells a run that died before its first checkpoint from one whose checkpoints were removed.
 _NO_CHECKPOINT_YET = "checkpoints/none-yet"
@@ -28,9 +34,9 @@ class RunFolder:
         self.checkpoints = Checkpoints(root)
         self._best: dict[str, float] = {}  # The metrics of the best evaluation.
 
-    def begin(self, summary: dict[str, Any], resumed: Tree | None) -> None:
+    def begin(self, summary: RunSummary, resumed: Tree | None) -> None:
         """Starts to write. Call only once the run is known to fit what is stored."""
-        text = json.dumps(summary | {"format": archive.FORMAT}, indent=1)
+        text = summary.to_json()
         if resumed:
             self._read_best()
         else:
@@ -44,8 +50,7 @@ class RunFolder:
         if not path.exists() or archive.is_foreign(path):  # Writing over that is refused.
             return
         try:
-            tree = archive.read(path)
-            self._best = tree.get("evaluation") or {"eval/return": tree["score"]}
+            self._best = archive.read(path)["evaluation"]
         except archive.DamagedError as error:
             _log.warning(f"{error}. It is moved to {self._set_aside([path])}.")
 

@@ -1,10 +1,7 @@
 """Settings, written as the flags of a run spec."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
-
-from tfagents_lite.settings.unset import is_unset
 
 
 def as_text(value: Any) -> str:
@@ -19,13 +16,3 @@ def as_text(value: Any) -> str:
 
 def as_flags(values: Mapping[str, Any]) -> list[str]:
     return [f"--{name}={as_text(value)}" for name, value in values.items()]
-
-
-def changed(settings: Any) -> dict[str, Any]:
-    """The fields of a dataclass that were given: they are not unset, nor at a plain default."""
-    values = {field: getattr(settings, field.name) for field in dataclasses.fields(settings)}
-    return {
-        field.name: value
-        for field, value in values.items()
-        if not is_unset(value) and (is_unset(field.default) or value != field.default)
-    }

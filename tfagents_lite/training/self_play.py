@@ -129,7 +129,7 @@ class OpponentPool:
         self._last_added = state["last_added"]
         self._recent.extend(state["recent"])
         self._guests = state["guests"]
-        self._records = {name: WinRecord(*own) for name, own in state.get("records", {}).items()}
+        self._records = {name: WinRecord(*own) for name, own in state["records"].items()}
         self._seat_all()
 
 

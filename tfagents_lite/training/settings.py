@@ -56,6 +56,11 @@ class RunSettings(Settings):
             )
 
 
+def is_loss(metric: str) -> bool:
+    """Whether a metric is one of an algorithm's losses, for which lower is better."""
+    return metric.endswith("loss") and bool({"train", "validation"} & set(metric.split("/")[:-1]))
+
+
 def run_settings(**options: Any) -> RunSettings:
     known = [field.name for field in dataclasses.fields(RunSettings)]
     if unknown := options.keys() - known:

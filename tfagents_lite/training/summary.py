@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tfagents_lite.agents.agent import Agent
+from tfagents_lite.storage.run_summary import RunSummary
 from tfagents_lite.training import provenance
 from tfagents_lite.training.settings import RunSettings
 
@@ -14,8 +15,8 @@ def summarize(
     run_settings: RunSettings,
     callbacks: Iterable[Any],
     eval_env: Any = None,
-) -> dict[str, Any]:
-    """`eval_env` is given only if evaluations have an environment of their own."""
+) -> RunSummary:
+    """Returns a run's summary. `eval_env` is given only if it is not the training environment."""
     settings = {name: value for name, value in identity.items() if "seed" not in name}
     del settings["began_in"], settings["env_function"]
     settings |= _env_settings(identity)
@@ -27,14 +28,14 @@ def summarize(
         prefix = f"{name}." if name else ""
         settings |= {prefix + key: value for key, value in agent.summary().items()}
     kinds = "+".join(dict.fromkeys(agent.name for agent in agents.values()))
-    return {
-        "seed": identity["seed"],
-        "agent_seeds": [agent.seed for agent in agents.values()],
-        "label": f"{kinds} {identity['environment']}",
-        "settings": settings,
-        "best_metric": run_settings.best_metric,
-        "lower_is_better": run_settings.lower_is_better,
-    }
+    return RunSummary(
+        seed=identity["seed"],
+        agent_seeds=[agent.seed for agent in agents.values()],
+        label=f"{kinds} {identity['environment']}",
+        settings=settings,
+        best_metric=run_settings.best_metric,
+        lower_is_better=run_settings.lower_is_better,
+    )
 
 
 def _env_settings(record: provenance.Record) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from gymnasium.vector import AsyncVectorEnv, VectorRewardWrapper
 from tfagents_lite.data import infos
 from tfagents_lite.env_wrappers import layers, layers_with_member
 from tfagents_lite.errors import EnvError, UserError
-from tfagents_lite.storage.archive import FORMAT
+from tfagents_lite.storage.migrations import NO_LEGACY, LegacyBehavior
 from tfagents_lite.transforms.goal_columns import DESIRED
 from tfagents_lite.user_warnings import warn_once
 
@@ -34,12 +34,13 @@ _InfoReader = Callable[[bytes], Any]
 _local_members: weakref.WeakKeyDictionary[AsyncVectorEnv, Any] = weakref.WeakKeyDictionary()
 
 
-def judge_goals(env: object, pairs: Sequence[GoalPair], began_in: int = FORMAT) -> np.ndarray:
+def judge_goals(
+    env: object, pairs: Sequence[GoalPair], legacy: LegacyBehavior = NO_LEGACY
+) -> np.ndarray:
     """A `Judge`. It asks for one pair at a time, since not every environment takes batches."""
     if isinstance(env, str | type):
         raise UserError(f"hindsight needs an environment that has been made, not {env!r:.60}.")
-    is_old_run = began_in < 4
-    read_info = _zeros if is_old_run else _own_info
+    read_info = _zeros if legacy.goals_without_info else _own_info
     with _restored(layers_with_member(env)):
         rewards = _answers(env, "compute_reward", pairs, read_info)
         if rewards is None:
@@ -49,7 +50,7 @@ def judge_goals(env: object, pairs: Sequence[GoalPair], began_in: int = FORMAT) 
             )
         ends = _answers(env, "compute_terminated", pairs, read_info)
     if ends is None:
-        ends = np.full(len(pairs), 0 if is_old_run else np.nan)
+        ends = np.full(len(pairs), 0 if legacy.goals_without_info else np.nan)
     return np.column_stack([rewards, ends])
 
 

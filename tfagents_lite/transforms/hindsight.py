@@ -147,7 +147,7 @@ class Hindsight(Transform):
             "compute_reward pays the same for every goal, reached or not, so hindsight teaches "
             "nothing. It must tell success from the two goals, and not from info."
         )
-        if has_infos:  # A run that began in format 3 has none, and must go on.
+        if has_infos:  # A run with `goals_without_info` must go on.
             raise UserError(problem)
         warn_once(problem)
 
@@ -186,8 +186,8 @@ class Hindsight(Transform):
         self._held = [SequenceBatch.from_state(self._interface, own) for own in state["held"]]
         self._unchecked_steps = state["unchecked_steps"]
         self._stretches = state["stretches"]
-        self._goal_ends.restore(state.get("goal_ends") or GoalEnds().state())
-        self._goals_matter = state.get("goals_matter", False)
+        self._goal_ends.restore(state["goal_ends"] or GoalEnds().state())
+        self._goals_matter = state["goals_matter"]
 
 
 def _shortfalls(at_goal: np.ndarray, rewards: np.ndarray) -> np.ndarray:

@@ -226,7 +226,7 @@ class ReplayBuffer:
     def restore(self, state: dict[str, Any]) -> None:
         """Call after `prepare`."""
         self.prepare(self.interface, self._memory_size, for_good=self._has_owner)
-        self._extras = state.get("extras", [])
+        self._extras = state["extras"]
         self.steps.restore(state["steps"], self._completed)
         self.frames.restore(state["frames"])
         self._linker.restore(state["open"])

@@ -16,6 +16,7 @@ from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.dataset import fingerprint
 from tfagents_lite.environments.factory import EnvRecipe
 from tfagents_lite.errors import DivergedError, UserError, check_count, require
+from tfagents_lite.evaluation.episodes import as_metrics
 from tfagents_lite.experiments.comparison import ENOUGH_SEEDS, Comparison, compare
 from tfagents_lite.experiments.jobs import Ask, Job, JobLostError, new_agent, own_copy, run_jobs
 from tfagents_lite.experiments.seeds import check_maker, options_for_jobs
@@ -28,18 +29,16 @@ from tfagents_lite.experiments.tuning.search_space import (
 from tfagents_lite.experiments.tuning.trial_store import (
     Trial,
     TrialStore,
-    began_in,
-    stored_identity,
+    read_search,
 )
 from tfagents_lite.settings.configs import CONFIGS, FACTORIES, default_of
 from tfagents_lite.settings.resolution import stored_settings
-from tfagents_lite.settings.unset import is_unset
+from tfagents_lite.settings.unset import changed_values, given_values, is_unset
 from tfagents_lite.storage import files
 from tfagents_lite.storage.paths import PathLike, local_path
+from tfagents_lite.storage.run_layout import METRICS_FILE
 from tfagents_lite.training import provenance, run_specs
-from tfagents_lite.training.experiments import METRICS_FILE
-from tfagents_lite.training.precedents import Precedent
-from tfagents_lite.training.run_evaluation import as_metrics
+from tfagents_lite.training.prior_run import PriorRun
 from tfagents_lite.training.settings import RunSettings, run_settings
 
 if TYPE_CHECKING:
@@ -166,18 +165,21 @@ def tune(
     plain = {name: value for name, value in options.items() if name not in _ARGUMENTS_OF_TRAIN}
     settings = run_settings(steps=steps, **plain)
     options = options_for_jobs(env, check_count("parallel", parallel), steps=steps, **options)
-    older = stored_identity(root) if began_in(root) < 4 else None
-    if older:  # It had other defaults.
+    stored = read_search(root)
+    older = stored["identity"] if stored and stored["stored_defaults"] else None
+    if stored and older:
         space = stored_space(older["space"]) if space is None else space
-        config = _as_stored(config, older)
+        config = _as_stored(config, older | stored["stored_defaults"])
         if older["self_play"] and (pool := options.get("self_play")):
-            options["self_play"] = dataclasses.replace(pool, **older["self_play"] | _given(pool))
+            options["self_play"] = dataclasses.replace(
+                pool, **older["self_play"] | given_values(pool)
+            )
     search_space = SearchSpace(config, default_space(config) if space is None else space)
     identity = _identity(config, search_space, settings, options, spec_flags or [])
     if older:
-        identity["config"] = older["config"] | _given(config)
+        identity["config"] = older["config"] | given_values(config)
 
-    with files.holding(root, settings.lock), _quiet_optuna():
+    with files.locked_folder(root, settings.lock), _quiet_optuna():
         ledger = TrialStore(root, identity, _inputs(make_agent, options, spec_flags or []))
         tuner = _Tuner(make_agent, config, search_space, settings, options, root, ledger)
         runs = trials + 2 * check_seeds
@@ -210,11 +212,11 @@ class _Tuner:
         self._make_agent = make_agent
         self._space = space
         self._settings = settings
-        self._options = options | {"progress": False, "_precedent": Precedent(ledger.began_in, {})}
+        self._options = options | {"progress": False, "_prior_run": PriorRun(ledger.legacy, {})}
         self._root = root
         self.ledger = ledger
-        # Searches share no seed. Before format 4 they overlapped, and those resume as they began.
-        self._seed = (settings.seed or 0) * (_SEEDS_OF_A_SEARCH if ledger.began_in >= 4 else 1)
+        stride = 1 if ledger.legacy.overlapping_seeds else _SEEDS_OF_A_SEARCH
+        self._seed = (settings.seed or 0) * stride
         if not self.ledger.trials and (root / SPEC_FILE).exists():
             raise UserError(f"{root / SPEC_FILE} would be overwritten. Use another root_dir.")
         unpruned = math.ceil(_UNPRUNED_SHARE * settings.steps / options["eval_every"])
@@ -373,18 +375,11 @@ def _compare_checks(checks: dict[str, list[Trial]], settings: RunSettings) -> Co
     return dataclasses.replace(comparison, notes=notes + comparison.notes)
 
 
-def _given(settings: Any) -> dict[str, Any]:
-    return {
-        key: value for key, value in dataclasses.asdict(settings).items() if not is_unset(value)
-    }
-
-
 def _as_stored(config: Any, identity: dict[str, Any]) -> Any:
     """A search that an older release began keeps that release's defaults as its baseline."""
     if identity["agent"] != type(config).__name__:
         return config
     stored = stored_settings(type(config), identity)
-    del stored["normalize_custom_inputs"]  # Only its runs recorded that.
     unset = [f for f in dataclasses.fields(config) if is_unset(getattr(config, f.name))]
     kept = {
         f.name: stored[f.name]
@@ -409,8 +404,9 @@ def _identity(
         identity[name] = source.description() if isinstance(source, EnvRecipe) else None
     return identity | {
         "agent": type(config).__name__,
-        "config": {field.name: "unset" for field in dataclasses.fields(config)} | _given(config),
-        "self_play": options.get("self_play") and _given(options["self_play"]),
+        "config": {field.name: "unset" for field in dataclasses.fields(config)}
+        | given_values(config),
+        "self_play": options.get("self_play") and given_values(options["self_play"]),
         "novelty": sorted(flag for flag in flags if flag.startswith("--novelty_")),
         "space": sorted(space.description().items()),
     }
@@ -458,15 +454,15 @@ def _spec(
         lines.append(f"--env={options['env'].name}")
     if spec_flags is None:
         lines.append("# Add flags for whatever you passed as code, such as --env or --network.")
-    run = {"steps": settings.steps} | run_specs.changed(settings)
+    run = {"steps": settings.steps} | changed_values(settings)
     if options.get("self_play"):
-        run |= {"self_play": True} | run_specs.changed(options["self_play"])
+        run |= {"self_play": True} | changed_values(options["self_play"])
     if options.get("demonstrations") is not None and spec_flags is None:
         lines.append("# It had demonstrations. Save them, and add --demonstrations=FILE.")
     if "demonstration_share" in options:
         run["demonstration_share"] = options["demonstration_share"]
     values = {name: value for name, value in run.items() if name not in ("seed", "progress")}
-    values |= run_specs.changed(winner) | {name: getattr(winner, name) for name in best.settings}
+    values |= changed_values(winner) | {name: getattr(winner, name) for name in best.settings}
     lines += [flag for flag in spec_flags or () if flag not in lines]
     lines += [flag for flag in run_specs.as_flags(values) if flag not in lines]
     return "\n".join(lines) + "\n"

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from tfagents_lite.errors import UserError, require
-from tfagents_lite.settings.unset import UNSET
-from tfagents_lite.training.run_specs import as_text, changed
+from tfagents_lite.settings.unset import UNSET, changed_values
+from tfagents_lite.training.run_specs import as_text
 
 if TYPE_CHECKING:
     from optuna.distributions import BaseDistribution
@@ -54,7 +54,7 @@ def default_space(config: Any) -> dict[str, Dimension]:
     """The usual space for this kind of config, without the settings that it has changed."""
     kinds = [kind.__name__ for kind in type(config).__mro__ if kind.__name__ in DEFAULT_SPACES]
     usual = DEFAULT_SPACES[kinds[0]] if kinds else _ANY_AGENT
-    given = changed(config)
+    given = changed_values(config)
     unchanged = [field.name for field in dataclasses.fields(config) if field.name not in given]
     if getattr(config, "batch_norm", False) or getattr(config, "target_critics", 0) is False:
         unchanged = [name for name in unchanged if name != "tau"]

@@ -3,19 +3,22 @@
 Optuna's own storages cannot take up a trial that a kill left running.
 """
 
-import contextlib
 import dataclasses
 import json
 from pathlib import Path
 from typing import Any, Literal
 
 from tfagents_lite.errors import UserError
-from tfagents_lite.runtime import quiet
-from tfagents_lite.storage.archive import FORMAT
+from tfagents_lite.storage import migrations
 from tfagents_lite.storage.files import write_text
-from tfagents_lite.training import provenance
-
-SEARCH_FILE = "search.json"
+from tfagents_lite.storage.migrations import NO_LEGACY, LegacyBehavior, Tree
+from tfagents_lite.storage.run_layout import SEARCH_FILE
+from tfagents_lite.training.differences import (
+    check_unchanged,
+    setting_differences,
+    value_differences,
+)
+from tfagents_lite.training.provenance import env_differences
 
 
 @dataclasses.dataclass
@@ -41,77 +44,68 @@ class Trial:
     error: str | None = None
 
 
-def _begun(root: Path) -> dict[str, Any]:
-    """The record of a search that has trials, or else nothing. `Ledger` explains a damaged one."""
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        stored = json.loads((root / SEARCH_FILE).read_bytes())
-        if stored["trials"]:
-            return stored
-    return {}
+def read_search(root: Path) -> Tree | None:
+    """Returns the record of the search in a folder, if it has any trials."""
+    path = root / SEARCH_FILE
+    if not path.exists():
+        return None
+    try:
+        stored = migrations.upgrade(json.loads(path.read_bytes()), path)
+        for kind in ("trials", "checks"):
+            stored[kind] = [Trial(**trial) for trial in stored[kind]]
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(
+            f"{path} is not the record of a search ({error!r}). Use another root_dir."
+        ) from None
+    return stored if stored["trials"] else None
 
 
-def began_in(root: Path) -> int:
-    """The format under which the search in a folder began."""
-    return stored.get("began_in", 3) if (stored := _begun(root)) else FORMAT
-
-
-def stored_identity(root: Path) -> dict[str, Any] | None:
-    """The settings of the search in a folder, if that has begun."""
-    return _begun(root).get("identity")
+def legacy_of(root: Path) -> LegacyBehavior:
+    """Returns how the search in a folder behaves, which an older release may have begun."""
+    stored = read_search(root)
+    return migrations.legacy_behavior(stored) if stored else NO_LEGACY
 
 
 class TrialStore:
-    """`identity` holds a search's settings. `inputs` records its environments, code and logs."""
+    """The trials of a search. Opening it refuses a call that differs from the stored search.
+
+    Args:
+        root: The search's folder.
+        identity: Its settings.
+        inputs: Records of its environments, code and demonstrations.
+    """
 
     def __init__(self, root: Path, identity: dict[str, Any], inputs: dict[str, Any]) -> None:
         self._path = root / SEARCH_FILE
         self._identity = identity
         self._inputs = inputs
-        self.began_in = began_in(root)
+        self.legacy = NO_LEGACY
         self.trials: list[Trial] = []
         self.checks: list[Trial] = []  # The runs on fresh seeds.
-        if not self._path.exists():
-            return
-        quiet.tensorflow()
-        from tfagents_lite.training.loading import differences  # `--help` must not wait for it.
+        if stored := read_search(root):
+            self.legacy = migrations.legacy_behavior(stored)
+            self.trials = stored["trials"]
+            self.checks = stored["checks"]
+            check_unchanged(setting_differences(stored["identity"], identity), "search")
+            changed = self._changed_inputs(stored["inputs"])
+            check_unchanged(changed, "search", self.legacy.only_warns)
 
-        try:
-            stored = json.loads(self._path.read_bytes())
-            self.trials = [Trial(**trial) for trial in stored["trials"]]
-            self.checks = [Trial(**trial) for trial in stored["checks"]]
-            found = differences(stored["identity"], identity)
-        except (ValueError, KeyError, TypeError) as error:
-            raise UserError(
-                f"{self._path} is not the record of a search ({error!r}). Use another root_dir."
-            ) from None
-        if not self.trials:
-            return
-        if found:
-            raise UserError(
-                f"This is not the search that root_dir holds: {'; '.join(found)}. "
-                "Use its settings, or another root_dir."
-            )
-        provenance.check_unchanged(self._changed_inputs(stored), "search", self.began_in)
-
-    def _changed_inputs(self, stored: dict[str, Any]) -> list[str]:
+    def _changed_inputs(self, recorded: dict[str, Any]) -> list[str]:
         now = self._inputs
-        if "inputs" not in stored:  # Only its trials recorded their environment.
-            env = provenance.stored_env(stored["identity"], self._path.parent / self.trials[0].name)
-            return provenance.env_differences(env, now["env"])
-        before = stored["inputs"]
-        of_eval_env = provenance.env_differences(before["eval_env"], now["eval_env"])
-        of_env = provenance.env_differences(before["env"], now["env"])
+        before = now | recorded  # What was never recorded cannot differ.
+        of_eval_env = env_differences(before["eval_env"], now["eval_env"])
+        of_env = env_differences(before["env"], now["env"])
         return [
             *of_env,
             *(f"for eval_env, {text}" for text in of_eval_env if text not in of_env),
-            *provenance.value_differences(before["others"], now["others"]),
+            *value_differences(before["others"], now["others"]),
             # From Python, flags only name code for the run spec, and may be added afterwards.
-            *provenance.value_differences(before["flags"] or now["flags"], now["flags"]),
+            *value_differences(before["flags"] or now["flags"], now["flags"]),
         ]
 
     def save(self) -> None:
         tree = {
-            "began_in": self.began_in,
+            "began_in": self.legacy.began_in,
             "identity": self._identity,
             "inputs": self._inputs,
             "trials": [dataclasses.asdict(trial) for trial in self.trials],

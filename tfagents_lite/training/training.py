@@ -10,8 +10,8 @@ from tfagents_lite.agents.agent import Agent
 from tfagents_lite.collectors.lineup import PolicyFor
 from tfagents_lite.collectors.results import EpisodeResult
 from tfagents_lite.evaluation.episodes import Evaluation
+from tfagents_lite.storage.migrations import Tree
 from tfagents_lite.training.metrics import Means, Row
-from tfagents_lite.training.reading import Tree
 
 
 class Progress(Protocol):

@@ -1,7 +1,6 @@
-"""Agents come back from files. No code is taken from a file: it is passed again."""
+"""`load`: builds agents and frozen policies from a stored tree. Their code is passed again."""
 
 import functools
-import json
 import typing
 from collections.abc import Mapping
 from typing import Any
@@ -16,11 +15,10 @@ from tfagents_lite.policies.actors import Parameters
 from tfagents_lite.policies.policy import NetworkPolicy
 from tfagents_lite.settings.configs import FACTORIES
 from tfagents_lite.settings.resolution import stored_settings
-from tfagents_lite.specs.layout import Layout, difference
 from tfagents_lite.specs.spaces import from_description
-from tfagents_lite.storage import migrations
 from tfagents_lite.storage.paths import PathLike
-from tfagents_lite.training.reading import read_run
+from tfagents_lite.storage.stored_runs import read_run
+from tfagents_lite.training.differences import setting_differences
 
 
 def _for_policy(given: Any, name: str) -> Any:
@@ -28,7 +26,7 @@ def _for_policy(given: Any, name: str) -> Any:
     return given.get(name) if isinstance(given, Mapping) else given
 
 
-def build(name: str, description: dict[str, Any], code: Mapping[str, Any]) -> Agent:
+def build_agent(name: str, description: dict[str, Any], code: Mapping[str, Any]) -> Agent:
     """Builds the described agent. `code` holds its factories, algorithm and transforms."""
     who = f"The policy {name!r}" if name else "This agent"
     options = {"seed": description["seed"], "state_space": from_description(description["state"])}
@@ -36,7 +34,7 @@ def build(name: str, description: dict[str, Any], code: Mapping[str, Any]) -> Ag
         options[role] = _for_policy(code.get(role), name)
         if options[role] is None and role != "optimizer":  # Acting needs no optimizer.
             raise UserError(f"{who} has a custom {role}. Pass the same one again as {role}=.")
-    if description.get("transforms"):
+    if description["transforms"]:
         options["transforms"] = _for_policy(code.get("transforms"), name) or ()
     observation = from_description(description["observation"])
     action = from_description(description["action"])
@@ -53,16 +51,18 @@ def build(name: str, description: dict[str, Any], code: Mapping[str, Any]) -> Ag
         make = algorithm = AGENTS[description["kind"]]
     config = stored_settings(algorithm.config_type, description)
     agent = make(observation, action, config, **options)
-    agent.mark_inherited(config.keys() - migrations.given_settings(description))
+    agent.mark_inherited(config.keys() - set(description["given"]))
     agent.agent_core.set_rules(serialization.rules_of(description))
     return agent
 
 
 def code_of(agent_core: AgentCore) -> dict[str, Any]:
+    """Returns an agent's factories and algorithm, as `build_agent` takes them."""
     return {**agent_core.recipe.factories, "algorithm": agent_core.recipe.algorithm}
 
 
-def freeze(policy: NetworkPolicy) -> dict[str, Any]:
+def frozen_policy_state(policy: NetworkPolicy) -> dict[str, Any]:
+    """Returns what a checkpoint holds of a policy that does not learn."""
     parameters = policy.parameters()
     return {
         "description": serialization.description(typing.cast(AgentCore, policy.source)),
@@ -71,10 +71,10 @@ def freeze(policy: NetworkPolicy) -> dict[str, Any]:
     }
 
 
-def thaw(
+def load_frozen_policy(
     name: str, state: dict[str, Any], known: list[AgentCore], code: Mapping[str, Any]
 ) -> NetworkPolicy:
-    """A frozen policy borrows the networks of an agent like its own, if there is one."""
+    """Returns a stored frozen policy. It borrows the networks of a `known` agent that is alike."""
     stored = state["description"]
     alike = (
         agent_core
@@ -82,49 +82,36 @@ def thaw(
         if not agent_differences(stored, agent_core)
         and agent_core.preprocessor.options == serialization.rules_of(stored)
     )
-    agent_core = next(alike, None) or build(name, stored, code).agent_core
+    agent_core = next(alike, None) or build_agent(name, stored, code).agent_core
     if len(state["weights"]) != agent_core.graph.weights.size:
         raise UserError(f"The stored weights of the policy {name!r} do not fit this network.")
     return NetworkPolicy(agent_core, Parameters(state["weights"], state["exploration"]))
 
 
 def agent_differences(stored: dict[str, Any], agent_core: AgentCore) -> list[str]:
+    """Names the ways in which an agent differs from a stored description."""
     present = serialization.description(agent_core)
     del present["rules"], present["given"]  # A resumed agent takes on the stored rules.
     if stored["kind"] == present["kind"]:
         stored = stored | {
             "config": stored_settings(agent_core.recipe.algorithm.config_type, stored)
         }
-    return differences({"transforms": []} | stored, present)
+    return setting_differences(stored, present)
 
 
-def differences(stored: dict[str, Any], present: dict[str, Any]) -> list[str]:
-    """Names the entries of a description or of settings that differ from the stored ones."""
-    found = []
-    for key, now in json.loads(json.dumps(present)).items():
-        before = json.loads(json.dumps(stored.get(key, now)))
-        if before == now or key == "references":
-            continue
-        if key in ("observation", "action", "state") and before and now:
-            ours, theirs = (Layout(from_description(spec), key) for spec in (now, before))
-            found.append(f"{difference(ours, theirs) or f'{key} differs from that'} in the run")
-        elif isinstance(before, dict) and isinstance(now, dict) and key != "kwargs":
-            found += differences(before, now)
-        else:
-            found.append(f"{key} is {now!r} but was {before!r}")
-    return found
-
-
-def revive(tree: dict[str, Any], code: Mapping[str, Any]) -> Any:
+def load_policies(tree: dict[str, Any], code: Mapping[str, Any]) -> Any:
+    """Returns what `load` does, from a tree that has been read."""
     agents: dict[str, Any] = {}
     for name, state in tree["agents"].items():
-        agents[name] = build(name, state["description"], code)
+        agents[name] = build_agent(name, state["description"], code)
         agents[name].restore(state)
     if SOLE in agents:
         return agents[SOLE]
     known = [agent.agent_core for agent in agents.values()]
     frozen = {name: state for name, state in tree["frozen"].items() if isinstance(state, dict)}
-    return agents | {name: thaw(name, state, known, code) for name, state in frozen.items()}
+    return agents | {
+        name: load_frozen_policy(name, state, known, code) for name, state in frozen.items()
+    }
 
 
 def load(
@@ -143,7 +130,7 @@ def load(
     """Returns a stored agent or, for several policies, a dict of agents and frozen policies.
 
     Files hold no code, so pass again what the agent was built with; for several policies, each
-    may be a dict by name. The replay comes back only when `train` resumes the run.
+    may be a dict by name. The replay buffer comes back only when `train` resumes the run.
 
     Args:
         directory: What `agent.save` was given, or a run's `root_dir`.
@@ -159,4 +146,4 @@ def load(
     """
     factories = (network, cell, optimizer, q_network, actor_network, critic_network)
     code = dict(zip(FACTORIES, factories, strict=True), algorithm=algorithm, transforms=transforms)
-    return revive(read_run(directory, best), code)
+    return load_policies(read_run(directory, best), code)

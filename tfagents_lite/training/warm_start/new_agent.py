@@ -8,12 +8,13 @@ from typing import Any
 from tfagents_lite.agents import serialization
 from tfagents_lite.agents.agent import Agent
 from tfagents_lite.errors import UserError
-from tfagents_lite.networks import transplant
 from tfagents_lite.parts.algorithm import Algorithm
 from tfagents_lite.settings.resolution import completed, stored_settings
+from tfagents_lite.settings.unset import changed_values
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.spaces import from_description
 from tfagents_lite.training import run_specs
+from tfagents_lite.training.warm_start import transplant
 
 # The settings that decide what an actor's weights mean.
 _OF_ANY_ACTOR = (
@@ -87,14 +88,14 @@ def with_weights_of(
     fixed = {name: value for name, value in known.items() if name in meaning}
     # Any field of a user's own might shape a network.
     usual = {n: v for n, v in known.items() if n == "discount" or "range" not in fields[n].metadata}
-    asked = run_specs.changed(config)
+    asked = changed_values(config)
     _check_agree(asked, fixed, "stored agent")
     agent = make(usual | fixed | asked)
     agent.mark_inherited((usual | fixed).keys() - asked.keys())
     spaces = (from_description(described[key]) for key in ("observation", "action", "state"))
     check_same_spaces(agent.interface, Interface(*spaces))
     serialization.restore_weights(agent.agent_core, stored)
-    agent.counters.saw_masks = stored["counters"].get("saw_masks", False)
+    agent.counters.saw_masks = stored["counters"]["saw_masks"]
     return agent
 
 
@@ -124,7 +125,7 @@ def _actor(agent: Agent) -> Any:
 
 def _asked_settings(kind: Any, config: Any) -> dict[str, Any]:
     if isinstance(config, kind.config_type):
-        return run_specs.changed(config)
+        return changed_values(config)
     if config is not None and not isinstance(config, Mapping):
         raise UserError(f"{kind.__name__} takes a {kind.config_type.__name__}, not {config!r:.40}.")
     return dict(config or {})

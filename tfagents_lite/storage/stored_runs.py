@@ -6,14 +6,11 @@ from typing import Any
 
 from tfagents_lite.errors import UserError
 from tfagents_lite.storage import archive
-from tfagents_lite.storage.archive import AGENT_FILE, DamagedError
+from tfagents_lite.storage.archive import DamagedError
 from tfagents_lite.storage.checkpoints import Checkpoints
+from tfagents_lite.storage.migrations import Tree
 from tfagents_lite.storage.paths import PathLike, local_path
-
-BEST_FILE = "best.zip"
-RESCUED_FILE = "checkpoints/rescued.zip"  # The policies when an error broke off a collection.
-
-Tree = dict[str, Any]
+from tfagents_lite.storage.run_layout import AGENT_FILE, BEST_FILE, RESCUED_FILE
 
 
 def read_run(directory: PathLike, best: bool = False) -> Tree:
@@ -30,7 +27,7 @@ def read_run(directory: PathLike, best: bool = False) -> Tree:
         if not (root / BEST_FILE).is_file():
             raise UserError(f"{root} has no best agent. Train with eval_every to keep one.")
         return archive.read(root / BEST_FILE)
-    trees = _whole_trees(root)
+    trees = _undamaged_trees(root)
     if not trees:
         seeds = sorted(path.parent.name for path in root.glob("*/checkpoints"))
         hint = f" Name one run in it, such as {root / seeds[0]}." if seeds else ""
@@ -38,17 +35,13 @@ def read_run(directory: PathLike, best: bool = False) -> Tree:
     newest = trees[max(trees, key=lambda path: (archive.age_rank(path), _steps(trees[path])))]
     # A run's agent that was saved into its folder still belongs to that run's environment.
     for tree in trees.values():
-        if "identity" not in newest and "identity" in tree and _kinds(tree) == _kinds(newest):
+        if (
+            "identity" not in newest
+            and "identity" in tree
+            and _descriptions(tree) == _descriptions(newest)
+        ):
             return tree | newest
     return newest
-
-
-def run_folder(path: PathLike) -> Path:
-    """The folder of a run that is named by that folder, or by one of its files."""
-    place = local_path(path, "The folder")
-    if not place.is_file():
-        return place
-    return place.parents[1] if place.parent.name == "checkpoints" else place.parent
 
 
 def _read_file(path: Path, best: bool) -> Tree:
@@ -64,7 +57,7 @@ def _read_file(path: Path, best: bool) -> Tree:
     return tree
 
 
-def _whole_trees(root: Path) -> dict[Path, Tree]:
+def _undamaged_trees(root: Path) -> dict[Path, Tree]:
     trees = {}
     errors = []
     checkpoints = Checkpoints(root)
@@ -91,5 +84,5 @@ def _steps(tree: Tree) -> int:
     return max(agent["counters"]["steps"] for agent in tree["agents"].values())
 
 
-def _kinds(tree: Tree) -> dict[str, Any]:
+def _descriptions(tree: Tree) -> dict[str, Any]:
     return {name: agent["description"] for name, agent in tree["agents"].items()}

@@ -1,33 +1,25 @@
-"""Finds the runs in folders, joins the seeds of each experiment, and reads their metrics."""
+"""Finds the runs in folders, and groups the seeds of each experiment."""
 
 import dataclasses
 import functools
 import itertools
-import json
-import math
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from tfagents_lite.errors import UserError
+from tfagents_lite.experiments.curves import read_rows
 from tfagents_lite.storage.paths import PathLike, local_path
+from tfagents_lite.storage.run_layout import EARLIER_FOLDER, METRICS_FILE
+from tfagents_lite.storage.run_summary import RunSummary, read_summary
+from tfagents_lite.training.settings import is_loss
 
 Folders = PathLike | Iterable[PathLike]
-
-METRICS_FILE = "metrics.jsonl"
-RUN_FILE = "run.json"
-EARLIER_FOLDER = "earlier"  # In a root_dir: the files of runs that could not be resumed.
 
 _MOST_SETTINGS_IN_LABEL = 3
 _LONGEST_SETTINGS_IN_LABEL = 60
 _NO_RUNS = "There is nothing to plot or compare. Name at least one run's folder."
-
-
-class MissingMetricError(UserError):
-    """A run has metrics, but not the one that was asked for."""
 
 
 @dataclasses.dataclass
@@ -37,30 +29,6 @@ class Experiment:
     label: str
     settings: dict[str, Any] | None
     runs: list[Path]
-
-
-class _Description(NamedTuple):
-    label: str
-    settings: dict[str, Any] | None
-    format: int
-    seed: int | None = None
-    agent_seeds: list[int] | None = None
-    best_metric: str | None = None
-    lower_is_better: bool = False
-
-    def has_seed_of(self, other: "_Description") -> bool:
-        if self.agent_seeds and other.agent_seeds and self.agent_seeds != other.agent_seeds:
-            return False
-        return self.seed is not None and self.seed == other.seed
-
-    def is_like(self, other: "_Description") -> bool:
-        if self.settings is None or other.settings is None:
-            return False
-        if self.format == other.format:
-            return self.settings == other.settings
-        # An older release recorded fewer settings.
-        shared = self.settings.keys() & other.settings.keys()
-        return all(self.settings[name] == other.settings[name] for name in shared)
 
 
 def find_experiments(runs: Folders | Mapping[str, Folders]) -> list[Experiment]:
@@ -75,15 +43,10 @@ def find_experiments(runs: Folders | Mapping[str, Folders]) -> list[Experiment]:
     return [Experiment(str(label), None, _distinct(_find_runs(runs[label]))) for label in runs]
 
 
-def is_loss(metric: str) -> bool:
-    """Whether a metric is one of an algorithm's losses, for which lower is better."""
-    return metric.endswith("loss") and bool({"train", "validation"} & set(metric.split("/")[:-1]))
-
-
 def is_cost(metric: str, runs: Iterable[Path]) -> bool:
     """Whether lower is better: for a loss, and where the runs picked their best agent so."""
-    descriptions = map(_read_description, runs)
-    said = {own.lower_is_better for own in descriptions if own.best_metric == metric}
+    summaries = map(read_summary, runs)
+    said = {run.lower_is_better for run in summaries if run.best_metric == metric}
     if len(said) > 1:
         raise UserError(
             f"Some of these runs took {metric} for a cost and some did not. Give lower_is_better."
@@ -92,9 +55,9 @@ def is_cost(metric: str, runs: Iterable[Path]) -> bool:
 
 
 def same_seed_pairs(runs: list[Path]) -> list[tuple[Path, Path]]:
-    descriptions = {run: _read_description(run) for run in runs}
+    summaries = {run: read_summary(run) for run in runs}
     pairs = itertools.combinations(runs, 2)
-    return [(a, b) for a, b in pairs if descriptions[a].has_seed_of(descriptions[b])]
+    return [(a, b) for a, b in pairs if summaries[a].has_seed_of(summaries[b])]
 
 
 def _distinct(runs: list[Path]) -> list[Path]:
@@ -110,7 +73,7 @@ def _distinct(runs: list[Path]) -> list[Path]:
 def _results(run: Path) -> list[dict[str, float]]:
     return [
         {name: value for name, value in row.items() if not name.startswith("time/")}
-        for row in _read_rows(run)
+        for row in read_rows(run)
     ]
 
 
@@ -143,16 +106,16 @@ def _is_set_aside(run: Path, others: set[Path]) -> bool:
 def _group_seeds(runs: list[Path]) -> list[Experiment]:
     """Joins runs with equal settings, under labels that differ."""
     experiments: list[Experiment] = []
-    firsts: list[_Description] = []
+    first_summaries: list[RunSummary] = []
     for run in runs:
-        description = _read_description(run)
-        for experiment, founder in zip(experiments, firsts):
-            if description.is_like(founder):
+        summary = read_summary(run)
+        for experiment, first_summary in zip(experiments, first_summaries):
+            if summary.has_settings_of(first_summary):
                 experiment.runs.append(run)
                 break
         else:
-            experiments.append(Experiment(description.label, description.settings, [run]))
-            firsts.append(description)
+            experiments.append(Experiment(summary.label, summary.settings, [run]))
+            first_summaries.append(summary)
 
     for experiment in experiments:
         experiment.runs = _distinct(experiment.runs)
@@ -198,56 +161,3 @@ def _flatten(settings: dict[str, Any]) -> dict[tuple[str, ...], Any]:
         else:
             flat[name,] = value
     return flat
-
-
-def _read_description(run: Path) -> _Description:
-    """Metrics copied without their run.json go by their folder."""
-    path = run / RUN_FILE
-    if not path.exists():
-        return _Description(run.resolve().name, None, 1)
-    try:
-        stored = json.loads(_read(path))
-        known = {key: stored[key] for key in _Description._field_defaults if key in stored}
-        label, settings = str(stored["label"]), dict(stored["settings"])
-        return _Description(label, settings, stored.get("format", 1), **known)
-    except (ValueError, KeyError, TypeError) as error:
-        raise UserError(f'{path} should be JSON with "label" and "settings": {error}') from error
-
-
-def read_curve(run: Path, metric: str) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the steps at which a metric has a finite value, in order, and those values."""
-    rows = _read_rows(run)
-    names = set().union(*rows) - {"step"}
-    points = {row["step"]: row[metric] for row in rows if metric in row and metric in names}
-    if not names:
-        raise UserError(f"{run / METRICS_FILE} holds no metrics yet.")
-    if not points:
-        known = ", ".join(sorted(names))
-        raise MissingMetricError(f'{run} has no metric "{metric}". It has {known}.')
-    steps, values = np.array(sorted(points.items())).T
-    return steps, values
-
-
-def _read_rows(run: Path) -> list[dict[str, float]]:
-    """The finite numbers of each row."""
-    path = run / METRICS_FILE
-    lines = _read(path).rstrip().splitlines()
-    rows = []
-    for number, line in enumerate(lines, start=1):
-        try:
-            record = json.loads(line)
-            record["step"] = float(record["step"])
-        except (ValueError, KeyError, TypeError) as error:
-            if number == len(lines) or not line.strip():
-                continue  # A run may be writing its last line, or was killed doing so.
-            raise UserError(f'Line {number} of {path} is not JSON with a "step".') from error
-        numbers = {name: value for name, value in record.items() if isinstance(value, int | float)}
-        rows.append({name: value for name, value in numbers.items() if math.isfinite(value)})
-    return rows
-
-
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from error

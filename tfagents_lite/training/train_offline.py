@@ -1,0 +1,139 @@
+"""Training on logs, through the loop that trains on play."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from tfagents_lite.agents.agent import Agent
+from tfagents_lite.collectors.lineup import SOLE, cast
+from tfagents_lite.collectors.pool import RunnerPool
+from tfagents_lite.data.batch import SequenceBatch
+from tfagents_lite.data.dataset import fingerprint
+from tfagents_lite.environments.factory import as_source
+from tfagents_lite.errors import UserError
+from tfagents_lite.learners.offline_data import OfflineData
+from tfagents_lite.settings.defaults import RunFacts
+from tfagents_lite.storage.migrations import LegacyBehavior
+from tfagents_lite.storage.paths import PathLike, local_path
+from tfagents_lite.training import loop, prior_run, provenance, run_evaluation
+from tfagents_lite.training.offline import OfflineTraining
+from tfagents_lite.training.run import Run
+from tfagents_lite.training.settings import (
+    DEFAULT_BEST_METRIC,
+    ONLY_FOR_PLAY,
+    VALIDATION,
+    OfflineSettings,
+    RunSettings,
+    is_loss,
+)
+from tfagents_lite.training.summary import summarize
+from tfagents_lite.training.unset_settings import resolved_for_run
+
+
+def train_offline(
+    agent: Agent,
+    data: SequenceBatch,
+    *,
+    updates: int,
+    root_dir: PathLike | None = None,
+    seed: int | None = None,
+    validation_share: float = 0.0,
+    callbacks: Iterable[loop.Callback] = (),
+    eval_env: Any = None,
+    **options: Any,
+) -> Run:
+    """Trains an agent on logged steps alone, and returns the `Run`, whose steps are updates.
+
+    Args:
+        agent: One whose algorithm learns from a replay, such as `BC` or `IQL`.
+        data: The logs, which stand in for the replay.
+        updates: Gradient steps. With `root_dir` they are the run's total; without it, each call
+            takes this many more.
+        root_dir: Where metrics and checkpoints go. If it holds a run, that resumes.
+        seed: Seeds the sampling, the held-out episodes and evaluations. Unset: the agent's.
+        validation_share: The share of the episodes that is held out. Each row of metrics then has
+            the algorithm's figures on those, as `validation/loss` and so on.
+        callbacks: Functions that get the `Run` after at most 100 updates and any evaluation.
+        eval_env: An environment to evaluate in, every `eval_every` updates or else at the end.
+        **options: The run settings of docs/reference.md that are not about collecting, such as
+            `eval_every`, `log_every` and `best_metric`. They count updates.
+    """
+    root = None if root_dir is None else local_path(root_dir, "root_dir")
+    prior = options.pop("_prior_run", prior_run.NONE)  # From `train_seeds`.
+    own = OfflineSettings(updates=updates, validation_share=validation_share)
+    settings = _run_settings(own, eval_env is not None, seed=seed, **options)
+    if not isinstance(agent, Agent):
+        raise UserError(f"train_offline takes one agent, not {agent!r:.60}.")
+    callbacks = loop.checked_callbacks(callbacks)
+    source = None if eval_env is None else as_source(eval_env)
+    described = provenance.describe_env(source)
+    with loop.open_folder(root, settings) as (folder, stored), contextlib.ExitStack() as starting:
+        prior = prior_run.of_checkpoint(stored) if stored else prior
+        facts = RunFacts(settings.steps, is_offline=True)
+        starting.enter_context(resolved_for_run({SOLE: agent}, prior, facts, settings.progress))
+        if own.validation_share and agent.agent_core.hindsight:
+            raise UserError(
+                "hindsight would train on copies of the episodes that validation_share holds."
+            )
+        logs = OfflineData(agent.agent_core, data, "data")
+        name = "logs" if source is None else _name_if_it_fits(source, agent, prior.legacy)
+        seed = agent.seed if settings.seed is None else settings.seed
+        # An agent that trains again must not draw the same batches again.
+        fresh_seed = seed + (agent.counters.gradient_steps << 64)
+        identity = {
+            "seed": seed,
+            "stream_seed": stored["identity"]["stream_seed"] if stored else fresh_seed,
+            **described,
+            "environment": name,
+            "data": fingerprint(data),
+            "began_in": prior.legacy.began_in,
+            "validation_share": own.validation_share,
+        }
+        run = Run(
+            settings, identity, OfflineTraining(settings, agent, logs, source, identity), folder
+        )
+        with _judging_goals(agent, source, prior.legacy):
+            run.begin(summarize(identity, run.agents, settings, callbacks), stored)
+        starting.close()
+        return loop.run_to_end(run, settings, callbacks, "update")
+
+
+@contextlib.contextmanager
+def _judging_goals(agent: Agent, source: Any, legacy: LegacyBehavior) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        if agent.agent_core.hindsight and source is not None:
+            runners = RunnerPool(source, legacy=legacy)
+            stack.callback(runners.close)
+            stack.enter_context(agent.agent_core.judging_goals(runners.judge_goals))
+        yield
+
+
+def _run_settings(own: OfflineSettings, has_env: bool, **options: Any) -> RunSettings:
+    known = [f.name for f in dataclasses.fields(RunSettings) if f.name not in ONLY_FOR_PLAY]
+    if unknown := options.keys() - known:
+        raise UserError(
+            f"train_offline has no option {min(unknown)!r}. Beside its arguments it takes {known}."
+        )
+    settings = RunSettings(steps=own.updates, **options)
+    if settings.best_metric.startswith(VALIDATION):
+        if not own.validation_share:
+            raise UserError(f"best_metric={settings.best_metric!r} needs a validation_share.")
+        if is_loss(settings.best_metric):
+            settings = dataclasses.replace(settings, lower_is_better=True)
+    elif not has_env and (settings.best_metric != DEFAULT_BEST_METRIC or settings.lower_is_better):
+        raise UserError('best_metric needs an eval_env, or a name such as "validation/loss".')
+    if has_env:
+        return dataclasses.replace(settings, eval_every=settings.eval_every or own.updates)
+    if settings.eval_every or settings.info_keys:
+        raise UserError(
+            "eval_every and info_keys need an environment to evaluate in: eval_env, or --env. "
+            "Held-out episodes are scored every log_every updates."
+        )
+    return settings
+
+
+def _name_if_it_fits(source: Any, agent: Agent, legacy: LegacyBehavior) -> str:
+    with run_evaluation.checking(source, legacy) as info:
+        cast({SOLE: agent}, info, [[SOLE] * len(info.players)])
+    return info.name
