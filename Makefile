@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PEERS := --peer_python=.venv-peers/bin/python
 
-.PHONY: train test test-all test-oldest lint conformance speed untuned scores offline benchmarks
+.PHONY: train test test-all test-oldest lint docs docs-serve conformance speed untuned scores offline benchmarks
 
 train: $(VENV)/.core
 	$(BIN)/tfagents-train --agent=ppo --env=CartPole-v1 --steps=100000 --root_dir=runs/cartpole
@@ -27,6 +27,14 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The manual, into site/. A broken link or a name that is gone fails the build.
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build
+
+# The same at http://127.0.0.1:8000, since its search needs a server.
+docs-serve: $(VENV)/.docs
+	$(BIN)/mkdocs serve
 
 # Every combination, where `test-all` covers every pair. It takes hours, and leaves XLA after the
 # first cases unless vm.max_map_count is raised.
@@ -67,6 +75,10 @@ $(VENV)/.core: setup.py | $(BIN)/python
 
 $(VENV)/.dev: setup.py | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+$(VENV)/.docs: setup.py | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[docs]"
 	touch $@
 
 .venv-oldest/.ready: setup.py .ci/oldest-versions.txt

@@ -38,10 +38,13 @@ EXTRAS["all"] = sorted({name for names in EXTRAS.values() for name in names})
 # Its Fetch tasks fail on a newer MuJoCo. It is not in `all`, which would hold back the other tasks.
 EXTRAS["robotics"] = ["gymnasium-robotics>=1.4", "mujoco<3.12"]
 EXTRAS["test"] = ["pytest>=8", "pytest-xdist", "hypothesis", "pyarrow"]
+# mkdocstrings formats signatures with ruff. MkDocs 2 has no plugins.
+EXTRAS["docs"] = ["mkdocs>=1.6,<2", "mkdocs-material>=9.7", "mkdocstrings[python]>=1.0", "ruff"]
 EXTRAS["dev"] = [
     *EXTRAS["all"],
+    *EXTRAS["docs"],
     *EXTRAS["test"],
-    *("ruff", "mypy", "build"),
+    *("mypy", "build"),
     *("nbclient", "nbformat", "ipykernel"),
 ]
 

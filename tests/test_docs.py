@@ -1,20 +1,29 @@
-"""The manual's samples run, its links resolve, and its flags and reference match the code."""
+"""The manual's samples run, its links resolve, and its flags and API pages match the code."""
 
+import inspect
 import json
 import re
 import runpy
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 import tfagents_lite as tfl
+from tests import documented_api
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 NOTEBOOKS = sorted(ROOT.glob("colab/*.ipynb"))
+TABLES_HOOK = ROOT / "docs/hooks/settings_tables.py"
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 MOST_STEPS = 1_300  # Past the default warm-up, so that DQN and SAC update.
+
+
+def page_id(page):
+    return page.relative_to(ROOT).as_posix().removeprefix("docs/")
 
 
 def blocks(page, language):
@@ -41,11 +50,11 @@ def anchors(page):
 
 
 @pytest.fixture(scope="module")
-def reference():
-    return runpy.run_path(str(ROOT / "docs/make_reference.py"))
+def tables():
+    return runpy.run_path(str(TABLES_HOOK))
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=page_id)
 def test_samples_run(page, tmp_path, monkeypatch):
     train = tfl.train
 
@@ -64,8 +73,9 @@ def test_samples_run(page, tmp_path, monkeypatch):
     assert namespace.get("tfl") is tfl, "A page's samples import the toolkit themselves."
 
 
-@pytest.mark.parametrize("page", PAGES + NOTEBOOKS, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md", *NOTEBOOKS], ids=page_id)
 def test_relative_links_resolve(page):
+    """As a repository host reads them. `make docs` checks the site's own."""
     broken = []
     for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose(page)):
         path, _, anchor = link.partition("#")
@@ -75,12 +85,12 @@ def test_relative_links_resolve(page):
     assert not broken
 
 
-def test_commands_use_flags_and_run_specs_that_exist(reference):
+def test_commands_use_flags_and_run_specs_that_exist(tables):
     script = "\n".join(block for page in PAGES for block in blocks(page, "sh"))
     commands = re.findall(r"^\S*tfagents-(\w+) (.*)", script.replace("\\\n", " "), re.MULTILINE)
     assert commands
     for program, arguments in commands:
-        flags = reference["flags_of"](program)
+        flags = tables["flags_of"](program)
         known = {*flags, *(f"no{name}" for name in flags if flags[name].boolean), "help"}
         for argument in shlex.split(arguments, comments=True):
             name, _, value = argument.partition("=")
@@ -90,6 +100,40 @@ def test_commands_use_flags_and_run_specs_that_exist(reference):
                 assert name[2:] in known, f"tfagents-{program} has no {name}"
 
 
-def test_the_reference_matches_the_code(reference):
-    for path, text in reference["pages"]().items():
-        assert path.read_text(encoding="utf-8") == text, "Run: python docs/make_reference.py"
+def test_the_reference_has_every_flag_and_is_made_without_tensorflow(tables):
+    code = (
+        "import runpy, sys\n"
+        "print(runpy.run_path(sys.argv[1])['on_page_markdown'](sys.stdin.read()))\n"
+        "assert 'tensorflow' not in sys.modules"
+    )
+    pages = [ROOT / f"docs/reference/{name}.md" for name in ("settings", "command-line")]
+    text = subprocess.check_output(
+        [sys.executable, "-X", "utf8", "-c", code, TABLES_HOOK],
+        input="\n".join(map(prose, pages)),
+        encoding="utf-8",
+    )
+    listed = set(re.findall(r"^\| `(?:--)?(\w+)` \|", text, re.MULTILINE))
+    for program in ("train", "eval", "export", "plot", "compare", "tune"):
+        assert not set(tables["flags_of"](program)) - listed
+
+
+def test_the_api_pages_show_every_public_name():
+    shown = {entry.path for entry in documented_api.entries()}
+    public = {
+        f"{module.__name__}.{name}"
+        for module in (tfl, tfl.parts, tfl.specs)
+        for name in module.__all__
+        if not inspect.ismodule(getattr(module, name))
+    }
+    assert not public - shown, "Add `::: NAME` to api.md or parts.md in docs/reference."
+
+
+def test_the_api_docstrings_explain_every_argument():
+    missing = []
+    for path, item, shows_arguments in documented_api.entries():
+        if not item.__doc__:
+            missing.append(path)
+        elif shows_arguments:
+            arguments = set(inspect.signature(item).parameters) - {"self"}
+            missing += [f"{path}: {n}" for n in arguments - documented_api.explained_names(item)]
+    assert not missing

@@ -13,6 +13,7 @@ import tensorflow as tf
 from gymnasium import spaces
 
 import tfagents_lite as tfl
+from tests import documented_api
 from tests.tasks import UNIT, Counter, Sampled, same_weights, spaces_of
 from tfagents_lite import parts
 from tfagents_lite.importing import import_function
@@ -26,7 +27,7 @@ train = functools.partial(tfl.train, progress=False)
 
 @pytest.mark.parametrize("path", PAPERS, ids=lambda path: path.stem)
 def test_an_algorithm_uses_only_documented_names(path):
-    manual = Path("docs/api.md").read_text(encoding="utf-8")
+    manual = documented_api.as_text()
     nodes = list(ast.walk(ast.parse(path.read_text())))
     for node in nodes:
         if isinstance(node, ast.Import):
