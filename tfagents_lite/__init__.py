@@ -18,6 +18,13 @@ if TYPE_CHECKING:
     from tfagents_lite import compat, parts, specs
     from tfagents_lite.agents.agent import Agent
     from tfagents_lite.algorithms.agents import BC, DQN, IQL, PPO, SAC, TD3, LinearBandit
+    from tfagents_lite.algorithms.bc_config import BCConfig
+    from tfagents_lite.algorithms.dqn_config import DQNConfig
+    from tfagents_lite.algorithms.iql_config import IQLConfig
+    from tfagents_lite.algorithms.linear_bandit_config import LinearBanditConfig
+    from tfagents_lite.algorithms.ppo_config import PPOConfig
+    from tfagents_lite.algorithms.sac_config import SACConfig
+    from tfagents_lite.algorithms.td3_config import TD3Config
     from tfagents_lite.collectors.collector import Collector
     from tfagents_lite.data.batch import SequenceBatch
     from tfagents_lite.data.experience import Experience
@@ -36,17 +43,7 @@ if TYPE_CHECKING:
     from tfagents_lite.parts.algorithm import Algorithm
     from tfagents_lite.policies.export.formats import export
     from tfagents_lite.policies.policy import RandomPolicy
-    from tfagents_lite.settings.configs import (
-        AgentConfig,
-        BCConfig,
-        DQNConfig,
-        IQLConfig,
-        LinearBanditConfig,
-        OffPolicyConfig,
-        PPOConfig,
-        SACConfig,
-        TD3Config,
-    )
+    from tfagents_lite.settings.configs import AgentConfig, OffPolicyConfig
     from tfagents_lite.training.settings import SelfPlay
     from tfagents_lite.training.stored_agents import load
     from tfagents_lite.training.train import train
@@ -107,17 +104,14 @@ __all__ = [
 
 _MODULES = ("compat", "parts", "specs")
 _WITHOUT_TENSORFLOW = {
-    "settings.configs": (
-        "AgentConfig",
-        "BCConfig",
-        "DQNConfig",
-        "IQLConfig",
-        "LinearBanditConfig",
-        "OffPolicyConfig",
-        "PPOConfig",
-        "SACConfig",
-        "TD3Config",
-    ),
+    "settings.configs": ("AgentConfig", "OffPolicyConfig"),
+    "algorithms.bc_config": ("BCConfig",),
+    "algorithms.dqn_config": ("DQNConfig",),
+    "algorithms.iql_config": ("IQLConfig",),
+    "algorithms.linear_bandit_config": ("LinearBanditConfig",),
+    "algorithms.ppo_config": ("PPOConfig",),
+    "algorithms.sac_config": ("SACConfig",),
+    "algorithms.td3_config": ("TD3Config",),
     "transforms.novelty": ("NoveltyBonus",),
     "transforms.transform": ("Transform",),
     "collectors.collector": ("Collector",),

@@ -9,7 +9,10 @@ from scipy import stats
 
 import tfagents_lite as tfl
 from tests.tasks import UNIT, Quiz, spaces_of
-from tfagents_lite.algorithms.linear_bandit import thompson_chances, ucb_chances
+from tfagents_lite.algorithms.linear_bandit_exploration import (
+    thompson_probabilities,
+    ucb_probabilities,
+)
 
 LINE, TWO = spaces.Box(-9, 9, (1,)), spaces.Discrete(2)
 
@@ -59,7 +62,7 @@ def test_old_rounds_fade_by_their_half_life():
 def test_tied_bounds_share_the_chance_among_legal_arms():
     mean, deviation = tf.constant([[1.0, 2, 0, 9]]), tf.constant([[2.0, 1, 1, 9]])
     legal = tf.constant([[True, True, True, False]])
-    assert ucb_chances(mean, deviation, legal).numpy().tolist() == [[0.5, 0.5, 0, 0]]
+    assert ucb_probabilities(mean, deviation, legal).numpy().tolist() == [[0.5, 0.5, 0, 0]]
 
 
 @pytest.mark.parametrize(
@@ -68,7 +71,7 @@ def test_tied_bounds_share_the_chance_among_legal_arms():
 def test_thompsons_chances_are_those_of_the_highest_draw(gap, first, second):
     mean = tf.constant([[1.0 + gap, 1, 50]])
     deviation = tf.constant([[first, second, 1.0]])
-    chances = thompson_chances(mean, deviation, tf.constant([[True, True, False]]))[0].numpy()
+    chances = thompson_probabilities(mean, deviation, tf.constant([[True, True, False]]))[0].numpy()
     wins = stats.norm.cdf(gap / math.hypot(first, second))
     assert chances == pytest.approx([wins, 1 - wins, 0], abs=3e-3)
 

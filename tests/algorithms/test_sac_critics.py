@@ -22,7 +22,7 @@ COLD = PLAIN | {"initial_temperature": 1e-9, "learning_rate": 0, "discount": 0.5
 def with_constant_critics(values, targets, **options):
     agent = zeroed(tfl.SAC(STATES, LINE, tfl.SACConfig(critics=len(values), **COLD | options)))
     agent.algorithm.log_temperatures.assign([-30.0, -30.0])
-    critics = [*agent.algorithm.critics, *agent.algorithm.target_critics]
+    critics = [*agent.algorithm.critics, *agent.algorithm.critics.targets]
     for critic, value in zip(critics, [*values, *targets]):
         critic.variables[-1].assign(np.float32(value))
     return agent
@@ -59,7 +59,7 @@ def test_batch_normalised_critics_bootstrap_from_targets_or_from_themselves(has_
     agent = zeroed(tfl.SAC(STATES, LINE, config))
     agent.algorithm.log_temperatures.assign([-30.0, -30.0])
     for critic, value in zip(
-        [*agent.algorithm.critics, *(agent.algorithm.target_critics or ())], (2, 8)
+        [*agent.algorithm.critics, *(agent.algorithm.critics.targets or ())], (2, 8)
     ):
         critic.variables[-1].assign([float(value)])
     loss = agent.train(step(1, action=[[0.0]])).metrics["critic_loss"]
@@ -69,7 +69,7 @@ def test_batch_normalised_critics_bootstrap_from_targets_or_from_themselves(has_
 def test_the_actor_and_temperature_move_on_every_third_step_and_the_critics_on_all():
     agent = tfl.SAC(STATES, LINE, tfl.SACConfig(hidden=(4,), policy_delay=3))
     algorithm = agent.algorithm
-    watched = [algorithm.critics[0].variables[-1], algorithm.actor.variables[-1]]
+    watched = [algorithm.critics.networks[0].variables[-1], algorithm.actor.variables[-1]]
     watched.append(algorithm.log_temperatures)
     moves = []
     for _ in range(6):
@@ -92,8 +92,8 @@ def test_crossq_normalises_a_step_and_the_next_together_and_has_no_targets():
     options = {"hidden": (1,), "activation": "linear", "critics": 1, "batch_norm": True}
     agent = zeroed(tfl.SAC(wide, LINE, tfl.SACConfig(**COLD | options)))
     agent.algorithm.log_temperatures.assign([-30.0, -30.0])
-    assert agent.algorithm.target_critics is None
-    head = agent.algorithm.critics[0].module.head
+    assert agent.algorithm.critics.targets is None
+    head = agent.algorithm.critics.networks[0].module.head
     head.hidden[0].kernel.assign([[1.0], [0.0]])  # It reads the observation, and not the action.
     head.norms[0].scale.assign([4.0])
     head.norms[0].variance.assign([1.0])
@@ -112,7 +112,7 @@ def test_padding_stays_out_of_a_recurrent_critics_moments():
     replay = tfl.ReplayBuffer(1)
     replay.add(tfl.Collector(env, agent).collect(1))
     agent.train(replay.sample(2))
-    critic = agent.algorithm.critics[0]
+    critic = agent.algorithm.critics.networks[0]
     seen = np.float32([[0], [1]])
     states = np.float32([np.zeros(4), agent.policy.act(seen[0])[1]])
     features = critic.torso(inputs_of(agent, seen, states)).vector

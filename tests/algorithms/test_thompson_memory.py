@@ -4,19 +4,19 @@ import tensorflow as tf
 from gymnasium import spaces
 
 import tfagents_lite as tfl
-from tfagents_lite.algorithms import linear_bandit
-from tfagents_lite.algorithms.linear_bandit import thompson_chances
+from tfagents_lite.algorithms import linear_bandit_exploration
+from tfagents_lite.algorithms.linear_bandit_exploration import thompson_probabilities
 
 
 @pytest.mark.parametrize("levels_at_once", [1, 7, 95, 96])
 def test_the_levels_may_be_taken_in_parts(levels_at_once, monkeypatch):
-    monkeypatch.setattr(linear_bandit, "MOST_CDFS", 15 * levels_at_once)
+    monkeypatch.setattr(linear_bandit_exploration, "MAX_CDFS", 15 * levels_at_once)
     rng = np.random.default_rng(0)
     mean, deviation = tf.constant(rng.random((2, 3, 5)), tf.float32)
     legal = tf.constant([[True] * 4 + [False]] * 3)
     specs = [tf.TensorSpec([None, 5], dtype) for dtype in (tf.float32, tf.float32, tf.bool)]
-    in_parts = tf.function(thompson_chances, input_signature=specs, autograph=False)
-    expected = thompson_chances(mean, deviation, legal)
+    in_parts = tf.function(thompson_probabilities, input_signature=specs, autograph=False)
+    expected = thompson_probabilities(mean, deviation, legal)
     np.testing.assert_allclose(in_parts(mean, deviation, legal), expected, atol=1e-6)
 
 

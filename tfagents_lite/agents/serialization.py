@@ -19,7 +19,6 @@ from tfagents_lite.networks.user_modules import UserModule
 from tfagents_lite.parts.schedule import Counters
 from tfagents_lite.runtime.seeding import SeedStream
 from tfagents_lite.runtime.variable_watcher import unwatched
-from tfagents_lite.settings.configs import CONFIGS
 from tfagents_lite.specs.frames import Frame
 from tfagents_lite.specs.layout import describe
 from tfagents_lite.transforms.transform import name_of
@@ -29,7 +28,7 @@ USERS_KIND = "custom"
 
 def kind_of(algorithm: type) -> str:
     name = algorithm.__name__.lower()
-    is_ours = algorithm.__module__.startswith("tfagents_lite.algorithms.") and name in CONFIGS
+    is_ours = algorithm.__module__.startswith("tfagents_lite.algorithms.")
     return name if is_ours else USERS_KIND
 
 

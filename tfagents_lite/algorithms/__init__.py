@@ -1,1 +1,1 @@
-"""One file for each algorithm, written on the public parts alone."""
+"""One paper a file, written on the public parts alone. Each config imports no TensorFlow."""

@@ -8,10 +8,10 @@ from tfagents_lite.agents.agent import Agent
 from tfagents_lite.algorithms import bc, dqn, iql, linear_bandit, ppo, sac, td3
 from tfagents_lite.parts.algorithm import Algorithm
 
-AGENTS: dict[str, type["_Named"]] = {}
+AGENTS: dict[str, type["BuiltInAgent"]] = {}
 
 
-class _Named(Agent):
+class BuiltInAgent(Agent):
     """Takes the arguments of `Agent` but for the first, and shows them in `help`."""
 
     algorithm_type: ClassVar[type[Algorithm]]
@@ -36,47 +36,47 @@ class _Named(Agent):
             )
 
 
-class DQN(_Named):
-    """Deep Q-learning, for any nest of discrete actions."""
+class DQN(BuiltInAgent):
+    """Deep Q-learning, for discrete actions, Dict and Tuple ones included."""
 
     algorithm_type = dqn.DQN
 
 
-class PPO(_Named):
-    """Proximal policy optimisation, for any nest of actions."""
+class PPO(BuiltInAgent):
+    """Proximal policy optimisation, for discrete, continuous and mixed actions."""
 
     algorithm_type = ppo.PPO
 
 
-class SAC(_Named):
-    """Soft actor-critic, for any nest of actions."""
+class SAC(BuiltInAgent):
+    """Soft actor-critic, for discrete, continuous and mixed actions."""
 
     algorithm_type = sac.SAC
 
 
-class TD3(_Named):
-    """Twin delayed DDPG, for any nest of actions."""
+class TD3(BuiltInAgent):
+    """Twin delayed DDPG, for discrete, continuous and mixed actions."""
 
     algorithm_type = td3.TD3
 
 
-class BC(_Named):
-    """Behaviour cloning: copies logged actions, of any nest. Train it with `train_offline`."""
+class BC(BuiltInAgent):
+    """Behaviour cloning: imitates an offline dataset. Train it with `train_offline`."""
 
     algorithm_type = bc.BC
 
 
-class IQL(_Named):
-    """Implicit Q-learning: improves on logs, for any nest of actions, with `train_offline`."""
+class IQL(BuiltInAgent):
+    """Implicit Q-learning: offline reinforcement learning. Train it with `train_offline`."""
 
     algorithm_type = iql.IQL
 
 
-class LinearBandit(_Named):
+class LinearBandit(BuiltInAgent):
     """LinUCB or linear Thompson sampling, for discrete actions; neural-linear with a `network`."""
 
     algorithm_type = linear_bandit.LinearBandit
 
 
 _self, _, *_others = inspect.signature(Agent.__init__).parameters.values()
-vars(_Named.__init__)["__signature__"] = inspect.Signature([_self, *_others])
+vars(BuiltInAgent.__init__)["__signature__"] = inspect.Signature([_self, *_others])

@@ -1,8 +1,8 @@
-"""Behaviour cloning (Pomerleau 1988): make the logged actions likely."""
+"""Behaviour cloning (Pomerleau 1988): maximise the likelihood of a dataset's actions."""
 
 from tfagents_lite import Algorithm, BCConfig, parts
 
-LEAST_LOG_STD = -5.0  # The likelihood of an action that never varies would grow without end.
+MIN_LOG_STD = -5.0  # The likelihood of an action that never varies would grow without end.
 
 
 class BC(Algorithm):
@@ -11,7 +11,7 @@ class BC(Algorithm):
 
     def __init__(self, build: parts.Builder, config: BCConfig) -> None:
         super().__init__(build, config)
-        self.actor = build.policy(squash_mean=config.squash_mean, least_log_std=LEAST_LOG_STD)
+        self.actor = build.policy(squash_mean=config.squash_mean, least_log_std=MIN_LOG_STD)
         self.optimizer = build.optimizer(self.actor)
 
     def feed(self) -> parts.Feed:

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from tfagents_lite import Algorithm, DQNConfig, parts
 
-OWN_LOOP_EPSILON_STEPS = 10_000  # For a loop that never says how long it will run.
+CUSTOM_LOOP_EPSILON_STEPS = 10_000  # For a loop that never says how long it will run.
 MIXED_VALUE_SIZE = 30.0  # On small values a mixer is nearly linear, and no better than a sum.
 
 
@@ -35,8 +35,8 @@ class DQN(Algorithm):
 
     def exploration(self, schedule: parts.Schedule) -> float:
         config = self.config
-        usual_steps = schedule.length / 5 if schedule.length else OWN_LOOP_EPSILON_STEPS
-        steps = config.epsilon_steps or usual_steps
+        default_steps = schedule.length / 5 if schedule.length else CUSTOM_LOOP_EPSILON_STEPS
+        steps = config.epsilon_steps or default_steps
         return schedule.linear(config.epsilon_start, config.epsilon_end, steps)
 
     def update(self, steps: parts.Steps, context: parts.Context) -> parts.Update:

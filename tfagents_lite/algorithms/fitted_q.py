@@ -1,4 +1,4 @@
-"""Fitted Q evaluation (Le et al. 2019): the value of a given policy, learned from logs.
+"""Fitted Q evaluation (Le et al. 2019): the value of a given policy, from an offline dataset.
 
 Each step comes with extras: "weights" of its episode, one for each critic, and the policy's
 actions at its frame and the next, leaf by leaf as "now/0" and "next/0" and so on.
@@ -12,9 +12,9 @@ import tensorflow as tf
 
 from tfagents_lite import Algorithm, parts
 
-# The logs lack an action if their own policy takes it this much less often than its likeliest.
+# An action is out of distribution if the behaviour policy takes it this much less than its mode.
 LOG_RARITY = math.log(0.01)
-LOG_RARITY_OF_A_NUMBER = -1.5  # A bell fitted to uniform numbers falls so far at their bounds.
+LOG_RARITY_PER_DIMENSION = -1.5  # A Gaussian fitted to uniform actions falls so far at the bounds.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,7 @@ class FittedQConfig:
 
 
 class FittedQ(Algorithm):
-    """Critics that each weight the episodes differently spread as a bootstrap does."""
+    """Each critic weights the episodes differently, so their spread is a bootstrap interval."""
 
     config_type = FittedQConfig
 
@@ -40,7 +40,7 @@ class FittedQ(Algorithm):
         self.targets = build.target(*self.critics)
         self.behaviour = build.policy(least_log_std=-3.0)
         self.optimizer = build.optimizer(*self.critics, self.behaviour)
-        self.log_rarity = LOG_RARITY + LOG_RARITY_OF_A_NUMBER * build.action_numbers
+        self.log_rarity = LOG_RARITY + LOG_RARITY_PER_DIMENSION * build.action_numbers
 
     def feed(self) -> parts.Feed:
         return parts.Replay.of(self.config)

@@ -1,7 +1,7 @@
 """Implicit Q-learning (Kostrikov et al. 2022), for continuous, discrete and mixed actions.
 
-No network is ever asked about an action that the logs lack. V learns an upper expectile of the
-logged actions' Q, which stands in for their maximum, and the actor copies those that beat V.
+No network is ever asked about an action outside the dataset. V learns an upper expectile of
+the logged actions' Q, which stands in for their maximum, and the actor imitates those above V.
 """
 
 import math
@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tfagents_lite import Algorithm, IQLConfig, parts
 
-LEAST_LOG_STD = -5.0  # As in the paper's code.
+MIN_LOG_STD = -5.0  # As in the paper's code.
 
 
 class IQL(Algorithm):
@@ -19,11 +19,11 @@ class IQL(Algorithm):
 
     def __init__(self, build: parts.Builder, config: IQLConfig) -> None:
         super().__init__(build, config)
-        self.actor = build.policy(squash_mean=config.squash_mean, least_log_std=LEAST_LOG_STD)
+        self.actor = build.policy(squash_mean=config.squash_mean, least_log_std=MIN_LOG_STD)
         self.critics = [build.critic(max_joint_actions=config.max_joint_actions) for _ in range(2)]
         self.target_critics = build.target(*self.critics)
         self.value = build.value(is_critic=False)
-        self.reward_scale = build.reward_scale(floor=0)  # Logs hold no surprise to come.
+        self.reward_scale = build.reward_scale(floor=0)  # No larger reward is still to come.
         self.optimizer = build.optimizer(self.actor, *self.critics, self.value)
 
     def feed(self) -> parts.Feed:

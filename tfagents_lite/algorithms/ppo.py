@@ -40,12 +40,12 @@ class PPO(Algorithm):
             policy.sample(noise), lambda: policy.describe() | {"value": self.critic(inputs)}
         )
 
-    def assess(self, inputs: parts.Inputs, action: Any) -> dict[str, tf.Tensor]:
+    def value_and_log_prob(self, inputs: parts.Inputs, action: Any) -> dict[str, tf.Tensor]:
         return {"value": self.critic(inputs), "log_prob": self.actor(inputs).log_prob(action)}
 
     def prepare(self, rollout: parts.Rollout) -> dict[str, np.ndarray]:
         config = self.config
-        now, later = rollout.evaluate(self.assess)
+        now, later = rollout.evaluate(self.value_and_log_prob)
         next_value = np.where(rollout.terminated, 0, later["value"])  # Truncation still bootstraps.
         advantage = parts.generalized_advantages(
             rollout.reward,

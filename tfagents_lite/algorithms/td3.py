@@ -1,7 +1,7 @@
 """Twin delayed DDPG (Fujimoto et al. 2018), for continuous, discrete and mixed actions.
 
-The actor's numbers climb the first critic. Its choices, which have no gradient to climb, copy those
-that this critic values most.
+The actor's continuous actions follow the first critic's gradient. Its discrete ones, which have no
+gradient, imitate those that this critic values most.
 """
 
 import math
@@ -11,8 +11,8 @@ import tensorflow as tf
 
 from tfagents_lite import Algorithm, TD3Config, parts
 
-EPSILON_WITH_CHOICES = 0.1  # Noise moves numbers only.
-LEAST_NOISE = 1e-3
+DISCRETE_EPSILON = 0.1  # Gaussian noise explores continuous actions only.
+MIN_NOISE = 1e-3
 VALUE_SIZE = 10.0  # As for SAC.
 
 
@@ -27,7 +27,7 @@ class TD3(Algorithm):
             build.critic(shared, max_joint_actions=limit, layer_norm=config.layer_norm)
             for _ in range(config.critics)
         ]
-        log_std = math.log(max(config.action_noise, LEAST_NOISE))  # Only `warm_start` reads it.
+        log_std = math.log(max(config.action_noise, MIN_NOISE))  # Only `warm_start` reads it.
         self.actor = build.policy(
             shared, log_std=log_std, squash_mean=config.squash_mean, delay=config.actor_delay
         )
@@ -35,8 +35,8 @@ class TD3(Algorithm):
         self.reward_scale = build.reward_scale(config.normalize_rewards, size=VALUE_SIZE)
         self.critic_optimizer = build.optimizer(*self.critics)
         self.actor_optimizer = build.optimizer(self.actor, leaving=self.critic_optimizer)
-        usual_epsilon = EPSILON_WITH_CHOICES if build.action_choices else 0.0
-        self.epsilon = usual_epsilon if config.epsilon is None else config.epsilon
+        default_epsilon = DISCRETE_EPSILON if build.action_choices else 0.0
+        self.epsilon = default_epsilon if config.epsilon is None else config.epsilon
 
     def feed(self) -> parts.Feed:
         return parts.Replay.of(self.config, draws=1, noise_color=self.config.noise_color)

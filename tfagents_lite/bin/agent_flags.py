@@ -9,11 +9,12 @@ from typing import Any
 from absl import flags as absl_flags
 
 import tfagents_lite as tfl
+from tfagents_lite.algorithms.configs import CONFIGS
 from tfagents_lite.bin import code_flags, setting_flags
 from tfagents_lite.collectors.lineup import SOLE
 from tfagents_lite.environments.base import EnvironmentSpec
 from tfagents_lite.errors import UserError
-from tfagents_lite.settings.configs import CONFIGS, FACTORIES
+from tfagents_lite.settings.configs import FACTORIES
 from tfagents_lite.settings.resolution import completed
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.storage.stored_runs import read_run

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 from absl import flags as absl_flags
 
 from tfagents_lite.errors import UserError
-from tfagents_lite.settings.configs import default_of
+from tfagents_lite.settings.base import default_of
 from tfagents_lite.settings.defaults import Default
 from tfagents_lite.training.run_specs import as_text
 

@@ -6,7 +6,8 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from tfagents_lite.errors import UserError
-from tfagents_lite.settings.configs import AgentConfig, checked, default_of, with_default
+from tfagents_lite.settings.base import checked, default_of, with_default
+from tfagents_lite.settings.configs import AgentConfig
 from tfagents_lite.settings.defaults import NO_RUN, Default, Problem, RunFacts
 from tfagents_lite.settings.unset import given_values, is_unset
 from tfagents_lite.specs.interface import Interface

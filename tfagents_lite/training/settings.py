@@ -6,7 +6,7 @@ from typing import Any, Literal
 from tfagents_lite.collectors.pool import MAX_RESTARTS, WORKER_TIMEOUT
 from tfagents_lite.collectors.results import SUCCESS_KEY, check_info_keys
 from tfagents_lite.errors import UserError
-from tfagents_lite.settings.configs import Settings, setting, unset
+from tfagents_lite.settings.base import Settings, setting, unset
 
 SNAPSHOT_EPSILON = 0.3
 DEFAULT_BEST_METRIC = "eval/return"

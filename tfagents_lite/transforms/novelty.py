@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfagents_lite.data.batch import RUNNING, SequenceBatch
-from tfagents_lite.settings.configs import Settings, setting
+from tfagents_lite.settings.base import Settings, setting
 from tfagents_lite.transforms.transform import MOST_RUNNING_EPISODES, Transform
 from tfagents_lite.transforms.visit_hash import VisitHash
 from tfagents_lite.user_warnings import warn_once

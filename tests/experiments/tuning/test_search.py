@@ -10,9 +10,9 @@ import pytest
 import tfagents_lite as tfl
 from tests.tasks import Counter, spaces_of
 from tests.training.shop import Shop
+from tfagents_lite.algorithms.configs import CONFIGS
 from tfagents_lite.experiments.tuning.search import tune
 from tfagents_lite.experiments.tuning.search_space import SearchSpace, default_space
-from tfagents_lite.settings.configs import CONFIGS
 
 IDLE = tfl.DQNConfig(hidden=(), warmup_steps=10**6, collect_steps=3, dueling=False)
 SPACE = {"discount": (0.0, 1.0), "hidden": [(), (2,)]}

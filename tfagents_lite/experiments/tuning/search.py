@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import tqdm
 
 import tfagents_lite
+from tfagents_lite.algorithms.configs import CONFIGS
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.dataset import fingerprint
 from tfagents_lite.environments.factory import EnvRecipe
@@ -31,7 +32,8 @@ from tfagents_lite.experiments.tuning.trial_store import (
     TrialStore,
     read_search,
 )
-from tfagents_lite.settings.configs import CONFIGS, FACTORIES, default_of
+from tfagents_lite.settings.base import default_of
+from tfagents_lite.settings.configs import FACTORIES
 from tfagents_lite.settings.resolution import stored_settings
 from tfagents_lite.settings.unset import changed_values, given_values, is_unset
 from tfagents_lite.storage import files
