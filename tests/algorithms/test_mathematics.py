@@ -14,7 +14,7 @@ from tests.learners.test_updates import LINEAR, STATES, THREE, dqn, step
 from tests.tasks import Counter, spaces_of
 from tfagents_lite.data.replay.buffer import Sample
 from tfagents_lite.data.replay.windows import WindowShape, sequences
-from tfagents_lite.learners.off_policy import window_errors
+from tfagents_lite.learners.bursts import window_errors
 from tfagents_lite.specs.frames import PolicySpec
 
 LINE = spaces.Box(-1, 1, (1,))

@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 import tfagents_lite as tfl
 from tests.tasks import RAW, UNIT, Counter, Sampled, spaces_of
-from tfagents_lite.parts.update_rules import Adam, Learned
+from tfagents_lite.parts.update_rules import Adam, Parameter
 
 STATES, THREE = spaces.Discrete(2), spaces.Discrete(3)
 LINEAR = RAW | {"hidden": (), "learning_rate": 0}
@@ -150,7 +150,7 @@ def trained(kind="PPO", optimizer=None, **options):
 
 def test_adam_for_small_and_large_variables():
     variables = [tf.Variable(tf.zeros(size)) for size in (2, 20_000, 3)]
-    adam = Adam([Learned(variable, variable, 1) for variable in variables], epsilon=0.0)
+    adam = Adam([Parameter(variable, variable, 1) for variable in variables], epsilon=0.0)
     for gradient in (1.0, -3.0):
         gradients = [tf.fill(v.shape, gradient * s) for v, s in zip(variables, (1, -1, 5))]
         adam.step(adam.to_vectors(gradients), [True] * 3, 0.1)

@@ -15,7 +15,7 @@ from tests.tasks import UNIT, Counter, Sampled, inputs_of, spaces_of
 from tfagents_lite.data.packing import pack
 from tfagents_lite.data.replay.buffer import Sample
 from tfagents_lite.data.replay.windows import WindowShape, sequences
-from tfagents_lite.learners.off_policy import read_steps
+from tfagents_lite.learners.bursts import read_steps
 from tfagents_lite.networks.memory import Core, LSTMCore
 from tfagents_lite.networks.user_modules import Mode
 from tfagents_lite.parts.context import Context

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,16 +10,16 @@ import numpy as np
 import tensorflow as tf
 
 from tfagents_lite.agents import serialization
+from tfagents_lite.agents.tf_checkpoint import CheckpointedState
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.experience import Experience, to_batch
 from tfagents_lite.data.replay.buffer import ReplayBuffer, Sample
 from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.learners.agent_core import AgentCore, AgentSpec
-from tfagents_lite.learners.closed_form import ClosedFormLearner
+from tfagents_lite.learners.factory import make_learner
 from tfagents_lite.learners.learner import Learner, TrainResult
 from tfagents_lite.learners.off_policy import OffPolicyLearner
 from tfagents_lite.learners.offline_data import check_rewards
-from tfagents_lite.learners.on_policy import OnPolicyLearner
 from tfagents_lite.networks.inputs import PreprocessingOptions
 from tfagents_lite.networks.user_modules import Factory, check_factory
 from tfagents_lite.parts.algorithm import Algorithm, Replay
@@ -37,7 +36,7 @@ from tfagents_lite.settings.resolution import (
 )
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.spaces import from_description
-from tfagents_lite.storage import archive, migrations, run_layout
+from tfagents_lite.storage import archive, run_layout
 from tfagents_lite.storage.paths import PathLike, local_path
 from tfagents_lite.transforms.goal_functions import judge_goals
 from tfagents_lite.transforms.transform import Transform, apply_transforms
@@ -52,9 +51,9 @@ class Agent(PlainModule):
         action_space: The same.
         config: The algorithm's config, or a dict of settings. Unset: the defaults.
         network: A function that returns a new encoder, on which the toolkit puts its outputs.
-        q_network: A function that returns a new, whole Q-network.
-        actor_network: A function that returns a new, whole actor.
-        critic_network: A function that returns a new, whole critic.
+        q_network: A function that returns a new custom Q-network.
+        actor_network: A function that returns a new custom actor.
+        critic_network: A function that returns a new custom critic.
         cell: A function that returns a new Keras RNN cell, as the memory.
         optimizer: A function that returns a new Keras optimizer, in place of Adam.
         transforms: Functions or `Transform`s that change each batch before it is learned from.
@@ -106,18 +105,17 @@ class Agent(PlainModule):
         recipe = AgentSpec(algorithm, self.interface, config, self.factories, self.seed, rules)
         self.agent_core = agent_core = AgentCore(recipe, transforms)
         agent_core.given = self._given
-        self._weights_lock = (
-            agent_core.graph.weights.lock
-        )  # Another thread's snapshot may hold them.
-        self._learner = _learner_for(agent_core)
-        self._direct_learner: Learner | None = None
+        # Another thread's snapshot may be reading the weights.
+        self._weights_lock = agent_core.graph.weights.lock
+        self._learner = make_learner(agent_core)
+        self._custom_loop_learner: Learner | None = None
         statistics = [variable for variable in agent_core.variables if not variable.trainable]
         self._for_outer_modules = (*agent_core.trainable_variables(), *statistics)
         # A flat list, since `tf.train.Checkpoint` would miss Keras 3 layers in lists and dicts.
         stored = [
             *agent_core.variables,
             *serialization.optimizer_variables(agent_core),
-            _Counts(agent_core),
+            CheckpointedState(agent_core),
         ]
         set_checkpointed(self, stored)
 
@@ -153,19 +151,19 @@ class Agent(PlainModule):
 
     @property
     def replay(self) -> ReplayBuffer:
-        """The replay that `tfl.train` fills, if the algorithm learns from one."""
+        """The replay buffer that `tfl.train` fills, if the algorithm is off-policy."""
         if not isinstance(self._learner, OffPolicyLearner):
-            raise AttributeError(f"{self.name} learns from rollouts, and has no replay.")
+            raise AttributeError(f"{self.name} learns from rollouts, and has no replay buffer.")
         return self._learner.replay
 
     @property
     def variables(self) -> tuple[tf.Variable, ...]:
-        """Of the normaliser, the networks and their targets, in creation order."""
+        """The variables of the normaliser, the networks and their targets, in creation order."""
         return self.agent_core.variables
 
     @property
     def trainable_variables(self) -> tuple[tf.Variable, ...]:
-        """Those that its optimizers move."""
+        """The variables that its optimizers update."""
         return self.agent_core.trainable_variables()
 
     def train(self, experience: Sample | SequenceBatch | Experience) -> TrainResult:
@@ -180,11 +178,13 @@ class Agent(PlainModule):
         elif isinstance(experience, Sample) and experience.replay.took_no_rewards:
             check_rewards(self.agent_core, experience.replay.read(experience.ids).reward)
         with self._weights_lock:
-            self._direct_learner = self._direct_learner or self._learner_for_own_loop()
-            return self._direct_learner.train(experience)
+            self._custom_loop_learner = (
+                self._custom_loop_learner or self._make_custom_loop_learner()
+            )
+            return self._custom_loop_learner.train(experience)
 
-    def _learner_for_own_loop(self) -> Learner:
-        """Anyone may have played a loop's steps, so a run's default `n_step` does not hold."""
+    def _make_custom_loop_learner(self) -> Learner:
+        """A custom loop's steps may come from any policy, so `n_step` defaults to 1 there."""
         feed = self.agent_core.feed
         follows_run = "n_step" in settings_of_run(self.config) - self._given.keys()
         if not isinstance(feed, Replay) or not follows_run or feed.settings.n_step == 1:
@@ -193,7 +193,7 @@ class Agent(PlainModule):
         return OffPolicyLearner(self.agent_core, dataclasses.replace(feed, settings=settings))
 
     def transform(self, batch: SequenceBatch | Experience, env: Any = None) -> SequenceBatch:
-        """Applies `hindsight` and the agent's transforms, for a loop that fills its own replay.
+        """Applies `hindsight` and the agent's transforms, for a loop that fills its own buffer.
 
         Args:
             batch: Newly collected steps.
@@ -318,8 +318,8 @@ class Agent(PlainModule):
         if not self._changed_in(config):
             return
         self.agent_core.set_run_settings(config)
-        before, self._learner = self._learner, _learner_for(self.agent_core)
-        self._direct_learner = None
+        before, self._learner = self._learner, make_learner(self.agent_core)
+        self._custom_loop_learner = None
         if isinstance(before, OffPolicyLearner) and before.holds_steps:
             self.replay_learner.replay = before.replay
 
@@ -365,39 +365,3 @@ class Agent(PlainModule):
 
     def restore_held_steps(self, state: Any) -> None:
         self._learner.restore_held_steps(state)
-
-
-def _learner_for(agent_core: AgentCore) -> Learner:
-    feed = agent_core.feed
-    tallies = type(agent_core.algorithm).tally is not Algorithm.tally
-    if isinstance(feed, Replay):
-        return (
-            ClosedFormLearner(agent_core, feed) if tallies else OffPolicyLearner(agent_core, feed)
-        )
-    if tallies:
-        raise UserError(f"{agent_core.name}.tally needs a Replay as the feed.")
-    return OnPolicyLearner(agent_core, feed)
-
-
-class _Counts(tf.train.experimental.PythonState):
-    """Lets `tf.train.Checkpoint` keep an agent's counters, and how its networks read."""
-
-    def __init__(self, agent_core: AgentCore) -> None:
-        self._agent_core = agent_core
-
-    def serialize(self) -> str:
-        agent_core = self._agent_core
-        kept = dataclasses.asdict(agent_core.counters) | {
-            "rules": agent_core.preprocessor.options._asdict()
-        }
-        kept["feeds_transforms"] = [transform.state() for transform in agent_core.feeds_transforms]
-        return json.dumps(kept, default=np.ndarray.tolist)
-
-    def deserialize(self, string_value: str) -> None:
-        agent_core = self._agent_core
-        kept = migrations.upgrade_tf_checkpoint(json.loads(string_value))
-        agent_core.set_rules(serialization.rules_of(kept))
-        del kept["rules"]
-        for transform, state in zip(agent_core.feeds_transforms, kept.pop("feeds_transforms")):
-            transform.restore(state)
-        agent_core.counters = Counters(**kept)

@@ -1,4 +1,4 @@
-"""An algorithm, built for some spaces: all of an agent but the steps that it holds."""
+"""An agent's networks, optimizers and counters, without its replay buffer."""
 
 import contextlib
 import dataclasses
@@ -36,7 +36,7 @@ from tfagents_lite.transforms.transform import Transform, as_transforms
 
 
 class AgentSpec(NamedTuple):
-    """What it takes to build an assembly, here or in a worker."""
+    """All that it takes to build an `AgentCore`, in this process or in a worker."""
 
     algorithm: type[Algorithm]
     interface: Interface
@@ -47,7 +47,10 @@ class AgentSpec(NamedTuple):
 
 
 class AgentCore:
-    """Policies refer to this, not to their agent, so a dropped agent frees its replay at once."""
+    """An algorithm, built for some spaces, with its transforms and its acting graph.
+
+    Policies refer to this and not to their agent, so a dropped agent frees its buffer at once.
+    """
 
     def __init__(self, recipe: AgentSpec, transforms: Any = ()) -> None:
         self.recipe = recipe
@@ -121,7 +124,7 @@ class AgentCore:
         built, settings, factories = self.built, self.settings, self.recipe.factories
         for name, factory in factories.items():
             if factory and name not in built.used_factories:
-                used = [f"{own}=" for own in sorted(built.used_factories) if factories[own]]
+                used = [f"{key}=" for key in sorted(built.used_factories) if factories[key]]
                 beside = f" beside {' and '.join(used)}" if used else ""
                 raise UserError(f"{self.name} has no use for {name}={beside}.")
         if self.interface.central and not built.reads_central:
@@ -155,9 +158,9 @@ class AgentCore:
         self.policy_spec = policy_function.policy_spec = policy_spec._replace(
             draws=draws, noise_color=getattr(self.feed, "noise_color", 0.0)
         )
-        own = set(map(id, self.variables))
+        known = set(map(id, self.variables))
         for variable in traced.graph.variables:
-            if id(variable) not in own:
+            if id(variable) not in known:
                 raise shared_variable(variable)
         read = set(map(id, traced.graph.variables))
         acting = [n for n in built.networks if any(id(v) in read for v in n.variables)]
@@ -175,8 +178,14 @@ class AgentCore:
         return isinstance(self.feed, Replay)
 
     @property
+    def unroll_length(self) -> int | None:
+        """The length of training sequences, or None if minibatches hold single steps."""
+        has_sequences = self.policy_spec.memory_size or self.feed.sequences
+        return self.settings.sequence_length if has_sequences else None
+
+    @property
     def seeks_rare_rewards(self) -> bool:
-        return any(isinstance(own, Hindsight | NoveltyBonus) for own in self.transforms)
+        return any(isinstance(item, Hindsight | NoveltyBonus) for item in self.transforms)
 
     @property
     def reward_scale(self) -> float:
@@ -218,7 +227,7 @@ class AgentCore:
         return not self.recipe.factories["optimizer"] and rate == 0
 
     def compile(self, function: Any) -> CompiledFunction:
-        """For the functions of learning, which are traced again when the networks change."""
+        """Compiles a function of frames, which is traced again when the networks change."""
         self.programs.append(CompiledFunction(function, self.preprocessor.group_leaves))
         return self.programs[-1]
 

@@ -1,4 +1,4 @@
-"""Learning for an algorithm that keeps exact sums, in which each step counts once."""
+"""Learning from sufficient statistics, as a linear bandit does: each step counts exactly once."""
 
 import dataclasses
 import functools
@@ -15,9 +15,11 @@ from tfagents_lite.errors import UserError
 from tfagents_lite.learners.agent_core import AgentCore
 from tfagents_lite.learners.learner import METRIC, NO_UPDATE, TrainResult
 from tfagents_lite.learners.off_policy import OffPolicyLearner
+from tfagents_lite.learners.offline import OfflineLearner
 from tfagents_lite.networks import actions
 from tfagents_lite.networks.inputs import Inputs
 from tfagents_lite.parts.algorithm import Replay
+from tfagents_lite.parts.schedule import Schedule
 from tfagents_lite.parts.steps import Steps, discount_of, extras_of
 from tfagents_lite.runtime.seeding import SeedStream
 from tfagents_lite.specs.frames import Frame, previous_power_of_two
@@ -30,9 +32,10 @@ OPTIONS_AT_A_TIME = 2**16
 
 
 class ClosedFormLearner(OffPolicyLearner):
-    """Sums go stale when gradient steps change the features, so they are then made anew.
+    """Gives every new step to `Algorithm.tally`, and all of them again after gradient steps.
 
-    An algorithm without an optimizer takes no such steps, and its replay stays empty.
+    Those change the features that the sums are of. Without an optimizer there are none, and the
+    replay buffer stays empty.
     """
 
     def __init__(self, agent_core: AgentCore, feed: Replay) -> None:
@@ -41,7 +44,7 @@ class ClosedFormLearner(OffPolicyLearner):
             raise UserError(
                 f"{agent_core.name} tallies each step alone, so it cannot have a memory."
             )
-        self._has_optimizer = bool(agent_core.built.optimizers)
+        self.has_optimizer = bool(agent_core.built.optimizers)
         self._program = agent_core.compile(functools.partial(_tally, agent_core))
         interface = agent_core.interface
         size = max(interface.action.num_options, interface.observation.width // 64, 1)
@@ -50,22 +53,22 @@ class ClosedFormLearner(OffPolicyLearner):
 
     def learn(self, batch: SequenceBatch, steps: int, num_envs: int) -> list[TrainResult]:
         agent_core = self.agent_core
-        self.look_for_codes(batch)
+        self.check_bytes(batch)
         batch = apply_transforms(agent_core.transforms, batch.fitted(agent_core.interface, 0))
-        # Logs have these and live play has none, yet both go into one replay.
+        # Logged steps have propensities and live ones have none, yet both go into one buffer.
         extras = {name: values for name, values in batch.extras.items() if name != PROPENSITY}
         batch = dataclasses.replace(batch, extras=extras)
         results = []
         if batch.steps:
-            results.append(self._count(Dataset(batch), np.arange(batch.steps), restart=False))
-        if self._has_optimizer:
+            results.append(self.tally(Dataset(batch), np.arange(batch.steps), restart=False))
+        if self.has_optimizer:
             self.replay.add(batch)
-            if updates := self.earn_updates(steps):
-                if batch.steps > len(self.replay):  # Logs, of which the replay holds only the end.
-                    self._count(Dataset(batch), np.arange(batch.steps), restart=True)
+            if updates := self.run_due_updates(steps):
+                if batch.steps > len(self.replay):  # The buffer holds only the dataset's end.
+                    self.tally(Dataset(batch), np.arange(batch.steps), restart=True)
                 else:
                     held = self.replay.steps.start + np.arange(len(self.replay))
-                    self._count(self.replay, held, restart=True)
+                    self.tally(self.replay, held, restart=True)
                 results += updates
         return results
 
@@ -89,33 +92,41 @@ class ClosedFormLearner(OffPolicyLearner):
                 "the logs to agent.train before the run."
             )
 
-    def before_study(self, dataset: Dataset) -> None:
-        self._count(dataset, dataset.in_order(), restart=False)
-
-    def after_study(self, dataset: Dataset) -> None:
-        if self._has_optimizer:
-            self._count(dataset, dataset.in_order(), restart=True)
-
-    def _count(self, source: ReplayBuffer | Dataset, ids: np.ndarray, restart: bool) -> TrainResult:
+    def tally(self, source: ReplayBuffer | Dataset, ids: np.ndarray, restart: bool) -> TrainResult:
         """Tallies the steps in the order given. All of them count as one update."""
         size = FEW_STEPS if len(ids) <= 4 * FEW_STEPS else self._many_steps
         sums: dict[str, np.ndarray] = {}
         for first in range(0, len(ids), size):
-            own = ids[first : first + size]
-            steps = source.read(np.resize(own, size))
+            part = ids[first : first + size]
+            steps = source.read(np.resize(part, size))
             frames = source.read_frames(steps.frame)
             outputs = self._program(
                 frames._replace(memory=frames.memory[:, :0]),
                 restart=np.array(restart and not first, np.int32),
-                real=(np.arange(size) < len(own)).astype(np.float32),
+                real=(np.arange(size) < len(part)).astype(np.float32),
                 action=steps.action,
                 reward=steps.reward,
                 terminated=(steps.end == TERMINATED).astype(np.float32),
                 **{EXTRA + name: values for name, values in steps.extras.items()},
             )
             for name in outputs.keys() - {"weights"}:
-                sums[name] = sums.get(name, 0) + outputs[name] * len(own) / len(ids)
+                sums[name] = sums.get(name, 0) + outputs[name] * len(part) / len(ids)
         return self.finish(frames, outputs | dict(sorted(sums.items())), 1)
+
+
+class ClosedFormOfflineLearner(OfflineLearner):
+    """Tallies the whole dataset at the start, and again whenever the features have changed."""
+
+    _learner: ClosedFormLearner
+
+    def learn(self, schedule: Schedule, rate_steps: int, max_updates: int) -> TrainResult:
+        with self._agent_core.graph.weights.lock:
+            if not schedule.steps:
+                self._learner.tally(self._dataset, self._dataset.in_order(), restart=False)
+            result = super().learn(schedule, rate_steps, max_updates)
+            if self._learner.has_optimizer:
+                self._learner.tally(self._dataset, self._dataset.in_order(), restart=True)
+        return result
 
 
 def _tally(

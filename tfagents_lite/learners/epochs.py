@@ -3,10 +3,11 @@
 import tensorflow as tf
 
 from tfagents_lite.learners.agent_core import AgentCore
-from tfagents_lite.learners.learner import take_step, update_batch_norm
+from tfagents_lite.learners.batch_norm import update_batch_norm
+from tfagents_lite.learners.learner import run_update
 from tfagents_lite.networks import actions
 from tfagents_lite.networks.inputs import Inputs
-from tfagents_lite.parts.steps import Steps, discount_of, extras_of
+from tfagents_lite.parts.steps import Steps, discount_of, extras_of, shift_back
 from tfagents_lite.runtime.loops import merge_axes, repeat
 from tfagents_lite.runtime.seeding import SeedStream
 from tfagents_lite.specs.frames import Frame
@@ -15,18 +16,19 @@ Tensors = dict[str, tf.Tensor]
 
 
 def _read_steps(
-    agent_core: AgentCore, frames: Frame, arrays: Tensors, draws: SeedStream, unrolls: bool = False
+    agent_core: AgentCore, frames: Frame, arrays: Tensors, seeds: SeedStream, unrolls: bool = False
 ) -> Steps:
     """Data has two leading axes. To be unrolled, they are [time, rows]."""
     flat = tf.nest.map_structure(merge_axes, arrays)
     restart = arrays.get("restart") if unrolls else None
     return Steps(
-        inputs=Inputs(frames.map(merge_axes), agent_core.preprocessor, draws, restart=restart),
+        inputs=Inputs(frames.map(merge_axes), agent_core.preprocessor, seeds, restart=restart),
         action=actions.from_vectors(agent_core.interface.action, flat["action"]),
         reward=flat["reward"],
         discount=discount_of(flat, agent_core.settings.discount),
         real=flat["real"],
         extras=extras_of(flat),
+        _continues=None if restart is None else shift_back(arrays["real"] * (1 - restart)),
     )
 
 
@@ -35,19 +37,21 @@ def run_minibatch(
 ) -> Tensors:
     """Data is [time, rows, ...]."""
     steps = _read_steps(agent_core, frames, arrays, SeedStream(seed), unrolls=True)
-    update = take_step(agent_core, steps, progress)
+    update = run_update(agent_core, steps, progress)
     stop = {} if update.stop is None else {"stop": tf.cast(update.stop, tf.float32)}
     return {**update.metrics, "taken": tf.constant(1.0), **stop}
 
 
-def move_batch_norm(
+def update_batch_statistics(
     agent_core: AgentCore, frames: Frame, seed: tf.Tensor, **arrays: tf.Tensor
 ) -> Tensors:
     update_batch_norm(agent_core, _read_steps(agent_core, frames, arrays, SeedStream(seed)))
     return {"done": tf.constant(1.0)}
 
 
-def move_moments(agent_core: AgentCore, frames: Frame, real: tf.Tensor, **_: tf.Tensor) -> Tensors:
+def update_normalizer(
+    agent_core: AgentCore, frames: Frame, real: tf.Tensor, **_: tf.Tensor
+) -> Tensors:
     agent_core.preprocessor.update(frames.map(merge_axes), merge_axes(real))
     return {"done": tf.constant(1.0)}
 
@@ -69,12 +73,12 @@ def run_epochs(
 
         chosen = {name: take(values) for name, values in arrays.items()}
         chosen["real"] *= tf.cast(order[i] >= 0, tf.float32)
-        own_seed = seed + tf.stack([i, 0])
-        return run_minibatch(agent_core, frames.map(take), progress, own_seed, **chosen)
+        step_seed = seed + tf.stack([i, 0])
+        return run_minibatch(agent_core, frames.map(take), progress, step_seed, **chosen)
 
     results = repeat(gradient_step, order.shape[0], count)
     # Statistics move only now: while they hold still, a ratio of probabilities starts at exactly 1.
-    move_batch_norm(agent_core, frames, -seed, **arrays)
-    move_moments(agent_core, frames, **arrays)
+    update_batch_statistics(agent_core, frames, -seed, **arrays)
+    update_normalizer(agent_core, frames, **arrays)
     totals = {name: tf.reduce_sum(values) for name, values in results.items()}
     return totals | {"weights": agent_core.graph.weights.tensor()}

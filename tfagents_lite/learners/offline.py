@@ -1,4 +1,4 @@
-"""Updates on logs, which stand in for an agent's replay."""
+"""Learning from an offline dataset, which takes the place of the replay buffer."""
 
 import functools
 
@@ -11,31 +11,32 @@ from tfagents_lite.learners.offline_data import OfflineData
 from tfagents_lite.parts.schedule import Schedule
 
 BURSTS = (100, 50, 20, 10, 5, 2, 1)  # They divide round numbers of updates.
-MOST_VALIDATED_STEPS = 16_384
+MAX_VALIDATION_STEPS = 16_384
 
 
 class OfflineLearner:
-    """Each burst's batches follow from its number, so a run may stop anywhere and go on the same.
+    """Runs an off-policy algorithm's updates on a fixed dataset.
 
+    Each burst's batches follow from its number, so a run may stop anywhere and resume the same.
     With priorities, `owed_errors` wait for the end of their burst, which was drawn without them.
     """
 
-    def __init__(self, learner: OffPolicyLearner, logs: OfflineData, seed: int) -> None:
+    def __init__(self, learner: OffPolicyLearner, data: OfflineData, seed: int) -> None:
         self._learner = learner
         self._agent_core = learner.agent_core
-        self._dataset = logs.dataset
-        self._held_out = logs.held_out
+        self._dataset = data.dataset
+        self._held_out = data.held_out
         self._seed = seed
-        fitting = learner.fitting_burst(self._dataset.largest_set)
+        fitting = learner.max_burst(self._dataset.largest_set)
         self._burst = next(burst for burst in BURSTS if burst <= fitting)
         self.owed_errors: list[np.ndarray] = []
-        learner.look_for_codes(logs.given)
+        learner.check_bytes(data.given)
 
-    def learn(self, schedule: Schedule, rate_steps: int, most: int) -> TrainResult:
-        """Takes at most `most` updates. The schedule counts the run's updates so far."""
+    def learn(self, schedule: Schedule, rate_steps: int, max_updates: int) -> TrainResult:
+        """Takes at most `max_updates` updates. The schedule counts the run's updates so far."""
         learner, burst = self._learner, self._burst
         number, first = divmod(schedule.steps, burst)
-        count = min(most, burst - first)
+        count = min(max_updates, burst - first)
         rng = np.random.default_rng([self._seed, number])
         sample = self._dataset.sample(burst * learner.samples_per_update, rng)
         at_start = schedule._replace(steps=number * burst)
@@ -47,14 +48,11 @@ class OfflineLearner:
             arrays = {name: np.roll(values, -first, axis=0) for name, values in arrays.items()}
         lengths = np.array([schedule.length, rate_steps])
         progress = np.minimum((schedule.steps + np.arange(burst))[:, None] / lengths, 1)
-        clock = learner.clock() | {"progress": progress.astype(np.float32)}
+        context = learner.context_arrays() | {"progress": progress.astype(np.float32)}
         with self._agent_core.graph.weights.lock:
             self._agent_core.follow_layers()
-            if not schedule.steps:
-                learner.before_study(self._dataset)
-            outputs = learner.update(frames, count=np.array(count, np.int32), **clock, **arrays)
+            outputs = learner.update(frames, count=np.array(count, np.int32), **context, **arrays)
             result = learner.finish(frames, outputs, count)
-            learner.after_study(self._dataset)
         if learner.settings.prioritized:
             self.owed_errors.append(outputs["errors"][:count])
             if first + count == burst:
@@ -69,7 +67,7 @@ class OfflineLearner:
             return {}
         learner = self._learner
         rng = np.random.default_rng(0)
-        wanted = -(-min(len(self._held_out), MOST_VALIDATED_STEPS) // learner.settings.batch_size)
+        wanted = -(-min(len(self._held_out), MAX_VALIDATION_STEPS) // learner.settings.batch_size)
         calls = -(-wanted // self._burst)
         batches = -(-wanted // calls)
         sample = self._held_out.spread(calls * batches * learner.samples_per_update, rng)

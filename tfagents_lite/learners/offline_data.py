@@ -1,4 +1,4 @@
-"""Logged steps, made ready for one agent."""
+"""An offline dataset, checked and transformed for one agent."""
 
 import copy
 import dataclasses
@@ -23,7 +23,10 @@ def check_rewards(agent_core: AgentCore, rewards: np.ndarray) -> None:
 
 
 class OfflineData:
-    """`open` applies the agent's transforms, which gives the same steps again after a resume."""
+    """The training and validation parts of a dataset.
+
+    `open` applies the agent's transforms, which gives the same steps again after a resume.
+    """
 
     dataset: Dataset
     held_out: Dataset | None = None
@@ -32,7 +35,7 @@ class OfflineData:
         """`name` is the argument that the batch was given as."""
         if not agent_core.replays:
             raise UserError(
-                f"{agent_core.name} learns only from its own fresh play, so it cannot take {name}. "
+                f"{agent_core.name} is on-policy, so it cannot take {name}. "
                 "Train BC or IQL on the logs, and go on from that with warm_start."
             )
         if not isinstance(batch, SequenceBatch):
@@ -49,15 +52,15 @@ class OfflineData:
         self.given = batch.fitted(agent_core.interface, 0)
 
     def open(self, stored: dict[str, Any] | None, held_share: float = 0, seed: int = 0) -> None:
-        own = self._agent_core.transforms
-        for transform, state in zip(own, stored["transforms"] if stored else ()):
+        transforms = self._agent_core.transforms
+        for transform, state in zip(transforms, stored["transforms"] if stored else ()):
             transform.restore(state)
-        self._first_states = copy.deepcopy([transform.state() for transform in own])
+        self._first_states = copy.deepcopy([transform.state() for transform in transforms])
         self._takes_discounts = stored["takes_discounts"] if stored else True
         if not self._takes_discounts:
             extras = {k: v for k, v in self.given.extras.items() if k != ENV_DISCOUNT}
             self.given = dataclasses.replace(self.given, extras=extras)
-        batch = apply_transforms(own, self.given)
+        batch = apply_transforms(transforms, self.given)
         if not batch.steps:
             raise UserError(f"The transforms leave no steps of {self._name}.")
         are_same_steps = batch.actions is self.given.actions

@@ -15,12 +15,17 @@ from tfagents_lite.data.packing import Packed, pack
 from tfagents_lite.data.sized_frames import SizedFrames
 from tfagents_lite.errors import DivergedError, UserError
 from tfagents_lite.learners.agent_core import AgentCore
-from tfagents_lite.learners.epochs import move_batch_norm, move_moments, run_epochs, run_minibatch
+from tfagents_lite.learners.batch_norm import networks_with_statistics
+from tfagents_lite.learners.epochs import (
+    run_epochs,
+    run_minibatch,
+    update_batch_statistics,
+    update_normalizer,
+)
 from tfagents_lite.learners.learner import (
     NO_UPDATE,
     Learner,
     TrainResult,
-    networks_with_statistics,
 )
 from tfagents_lite.learners.rollout_functions import RolloutFunctions
 from tfagents_lite.networks.encoders.default import join
@@ -37,14 +42,20 @@ MEMORY_CHUNK = 32
 
 
 class OnPolicyLearner(Learner):
+    """Holds steps until a rollout is complete, learns from it, and drops it."""
+
     def __init__(self, agent_core: AgentCore, feed: Rollouts) -> None:
         super().__init__(agent_core)
         self._feed = feed
         self._held: list[SequenceBatch] = []
         self._update = agent_core.compile(functools.partial(run_epochs, agent_core))
         self._update_once = agent_core.compile(functools.partial(run_minibatch, agent_core))
-        self._move_batch_norm = agent_core.compile(functools.partial(move_batch_norm, agent_core))
-        self._move_moments = agent_core.compile(functools.partial(move_moments, agent_core))
+        self._update_batch_statistics = agent_core.compile(
+            functools.partial(update_batch_statistics, agent_core)
+        )
+        self._update_normalizer = agent_core.compile(
+            functools.partial(update_normalizer, agent_core)
+        )
         self._step_memory = agent_core.compile(functools.partial(_step_memory, agent_core))
         self._rollout_functions = RolloutFunctions(agent_core)
 
@@ -87,7 +98,7 @@ class OnPolicyLearner(Learner):
 
     def _train(self, batch: SequenceBatch) -> TrainResult:
         agent_core = self.agent_core
-        self.look_for_codes(batch)
+        self.check_bytes(batch)
         agent_core.follow_layers()
         # The memory is fed the environment's own rewards, as it is in acting.
         batch = apply_transforms(agent_core.transforms, self._with_memory(batch))
@@ -95,12 +106,12 @@ class OnPolicyLearner(Learner):
             return NO_UPDATE
         if not agent_core.counters.gradient_steps and agent_core.preprocessor.needs_first_fit:
             batch = self._fit_normalizer(batch)
-        clock = self.clock()
+        context = self.context_arrays()
         rollout = Rollout(
-            batch, agent_core.settings.discount, self._rollout_functions.program, clock["seed"]
+            batch, agent_core.settings.discount, self._rollout_functions.program, context["seed"]
         )
         batch = batch.with_extras(**_finite(agent_core, agent_core.algorithm.prepare(rollout)))
-        if rollout._has_dropped_discounts:
+        if rollout.ignores_env_discounts:
             raise UserError(
                 f"The environment gives discounts of its own, but {agent_core.name}.prepare reads "
                 "rollout.reward without them. Use rollout.discount in place of config.discount."
@@ -108,15 +119,21 @@ class OnPolicyLearner(Learner):
         arrays = {EXTRA + name: values for name, values in numeric(batch.extras).items()}
         arrays |= {"action": batch.actions, "reward": batch.rewards}
         arrays["terminated"] = rollout.terminated.astype(np.float32)
-        length = agent_core.settings.sequence_length if agent_core.policy_spec.memory_size else None
+        length = agent_core.unroll_length
         frames = SizedFrames(batch)
         if frames.has_large_sets:
-            outputs = self._run_apart(frames, pack(_numbered(batch), arrays, length), **clock)
+            outputs = self._run_minibatches_singly(
+                frames, pack(_numbered(batch), arrays, length), **context
+            )
         else:
             packed = pack(batch, arrays, length)
             order, count = self._minibatches(packed)
             outputs = self._update(
-                packed.frames, order=order, count=np.array(count, np.int32), **clock, **packed.steps
+                packed.frames,
+                order=order,
+                count=np.array(count, np.int32),
+                **context,
+                **packed.steps,
             )
         return self.finish(batch.frames, outputs, int(outputs["taken"]))
 
@@ -125,14 +142,14 @@ class OnPolicyLearner(Learner):
         frames = SizedFrames(batch)
         size = min(batch.steps + len(batch), frames.most_at_once)
         rows = np.linspace(0, batch.steps + len(batch) - 1, size).astype(int)[None]
-        self._move_moments(frames.take(rows), real=np.ones(rows.shape, np.float32))
+        self._update_normalizer(frames.take(rows), real=np.ones(rows.shape, np.float32))
         self.agent_core.preprocessor.reset_statistics()  # The update counts these frames, once.
         if not self.agent_core.policy_spec.memory_size:
             return batch
         # The stored memories are of other inputs, so the ratio would not start at 1.
         return self._with_memory(batch, again=True)
 
-    def _run_apart(
+    def _run_minibatches_singly(
         self, frames: SizedFrames, packed: Packed, progress: np.ndarray, seed: np.ndarray
     ) -> Arrays:
         """`run_epochs` with a call for each minibatch, which is padded to its own largest set."""
@@ -147,22 +164,22 @@ class OnPolicyLearner(Learner):
 
         totals: Arrays = {}
         for i, rows in enumerate(order[:count]):
-            own_seed = seed + np.array([i, 0], np.int32)
-            outputs = call(self._update_once, rows, progress=progress, seed=own_seed)
+            step_seed = seed + np.array([i, 0], np.int32)
+            outputs = call(self._update_once, rows, progress=progress, seed=step_seed)
             totals = {name: totals.get(name, 0) + value for name, value in outputs.items()}
             if outputs.get("stop"):
                 break
         if networks_with_statistics(self.agent_core):
-            call(self._move_batch_norm, order[0], seed=-seed)
+            call(self._update_batch_statistics, order[0], seed=-seed)
         if self.agent_core.preprocessor.variables:
             for rows in order[: count // self._feed.epochs]:
-                call(self._move_moments, rows)
+                call(self._update_normalizer, rows)
         weights = self.agent_core.graph.weights
         weights.forget()
         return totals | {"weights": weights.read()}
 
     def _minibatches(self, packed: Packed) -> tuple[np.ndarray, int]:
-        """Deals the rows out evenly for each epoch, in a shape that only the padding decides."""
+        """Shuffles the rows into equal minibatches for each epoch, in a fixed shape."""
         rows, length = packed.steps["real"].shape
         epochs, batch_size = self._feed.epochs, self._feed.batch_size
         size = min(max(batch_size // length, 1), rows) if batch_size else rows
@@ -201,7 +218,7 @@ class OnPolicyLearner(Learner):
         return [SequenceBatch.concatenate(self._held).state()] if self._held else []
 
     def restore_held_steps(self, state: Any) -> None:
-        self._held = [SequenceBatch.from_state(self.agent_core.interface, own) for own in state]
+        self._held = [SequenceBatch.from_state(self.agent_core.interface, part) for part in state]
 
 
 def _numbered(batch: SequenceBatch) -> SequenceBatch:

@@ -43,10 +43,10 @@ class RolloutFunctions:
                     "over a value that is new in each rollout. Keep that in a build.variable, or "
                     "apply it to the results."
                 )
-            own = functools.partial(
+            evaluate = functools.partial(
                 _evaluate, self._agent_core, lambda *given: functions[key](*given)
             )
-            self._programs[key] = self._agent_core.compile(own)
+            self._programs[key] = self._agent_core.compile(evaluate)
         return self._programs[key]
 
 
@@ -98,8 +98,8 @@ def _evaluate(
     """Data is [chunks, frames, ...], of which the first `count` chunks matter."""
 
     def evaluate_chunk(i: tf.Tensor) -> dict[str, tf.Tensor]:
-        own = frames.map(lambda column: column[i])
-        inputs = Inputs(own, agent_core.preprocessor, SeedStream(seed + tf.stack([0, i])))
+        chunk = frames.map(lambda column: column[i])
+        inputs = Inputs(chunk, agent_core.preprocessor, SeedStream(seed + tf.stack([0, i])))
         results = function(inputs, actions.from_vectors(agent_core.interface.action, action[i]))
         return {EXTRA + name: tf.cast(values, tf.float32) for name, values in results.items()}
 

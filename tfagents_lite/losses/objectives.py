@@ -9,10 +9,10 @@ def masked_mean(values: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
 
 
 def standardize(values: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
-    """Gives the real values mean 0 and deviation 1. A lone value is left as it is."""
+    """Gives the real values mean 0 and standard deviation 1. A lone value is left as it is."""
     centred = values - masked_mean(values, mask)
-    deviation = tf.sqrt(masked_mean(tf.square(centred), mask))
-    return tf.where(tf.reduce_sum(mask) > 1, centred / (deviation + 1e-8), values)
+    std = tf.sqrt(masked_mean(tf.square(centred), mask))
+    return tf.where(tf.reduce_sum(mask) > 1, centred / (std + 1e-8), values)
 
 
 def huber(error: tf.Tensor, delta: float = 1.0) -> tf.Tensor:

@@ -22,7 +22,7 @@ from tfagents_lite.parts.rollout import Rollout
 from tfagents_lite.parts.schedule import Schedule
 from tfagents_lite.parts.steps import Steps
 from tfagents_lite.specs.actions import Noise
-from tfagents_lite.transforms.transform import RewardScaler
+from tfagents_lite.transforms.reward_scaler import RewardScaler
 
 __all__ = [
     "ActionDistribution",

@@ -1,24 +1,22 @@
-"""What an algorithm is: the paper, and nothing else. `Agent` supplies the rest."""
+"""The base class of algorithms, and what its methods take and return."""
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import tensorflow as tf
 
 from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.networks.inputs import Inputs
+from tfagents_lite.parts.builder import Builder
 from tfagents_lite.parts.context import Context
+from tfagents_lite.parts.rollout import Rollout
 from tfagents_lite.parts.schedule import Schedule
 from tfagents_lite.parts.steps import Steps
 from tfagents_lite.settings.configs import AgentConfig, ReplaySettings
 from tfagents_lite.specs.actions import Noise
 from tfagents_lite.transforms.transform import Transform
-
-if TYPE_CHECKING:
-    from tfagents_lite.parts.builder import Builder
-    from tfagents_lite.parts.rollout import Rollout
 
 Shown = Mapping[str, Any]
 
@@ -41,7 +39,7 @@ class Update(NamedTuple):
 
     Args:
         metrics: Numbers to report as `train/NAME`. "loss" defaults to all that was minimised.
-        errors: The size of each step's error, [N], which a prioritised replay needs.
+        errors: Each step's TD error, [N], which prioritized replay needs.
         stop: A boolean tensor. If it is true, the rollout's remaining epochs are skipped.
     """
 
@@ -60,6 +58,8 @@ class Rollouts:
         batch_size: Steps in one gradient step. Unset: the whole rollout.
         whole_episodes: Hold each episode back until it has ended.
         transforms: Applied to each rollout, after the user's own.
+        sequences: Make minibatches of sequences of `sequence_length` steps even without a memory,
+            for `Steps.to_time_major`.
     """
 
     steps: int
@@ -67,6 +67,7 @@ class Rollouts:
     batch_size: int | None = None
     whole_episodes: bool = False
     transforms: Sequence[Transform] = ()
+    sequences: bool = False
 
     def __post_init__(self) -> None:
         check_count("A rollout's steps", self.steps)
@@ -76,15 +77,17 @@ class Rollouts:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Replay:
-    """The feed of an off-policy algorithm: steps sampled from a replay.
+    """The feed of an off-policy algorithm: steps sampled from a replay buffer.
 
     Args:
-        settings: The replay's size, warm-up, n steps, priorities and rate of updates.
+        settings: The buffer's size, warm-up, n steps, priorities and rate of updates.
         draws: How many calls of `context.noise()` get their normal numbers from NumPy, ahead of
             the update. That is faster than drawing them within it.
         transforms: Applied to each collection before it is stored, after the user's own.
         noise_color: How far the normal and uniform noise of exploring is correlated in time, as
             the exponent of its spectrum: 0 is white, 1 pink and 2 red.
+        sequences: Make minibatches of sequences of `sequence_length` steps even without a memory,
+            for `Steps.to_time_major`.
     """
 
     settings: ReplaySettings = dataclasses.field(
@@ -93,6 +96,7 @@ class Replay:
     draws: int = 0
     transforms: Sequence[Transform] = ()
     noise_color: float = 0.0
+    sequences: bool = False
 
     @classmethod
     def of(
@@ -102,6 +106,7 @@ class Replay:
         draws: int = 0,
         transforms: Sequence[Transform] = (),
         noise_color: float = 0.0,
+        sequences: bool = False,
     ) -> Self:
         """Takes the settings from a config's fields of the same names.
 
@@ -110,9 +115,16 @@ class Replay:
             draws: As above.
             transforms: As above.
             noise_color: As above.
+            sequences: As above.
         """
         settings = ReplaySettings.taken_from(config)
-        return cls(settings=settings, draws=draws, transforms=transforms, noise_color=noise_color)
+        return cls(
+            settings=settings,
+            draws=draws,
+            transforms=transforms,
+            noise_color=noise_color,
+            sequences=sequences,
+        )
 
 
 Feed = Rollouts | Replay
@@ -123,7 +135,7 @@ class Algorithm(tf.Module):
 
     `act` and `update` are traced into graphs, without AutoGraph: branch on tensors with `tf.where`
     or `tf.cond`. `config_type` names the dataclass of its settings. Set `needs_rewards` to False
-    if it reads none, and it then takes logs that have none.
+    if it reads none, and it then takes datasets that have none.
 
     Args:
         build: Makes the networks, targets, variables and optimizers.
@@ -133,7 +145,7 @@ class Algorithm(tf.Module):
     config_type: ClassVar[type] = AgentConfig
     needs_rewards: ClassVar[bool] = True
 
-    def __init__(self, build: "Builder", config: Any) -> None:
+    def __init__(self, build: Builder, config: Any) -> None:
         if not hasattr(build, "built"):
             name = type(self).__name__
             raise UserError(f"Make an agent of it: tfl.Agent({name}, observation_space, ...).")
@@ -162,7 +174,7 @@ class Algorithm(tf.Module):
         """
         raise NotImplementedError(f"{type(self).__name__} must define update().")
 
-    def prepare(self, rollout: "Rollout") -> Mapping[str, np.ndarray]:
+    def prepare(self, rollout: Rollout) -> Mapping[str, np.ndarray]:
         """Optional: returns arrays with an entry for each step, which become `steps.extras`.
 
         Args:
@@ -171,9 +183,9 @@ class Algorithm(tf.Module):
         return {}
 
     def tally(self, steps: Steps, restart: tf.Tensor) -> Mapping[str, tf.Tensor]:
-        """Optional, with a `Replay`: adds steps to exact sums, each once, and returns metrics.
+        """Optional, with a `Replay`: adds steps to running sums, each once, and returns metrics.
 
-        After updates have changed the networks, it is given the replay's steps again.
+        After updates have changed the networks, it is given the buffer's steps again.
 
         Args:
             steps: In the order in which they came, without `next_inputs`.
@@ -182,7 +194,7 @@ class Algorithm(tf.Module):
         raise NotImplementedError
 
     def exploration(self, schedule: Schedule) -> float:
-        """Optional: returns the chance of a random legal action in place of the chosen one.
+        """Optional: returns the probability of a random legal action in place of the chosen one.
 
         Args:
             schedule: How far the agent has come.

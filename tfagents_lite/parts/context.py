@@ -1,4 +1,4 @@
-"""What a gradient step knows beside its data."""
+"""The schedules and the randomness that an update reads."""
 
 import copy
 from collections.abc import Sequence
@@ -17,17 +17,17 @@ class Context:
         self,
         progress: tf.Tensor,
         learning_rate: tf.Tensor,
-        draws: SeedStream,
+        seeds: SeedStream,
         action: ActionLayout,
         rows: int,
         normals: Sequence[tf.Tensor] = (),
-        learns: bool = True,
+        training: bool = True,
     ) -> None:
         self.progress = progress
         self.learning_rate = learning_rate  # The config's, at this point of its schedule.
-        self.learns = learns  # False on held-out steps, where optimizers only note their losses.
+        self.training = training  # False in validation, where optimizers only note their losses.
         self.graph = current_graph()
-        self._draws = draws
+        self._seeds = seeds
         self._action = action
         self._rows = rows
         self._normals = iter(normals)
@@ -49,11 +49,11 @@ class Context:
             start: The first value.
             end: The last one. None keeps the first.
         """
-        return between(start, end, self.progress)
+        return interpolate(start, end, self.progress)
 
     def seed(self) -> tf.Tensor:
         """Returns a new seed for `tf.random.stateless_*`, which follows from the agent's."""
-        return self._draws.next()
+        return self._seeds.next()
 
     def noise(self) -> Noise:
         """Returns new noise for one action in each step, as `sample` takes it."""
@@ -69,5 +69,5 @@ class Context:
         )
 
 
-def between(start: float, end: float | None, progress: tf.Tensor) -> tf.Tensor:
+def interpolate(start: float, end: float | None, progress: tf.Tensor) -> tf.Tensor:
     return tf.constant(start, tf.float32) if end is None else start + (end - start) * progress

@@ -1,4 +1,4 @@
-"""Gradient steps on some of an algorithm's networks."""
+"""The optimizer that an algorithm minimises its losses with."""
 
 import functools
 from collections.abc import Callable, Container, Sequence
@@ -9,7 +9,7 @@ import tensorflow as tf
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks.tracking import Network, recording, with_torsos
 from tfagents_lite.parts.context import Context
-from tfagents_lite.parts.update_rules import Learned, UpdateRule
+from tfagents_lite.parts.update_rules import Parameter, UpdateRule
 from tfagents_lite.runtime.graphs import current_graph
 from tfagents_lite.runtime.keras_versions import identity
 
@@ -24,7 +24,7 @@ class Optimizer:
     def __init__(
         self,
         networks: Sequence[Network[Any]],
-        make_rule: Callable[[Sequence[Learned]], UpdateRule],
+        make_rule: Callable[[Sequence[Parameter]], UpdateRule],
         rate: float | None,
         max_norm: float | None,
     ) -> None:
@@ -34,7 +34,7 @@ class Optimizer:
         self._max_norm = max_norm
         self._candidates = [(n, variable) for n in self.networks for variable in n.variables]
         self.variables: list[tf.Variable] = []
-        # Layers that are unfrozen later join as a new cohort, whose moments start afresh.
+        # Layers that are unfrozen later join as a new cohort, whose Adam state starts afresh.
         self.cohorts: list[list[int]] = []
         self._rules: list[UpdateRule] = []
         self.follow_layers()
@@ -71,14 +71,14 @@ class Optimizer:
 
     def _add_cohort(self, positions: list[int]) -> None:
         scales = {k: v for n in self.networks for k, v in n.learning_rate_scales().items()}
-        learned = [
-            Learned(
+        parameters = [
+            Parameter(
                 variable, network.as_keras_holds_it(variable), scales.get(identity(variable), 1)
             )
             for network, variable in (self._candidates[position] for position in positions)
         ]
         with recording() as created:
-            self._rules.append(self._make_rule(learned))
+            self._rules.append(self._make_rule(parameters))
         self.variables += created
         self.cohorts.append(positions)
 
@@ -97,17 +97,17 @@ class Optimizer:
         if current_graph() is not context.graph:
             raise UserError("minimize cannot run inside tf.cond or a loop. Give it when= instead.")
         if callable(loss):
-            if when is not None and context.learns:
+            if when is not None and context.training:
                 return self._minimize_in_branch(loss, context, when)
             loss = loss()
         objectives = [(loss, self.networks)] if tf.is_tensor(loss) else loss
-        if not context.learns:
-            context.losses += [own for own, _ in objectives]
+        if not context.training:
+            context.losses += [objective for objective, _ in objectives]
             return
         scale = self._rules[0].loss_scale()
         gradients = self._gradients(objectives, scale, context)
         vectors = [
-            rule.to_vectors([gradients.get(id(item.variable)) for item in rule.learned])
+            rule.to_vectors([gradients.get(id(item.variable)) for item in rule.parameters])
             for rule in self._rules
         ]
         if tf.is_tensor(scale):
@@ -133,7 +133,7 @@ class Optimizer:
             inner = context.for_branch()
             self.minimize(loss, inner)
             noted = (inner.losses, inner.penalties, inner.gradient_norms)
-            return tf.stack([sum(own, tf.zeros(())) for own in noted])
+            return tf.stack([sum(terms, tf.zeros(())) for terms in noted])
 
         total, penalty, norm = tf.unstack(tf.cond(when, step, lambda: tf.zeros(3)))
         context.losses.append(total)
@@ -142,10 +142,10 @@ class Optimizer:
 
     def _step(self, vectors: list[list[tf.Tensor]], free: Container[int], rate: tf.Tensor) -> None:
         """`free` holds the id of each variable that is to move."""
-        for rule, own in zip(self._rules, vectors):
-            moves = [id(item.variable) in free for item in rule.learned]
-            rule.step(own, moves, rate)
-            for item, is_free in zip(rule.learned, moves):
+        for rule, gradients in zip(self._rules, vectors):
+            moves = [id(item.variable) in free for item in rule.parameters]
+            rule.step(gradients, moves, rate)
+            for item, is_free in zip(rule.parameters, moves):
                 if is_free and item.in_keras.constraint:
                     item.variable.assign(item.in_keras.constraint(item.variable))
         for network in self.networks:
@@ -160,7 +160,7 @@ class Optimizer:
         for loss, trained in objectives:
             if loss.shape.rank != 0:
                 raise UserError(f"A loss is one number, not {loss.shape}. Use steps.mean(...).")
-            named = with_torsos(map(self._own, trained))
+            named = with_torsos(map(self._network_of, trained))
             networks = [n for n in named if n in self.networks and n not in reached]
             reached.update(networks)
             penalties = [penalty for network in networks for penalty in network.penalties()]
@@ -174,7 +174,7 @@ class Optimizer:
             gradients.update(zip(map(id, variables), found))
         return gradients
 
-    def _own(self, trained: Trained) -> Network[Any]:
+    def _network_of(self, trained: Trained) -> Network[Any]:
         for network in self.networks:
             if trained is network or trained is network.module:
                 return network

@@ -1,4 +1,4 @@
-"""The unit in which an algorithm with a replay buffer learns its values."""
+"""Reward normalisation for off-policy algorithms."""
 
 import dataclasses
 from collections.abc import Callable
@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfagents_lite.parts.steps import Steps
 
-LONGEST_HORIZON = 1_000
+MAX_HORIZON = 1_000
 
 
 class RewardScale(tf.Module):
@@ -25,7 +25,7 @@ class RewardScale(tf.Module):
         floor: float,
     ) -> None:
         super().__init__()
-        self._horizon = 1 / max(1 - discount, 1 / LONGEST_HORIZON)
+        self._horizon = 1 / max(1 - discount, 1 / MAX_HORIZON)
         self._size = size
         self._floor = floor
         self._is_on = variable is not None

@@ -1,4 +1,4 @@
-"""What an algorithm may compute from a whole rollout, before its epochs begin."""
+"""A whole rollout, from which an on-policy algorithm computes returns and advantages."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -15,7 +15,7 @@ from tfagents_lite.specs.frames import next_power_of_two, previous_power_of_two
 
 CHUNK_FRAMES = 512  # The layers' outputs then stay in the CPU's cache.
 CALL_BYTES = 2**18  # Several chunks of small frames go in one call.
-FEWEST_CHUNKS = 8
+MIN_CHUNKS = 8
 
 RolloutFunction = Callable[[Inputs, Any], Mapping[str, tf.Tensor]]
 Arrays = dict[str, np.ndarray]
@@ -60,7 +60,7 @@ class Rollout:
         return step_discounts(self.batch.extras, self._discount, self.batch.steps)
 
     @property
-    def _has_dropped_discounts(self) -> bool:
+    def ignores_env_discounts(self) -> bool:
         has_any = ENV_DISCOUNT in self.batch.extras
         return has_any and self._was_reward_read and not self._was_discount_read
 
@@ -94,8 +94,8 @@ class Rollout:
 
 def _call_shape(frames: SizedFrames, steps: int) -> tuple[int, int]:
     """The most chunks in one call, and their size. Few shapes occur, since each is compiled."""
-    most_frames = min(next_power_of_two(2 * steps), frames.most_at_once)
-    if most_frames <= CHUNK_FRAMES:
-        return 1, most_frames
+    max_frames = min(next_power_of_two(2 * steps), frames.most_at_once)
+    if max_frames <= CHUNK_FRAMES:
+        return 1, max_frames
     fitting = previous_power_of_two(max(CALL_BYTES // (CHUNK_FRAMES * frames.frame_bytes), 1))
-    return min(fitting, max(FEWEST_CHUNKS, most_frames // CHUNK_FRAMES // 8)), CHUNK_FRAMES
+    return min(fitting, max(MIN_CHUNKS, max_frames // CHUNK_FRAMES // 8)), CHUNK_FRAMES

@@ -1,4 +1,4 @@
-"""The agent counts its own steps, so schedules serve any loop and survive an extended run."""
+"""An agent's step counters. Schedules read these, so they work in any loop and after a resume."""
 
 import dataclasses
 from typing import NamedTuple
@@ -31,12 +31,12 @@ class Schedule(NamedTuple):
 
 @dataclasses.dataclass
 class Counters:
-    """Files hold these under their names."""
+    """What an agent has done so far. Files hold these under their names."""
 
     steps: int = 0  # Of the environment.
     gradient_steps: int = 0
     schedule_steps: int | None = None
-    unlearned_steps: int = 0  # Collected, and not yet paid for with updates.
+    unlearned_steps: int = 0  # Collected since the last update that was due.
     saw_masks: bool = False
     rate_steps: int | None = None  # The learning rate's schedule, which grows with the run.
 

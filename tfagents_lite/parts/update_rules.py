@@ -13,7 +13,7 @@ BETA_1, BETA_2 = 0.9, 0.999
 LARGE = 16_384
 
 
-class Learned(NamedTuple):
+class Parameter(NamedTuple):
     variable: tf.Variable
     in_keras: Any  # The variable as its layer holds it, with its path and constraint.
     scale: float  # Of the learning rate.
@@ -24,9 +24,9 @@ class UpdateRule(abc.ABC):
 
     scales_loss = False
 
-    def __init__(self, learned: Sequence[Learned]) -> None:
-        self.learned = learned
-        self._sizes = [item.variable.shape.num_elements() for item in learned]
+    def __init__(self, parameters: Sequence[Parameter]) -> None:
+        self.parameters = parameters
+        self._sizes = [parameter.variable.shape.num_elements() for parameter in parameters]
         small = [i for i, size in enumerate(self._sizes) if size < LARGE]
         large = [[i] for i, size in enumerate(self._sizes) if size >= LARGE]
         self._groups = [small, *large] if small else large
@@ -43,7 +43,7 @@ class UpdateRule(abc.ABC):
         parts: dict[int, tf.Tensor] = {}
         for group, vector in zip(self._groups, vectors):
             parts.update(zip(group, tf.split(vector, [self._sizes[i] for i in group])))
-        variables = [item.variable for item in self.learned]
+        variables = [parameter.variable for parameter in self.parameters]
         return [tf.cast(tf.reshape(parts[i], v.shape), v.dtype) for i, v in enumerate(variables)]
 
     def loss_scale(self) -> tf.Tensor | float:
@@ -57,8 +57,8 @@ class UpdateRule(abc.ABC):
 class Adam(UpdateRule):
     """Kingma and Ba 2015, algorithm 1."""
 
-    def __init__(self, learned: Sequence[Learned], epsilon: float) -> None:
-        super().__init__(learned)
+    def __init__(self, parameters: Sequence[Parameter], epsilon: float) -> None:
+        super().__init__(parameters)
         self._epsilon = epsilon
         zeros = [tf.zeros(sum(self._sizes[i] for i in group)) for group in self._groups]
         self._means = [tf.Variable(start, trainable=False, name="mean") for start in zeros]
@@ -73,16 +73,18 @@ class Adam(UpdateRule):
             mean.assign(BETA_1 * mean + (1 - BETA_1) * gradient)
             square.assign(BETA_2 * square + (1 - BETA_2) * gradient * gradient)
             changes.append(rate * mean / (tf.sqrt(square) + self._epsilon * correction))
-        for item, change, is_free in zip(self.learned, self._per_variable(changes), moves):
+        for parameter, change, is_free in zip(self.parameters, self._per_variable(changes), moves):
             if is_free:
-                item.variable.assign_sub(change if item.scale == 1 else item.scale * change)
+                parameter.variable.assign_sub(
+                    change if parameter.scale == 1 else parameter.scale * change
+                )
 
 
 class KerasRule(UpdateRule):
     """The user's optimizer, used as `fit` would use it. It has its own learning rate."""
 
-    def __init__(self, learned: Sequence[Learned], factory: Callable[[], Any]) -> None:
-        super().__init__(learned)
+    def __init__(self, parameters: Sequence[Parameter], factory: Callable[[], Any]) -> None:
+        super().__init__(parameters)
         self.optimizer = optimizer = factory()
         check_backend(optimizer)
         if not hasattr(optimizer, "build") or not hasattr(optimizer, "apply_gradients"):
@@ -92,16 +94,18 @@ class KerasRule(UpdateRule):
             )
         keras = keras3()
         self._is_keras3 = bool(keras and isinstance(optimizer, keras.optimizers.Optimizer))
-        self._variables = [self._as_it_takes(i, item) for i, item in enumerate(learned)]
+        self._variables = [
+            self._in_its_form(i, parameter) for i, parameter in enumerate(parameters)
+        ]
         optimizer.build(self._variables)
         self.scales_loss = hasattr(optimizer, "inner_optimizer")
 
-    def _as_it_takes(self, position: int, item: Learned) -> Any:
-        if self._is_keras3 and is_keras3_variable(item.in_keras):
-            return item.in_keras
+    def _in_its_form(self, position: int, parameter: Parameter) -> Any:
+        if self._is_keras3 and is_keras3_variable(parameter.in_keras):
+            return parameter.in_keras
         if self._is_keras3:  # Muon and MultiOptimizer tell variables apart by their paths.
-            item.variable.path = f"{position}/{item.variable.name.removesuffix(':0')}"
-        return item.variable
+            parameter.variable.path = f"{position}/{parameter.variable.name.removesuffix(':0')}"
+        return parameter.variable
 
     def loss_scale(self) -> tf.Tensor | float:
         if self._is_keras3:
@@ -113,10 +117,10 @@ class KerasRule(UpdateRule):
         if self._is_keras3:  # It takes scaled gradients, where tf_keras takes plain ones.
             scale = self.loss_scale()
             vectors = [vector * scale for vector in vectors]
-        slowed = [item for item in self.learned if item.scale != 1]
-        before = [item.variable.read_value() for item in slowed]
+        slowed = [parameter for parameter in self.parameters if parameter.scale != 1]
+        before = [parameter.variable.read_value() for parameter in slowed]
         pairs = zip(self._per_variable(vectors), self._variables)
         if any(moves):
             self.optimizer.apply_gradients([pair for pair, is_free in zip(pairs, moves) if is_free])
-        for item, start in zip(slowed, before):
-            item.variable.assign(start + item.scale * (item.variable - start))
+        for parameter, start in zip(slowed, before):
+            parameter.variable.assign(start + parameter.scale * (parameter.variable - start))

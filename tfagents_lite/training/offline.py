@@ -7,6 +7,7 @@ from tfagents_lite.agents.agent import Agent
 from tfagents_lite.collectors.lineup import SOLE
 from tfagents_lite.errors import UserError
 from tfagents_lite.evaluation.episodes import Evaluation
+from tfagents_lite.learners.factory import make_offline_learner
 from tfagents_lite.learners.offline import OfflineLearner
 from tfagents_lite.learners.offline_data import OfflineData
 from tfagents_lite.parts.schedule import Schedule
@@ -54,7 +55,7 @@ class OfflineTraining(Training):
     def _open(self, stored: Tree | None) -> None:
         identity, logs = self._identity, self._logs
         logs.open(stored, identity["validation_share"], identity["seed"])
-        self._offline_learner = OfflineLearner(
+        self._offline_learner = make_offline_learner(
             self._agent.replay_learner, logs, identity["stream_seed"]
         )
 

@@ -36,7 +36,9 @@ class GoalColumns:
 
         def positions(key: str) -> list[int]:
             pairs = zip(observation.paths, by_leaf)
-            return [position for path, (_, own) in pairs if path[0] == key for position in own]
+            return [
+                position for path, (_, places) in pairs if path[0] == key for position in places
+            ]
 
         self.achieved = positions(ACHIEVED)
         self.desired = positions(DESIRED)

@@ -8,12 +8,12 @@ import numpy as np
 
 from tfagents_lite.data.batch import RUNNING, SequenceBatch
 from tfagents_lite.settings.base import Settings, setting
-from tfagents_lite.transforms.transform import MOST_RUNNING_EPISODES, Transform
+from tfagents_lite.transforms.transform import MAX_RUNNING_EPISODES, Transform
 from tfagents_lite.transforms.visit_hash import VisitHash
 from tfagents_lite.user_warnings import warn_once
 
-STEPS_TO_JUDGE = 2_000
-HOPELESS_SHARE = 0.995
+STEPS_TO_CHECK = 2_000
+MAX_NEW_SHARE = 0.995
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -43,7 +43,7 @@ class NoveltyBonus(Transform):
             agent will rather wander than finish.
         leaves: The keys of the observation that count, such as "arm/angle". Empty: all.
         bins: Cells into which the range of each real number is cut. An unbounded one's range is
-            about four deviations.
+            about four standard deviations.
     """
 
     def __init__(self, bonus: float = 0.01, *, leaves: Sequence[str] = (), bins: int = 16) -> None:
@@ -79,18 +79,18 @@ class NoveltyBonus(Transform):
                 self._running[identifier] = episode
             elif identifier >= 0:  # The others are hindsight's copies.
                 self._finished.append(episode.bonus)
-        while len(self._running) > max(MOST_RUNNING_EPISODES, len(batch)):
+        while len(self._running) > max(MAX_RUNNING_EPISODES, len(batch)):
             del self._running[next(iter(self._running))]
         self._warn_if_all_is_new(is_new)
         return batch.with_rewards(batch.rewards + np.where(is_new, self._settings.novelty_bonus, 0))
 
     def _warn_if_all_is_new(self, is_new: np.ndarray) -> None:
         """Only the first steps tell, since a good policy may never come back to a place."""
-        if self._steps >= STEPS_TO_JUDGE:
+        if self._steps >= STEPS_TO_CHECK:
             return
         self._steps += len(is_new)
         self._new_steps += int(is_new.sum())
-        if self._steps >= STEPS_TO_JUDGE and self._new_steps > HOPELESS_SHARE * self._steps:
+        if self._steps >= STEPS_TO_CHECK and self._new_steps > MAX_NEW_SHARE * self._steps:
             warn_once(
                 "Nearly every observation so far was new, so the novelty bonus pays only for "
                 "staying alive. Give it fewer bins, or only the leaves that tell places apart."
@@ -117,6 +117,6 @@ class NoveltyBonus(Transform):
             int(identifier): _Episode(set(cells.tolist()), float(bonus))
             for identifier, cells, bonus in zip(state["episodes"], seen, state["bonuses"])
         }
-        self._cells.moments = {name: np.array(own) for name, own in state["moments"].items()}
+        self._cells.moments = {name: np.array(sums) for name, sums in state["moments"].items()}
         self._steps, self._new_steps = state["steps"]
         self._finished = []

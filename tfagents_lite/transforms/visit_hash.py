@@ -1,4 +1,4 @@
-"""Names each observation by a number, which is the same for those that lie in one cell."""
+"""Hashes observations for count-based exploration. Those in one grid cell share a hash."""
 
 import functools
 import zlib
@@ -11,13 +11,13 @@ from tfagents_lite.specs.actions import OPEN_BOUND
 from tfagents_lite.specs.layout import Layout
 from tfagents_lite.specs.leaves import BoxSpec, Column, Spec
 
-DEVIATIONS_IN_RANGE = 4
+STDS_IN_RANGE = 4
 NUMBERS_AT_A_TIME = 2**20
 NARROWEST_CELL = 1e-6
 
 
 class VisitHash:
-    """A name is a sum of cell indices times random factors, so zeros of padding add nothing."""
+    """A hash is a sum of cell indices times random factors, so zeros of padding add nothing."""
 
     def __init__(self, leaves: Sequence[str], bins: int) -> None:
         self._leaves = leaves
@@ -28,13 +28,13 @@ class VisitHash:
         for wanted in self._leaves:
             if not any(_is_within(name, wanted) for name in layout.names):
                 raise UserError(f"The novelty bonus names {wanted!r}, not one of {layout.names}.")
-        names = np.zeros(len(columns[0]), np.uint64)
+        hashes = np.zeros(len(columns[0]), np.uint64)
         by_leaf = layout.by_leaf(list(zip(layout.columns, columns)))
-        for name, (leaf, own) in zip(layout.names, by_leaf):
+        for name, (leaf, leaf_columns) in zip(layout.names, by_leaf):
             if not self._leaves or any(_is_within(name, wanted) for wanted in self._leaves):
-                for column, values in own:
-                    names += _weighted_sums(column.name, self._indices(leaf, column, values))
-        return names
+                for column, values in leaf_columns:
+                    hashes += _weighted_sums(column.name, self._indices(leaf, column, values))
+        return hashes
 
     def _indices(self, leaf: Spec, column: Column, values: np.ndarray) -> np.ndarray:
         if values.dtype.kind != "f" or (isinstance(leaf, BoxSpec) and leaf.dtype.kind != "f"):
@@ -51,14 +51,14 @@ class VisitHash:
         return np.where(is_bounded, indices, np.rint(values / self._open_widths(column, values)))
 
     def _open_widths(self, column: Column, values: np.ndarray) -> np.ndarray:
-        """Powers of two, so that the cells seldom move as the deviations do."""
+        """Powers of two, so that the cells seldom move as the standard deviations do."""
         one_value = column.shape[1:] if column.variable else column.shape
         rows = values.reshape(-1, *one_value).astype(np.float64)
         added = np.stack([np.ones_like(rows), rows, np.square(rows)]).sum(axis=1)
         self.moments[column.name] = self.moments.get(column.name, 0) + added
         count, total, squares = self.moments[column.name]
-        deviation = np.sqrt(np.maximum(squares / count - np.square(total / count), 0))
-        widths = np.maximum(DEVIATIONS_IN_RANGE * deviation / self._bins, NARROWEST_CELL)
+        std = np.sqrt(np.maximum(squares / count - np.square(total / count), 0))
+        widths = np.maximum(STDS_IN_RANGE * std / self._bins, NARROWEST_CELL)
         return 2 ** np.rint(np.log2(widths))
 
 
