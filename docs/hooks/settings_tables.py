@@ -9,8 +9,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from tfagents_lite.algorithms.configs import CONFIGS
 from tfagents_lite.bin.setting_flags import describe
-from tfagents_lite.settings.configs import CONFIGS, AgentConfig, OffPolicyConfig
+from tfagents_lite.settings.configs import AgentConfig, OffPolicyConfig
 from tfagents_lite.training.run_specs import as_text
 from tfagents_lite.training.settings import (
     DemonstrationSettings,

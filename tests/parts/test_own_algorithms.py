@@ -19,7 +19,7 @@ from tfagents_lite import parts
 from tfagents_lite.importing import import_function
 
 REINFORCE = "algorithms/reinforce.py:Reinforce"
-PAPERS = [Path("algorithms/reinforce.py")]
+PAPERS = [Path("algorithms/reinforce.py"), Path("algorithms/vtrace.py")]
 PAPERS += [Path(f"tfagents_lite/algorithms/{name}.py") for name in ("dqn", "ppo", "sac", "td3")]
 TWO = spaces.Discrete(2)
 train = functools.partial(tfl.train, progress=False)
@@ -28,17 +28,20 @@ train = functools.partial(tfl.train, progress=False)
 @pytest.mark.parametrize("path", PAPERS, ids=lambda path: path.stem)
 def test_an_algorithm_uses_only_documented_names(path):
     manual = documented_api.as_text()
-    nodes = list(ast.walk(ast.parse(path.read_text())))
+    files = [path, *path.parent.glob(f"{path.stem}_critics.py")]
+    nodes = [node for file in files for node in ast.walk(ast.parse(file.read_text()))]
     for node in nodes:
         if isinstance(node, ast.Import):
             assert not any(name.name.startswith("tfagents_lite.") for name in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module.startswith("tfagents_lite"):
+            if node.module.endswith(f".{path.stem}_critics"):
+                continue
             assert node.module == "tfagents_lite"
             assert {name.name for name in node.names} <= set(tfl.__all__)
     own = {n.attr for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store)}
     own |= {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
     own |= {ast.unparse(node.target) for node in nodes if isinstance(node, ast.AnnAssign)}
-    own |= {"config", "shape", "items"}
+    own |= {"config", "shape", "items", "insert"}
     for node in nodes:
         owner = ast.unparse(node.value) if isinstance(node, ast.Attribute) else "tf"
         if owner not in ("tf", "np", "math", "dataclasses") and not owner.endswith("config"):
