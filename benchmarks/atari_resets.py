@@ -12,14 +12,14 @@ import ale_py
 import gymnasium as gym
 import numpy as np
 
-from tfagents_lite.environments.gymnasium_envs import SingleEnvironment
+from tfagents_lite.environments.gymnasium_envs import GymnasiumAdapter
 
 STEPS = 100
 MOST_STEPS = 30
 
 
 def reset_in_steps(env_id: str) -> float:
-    env = SingleEnvironment(gym.make(env_id))
+    env = GymnasiumAdapter(gym.make(env_id))
     actions = np.random.default_rng(0).integers(env.env.action_space.n, size=STEPS).tolist()
 
     def play() -> list[bytes]:

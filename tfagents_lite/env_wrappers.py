@@ -1,4 +1,4 @@
-"""What lies under an environment's wrappers."""
+"""Looks through the wrappers of Gymnasium, PettingZoo and TF-Agents environments."""
 
 from gymnasium.vector import VectorEnv
 
@@ -6,7 +6,7 @@ from gymnasium.vector import VectorEnv
 _INNER_NAMES = ("env", "_env", "aec_env")
 
 
-def layers(env: object) -> list[object]:
+def wrapper_chain(env: object) -> list[object]:
     """An environment and all that it wraps, outermost first."""
     found = [env]
     while (inner := _inner(found[-1])) is not None and not any(inner is seen for seen in found):
@@ -23,16 +23,16 @@ def _inner(env: object) -> object | None:
 
 
 def innermost(env: object) -> object:
-    """The object that holds the episode. Two environments that share it disturb each other."""
-    return layers(env)[-1]
+    """The environment under all wrappers, which holds the episode's state."""
+    return wrapper_chain(env)[-1]
 
 
-def layers_with_member(env: object) -> list[object]:
-    """`layers`, and then those of a vector environment's first member."""
-    return [inner for outer in [env, *members(env)[:1]] for inner in layers(outer)]
+def wrapper_chain_with_sub_env(env: object) -> list[object]:
+    """The `wrapper_chain` of `env`, then that of its first sub-environment if it is a vector."""
+    return [inner for outer in [env, *sub_envs(env)[:1]] for inner in wrapper_chain(outer)]
 
 
-def members(env: object) -> list[object]:
-    """The environments of a vector environment, if they are in this process."""
-    core = innermost(env)
-    return list(getattr(core, "envs", ())) if isinstance(core, VectorEnv) else []
+def sub_envs(env: object) -> list[object]:
+    """The sub-environments of a vector environment, if they are in this process."""
+    unwrapped = innermost(env)
+    return list(getattr(unwrapped, "envs", ())) if isinstance(unwrapped, VectorEnv) else []

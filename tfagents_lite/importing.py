@@ -1,4 +1,4 @@
-"""Finds the function that a user names as `file.py:function` or `module:function`."""
+"""Imports the code that a user names as `file.py:name` or `module:name`."""
 
 import importlib
 import runpy
@@ -12,16 +12,16 @@ from tfagents_lite.errors import UserError
 from tfagents_lite.storage.paths import local_path
 
 
-def import_place(place: str, folder: Path | None = None) -> object:
+def import_file_or_module(source: str, folder: Path | None = None) -> object:
     """Runs a file or imports a module, and returns an object whose attributes are its names.
 
     Both are looked for in `folder`, which is the working directory by default.
     """
     folder = folder or Path.cwd()
     file = None
-    if place.endswith(".py"):
-        is_relative = not place.startswith("~") and ":/" not in place
-        file = local_path(folder / place if is_relative else place, "The file to import")
+    if source.endswith(".py"):
+        is_relative = not source.startswith("~") and ":/" not in source
+        file = local_path(folder / source if is_relative else source, "The file to import")
         folder = file.resolve().parent
     # As with `python file.py` and `python -m module`, the user's other modules can be imported.
     if str(folder) not in sys.path:
@@ -29,16 +29,25 @@ def import_place(place: str, folder: Path | None = None) -> object:
     try:
         if file:
             return types.SimpleNamespace(**runpy.run_path(str(file)))
-        return importlib.import_module(place)
+        return importlib.import_module(source)
     except Exception as error:
-        raise UserError(f"Cannot import {place}: {type(error).__name__}: {error}") from error
+        raise UserError(f"Cannot import {source}: {type(error).__name__}: {error}") from error
 
 
 def import_function(reference: str, folder: Path | None = None) -> Callable[..., Any]:
-    place, _, name = reference.rpartition(":")
-    if not place or not name.isidentifier():
+    """Returns the function or class that `file.py:name` or `module:name` refers to."""
+    return import_with_globals(reference, folder)[0]
+
+
+def import_with_globals(
+    reference: str, folder: Path | None = None
+) -> tuple[Callable[..., Any], dict[str, Any]]:
+    """Like `import_function`, but also returns the global names of the file or module."""
+    source, _, name = reference.rpartition(":")
+    if not source or not name.isidentifier():
         raise UserError(f"{reference!r} is neither file.py:function nor module:function.")
-    function = getattr(import_place(place, folder), name, None)
+    module = import_file_or_module(source, folder)
+    function = getattr(module, name, None)
     if not callable(function):
-        raise UserError(f"{place} has no function named {name!r}.")
-    return function
+        raise UserError(f"{source} has no function named {name!r}.")
+    return function, vars(module)

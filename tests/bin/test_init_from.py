@@ -6,7 +6,6 @@ import pytest
 from gymnasium import spaces
 
 import tfagents_lite as tfl
-from tests.bin.test_binaries import call  # noqa: F401
 from tests.tasks import UNIT, Sampled
 
 SEEN = {"price": np.float32([[0.5, -1]]), "stock": np.float32([[1, 0.2]])}
@@ -17,7 +16,7 @@ def shop(key="stock") -> gym.Env:
 
 
 @pytest.fixture
-def start(call, tmp_path):  # noqa: F811
+def start(call, tmp_path):
     """Starts a run that learns nothing from a stored agent, and returns any error."""
 
     def run(source, *flags):
@@ -38,7 +37,7 @@ def test_settings_that_are_not_given_come_from_the_source(start, tmp_path):
     for _ in range(2):  # The second time, it resumes.
         assert not start(source, "--agent=dqn")
     started = tfl.load(tmp_path / "run")
-    values = (own.policy.inspect(SEEN)["q_values"] for own in (source, started))
+    values = (each.policy.inspect(SEEN)["q_values"] for each in (source, started))
     np.testing.assert_array_equal(*values)
     assert started.config.learning_rate != 0.5  # It gives no weight its meaning.
 

@@ -40,11 +40,11 @@ def test_players_may_join_late_and_leave_early():
 
 
 def test_atari_comes_through_gymnasiums_own_wrappers():
-    from tfagents_lite.environments.factory import EnvRecipe
+    from tfagents_lite.environments.factory import EnvFactory
 
     wrappers = ["AtariPreprocessing", 'FrameStackObservation {"stack_size": 4}']
     batch, replay = (
-        collect(EnvRecipe("ALE/Pong-v5", {"frameskip": 1}, wrappers), 60),
+        collect(EnvFactory("ALE/Pong-v5", {"frameskip": 1}, wrappers), 60),
         tfl.ReplayBuffer(60),
     )
     replay.add(batch)

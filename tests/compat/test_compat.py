@@ -11,7 +11,8 @@ from tests.compat.environments import Cards, Desk, Order, Quote, Rows
 from tfagents_lite.compat import array_spec, utils, wrappers
 from tfagents_lite.compat import time_step as ts
 from tfagents_lite.compat.array_spec import ArraySpec, BoundedArraySpec
-from tfagents_lite.environments.factory import EnvRecipe, open_environment
+from tfagents_lite.environments.adapter_factory import make_adapter
+from tfagents_lite.environments.factory import EnvFactory
 from tfagents_lite.specs import BoxSpec, DiscreteSpec, from_space
 
 FILE = "tests/compat/environments.py"
@@ -147,12 +148,12 @@ def test_a_wrong_step_is_explained(result, message):
 
 def test_a_class_in_a_file_takes_arguments_and_both_kinds_of_wrapper():
     theirs = 'tfagents_lite.compat.wrappers:TimeLimit {"duration": 5}'
-    recipe = EnvRecipe(f"{FILE}:Cards", {"goal": 999}, [theirs, "FlattenObservation"])
+    recipe = EnvFactory(f"{FILE}:Cards", {"goal": 999}, [theirs, "FlattenObservation"])
     assert tfl.evaluate(always(0), recipe, episodes=1).lengths == [5]
 
 
 def test_info_methods_and_pictures_show_through(tmp_path):
-    env = open_environment(wrappers.TimeLimit(Desk(), 9))
+    env = make_adapter(wrappers.TimeLimit(Desk(), 9))
     assert env.reset(0)[0].info == {"day": 0}
     assert env.call("get_info") == {"day": 0}
     assert tfl.record_video("random", f"{FILE}:Desk", tmp_path / "desk.gif").path.exists()
@@ -170,8 +171,9 @@ def test_it_needs_no_tensorflow():
     code = (
         "import sys\n"
         "from tfagents_lite.compat import utils\n"
-        "from tfagents_lite.environments.factory import EnvRecipe, open_environment\n"
-        f"env = open_environment(EnvRecipe('{FILE}:Desk'))\n"
+        "from tfagents_lite.environments.adapter_factory import make_adapter\n"
+        "from tfagents_lite.environments.factory import EnvFactory\n"
+        f"env = make_adapter(EnvFactory('{FILE}:Desk'))\n"
         "env.reset(0)\n"
         "utils.validate_py_environment(env.env.env)\n"
         "print('tensorflow' in sys.modules)"

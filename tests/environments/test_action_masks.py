@@ -145,7 +145,7 @@ def for_a_box(kind):
     [
         (nested("ours", "theirs"), 'observation["ours"] and observation["theirs"] each hold'),
         (nested("other", size=4), 'observation["other"]["action_mask"] cannot be used'),
-        (for_a_box(in_info(np.array)), "no choices to rule out"),
+        (for_a_box(in_info(np.array)), "has no discrete actions"),
         (for_a_box(in_observation("action_mask", {"action_mask": FLAGS})), "no choices"),
     ],
 )

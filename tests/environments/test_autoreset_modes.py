@@ -35,7 +35,7 @@ def base_metadata_is_as_ale_leaves_it(monkeypatch):
 @pytest.mark.parametrize(
     ("options", "sign"),
     [
-        ({}, "pays a reward"),
+        ({}, "gives a reward"),
         ({"wage": 0, "length": 1}, "ends an episode"),
         ({"wage": 0, "shows_info": True}, "final_obs"),
     ],

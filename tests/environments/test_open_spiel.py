@@ -5,7 +5,8 @@ from gymnasium import spaces
 from pettingzoo.utils import BaseWrapper
 
 import tfagents_lite as tfl
-from tfagents_lite.environments.factory import EnvRecipe, open_environment
+from tfagents_lite.environments.adapter_factory import make_adapter
+from tfagents_lite.environments.factory import EnvFactory
 from tfagents_lite.environments.open_spiel import OpenSpielGame
 from tfagents_lite.specs.spaces import from_space
 from tfagents_lite.storage.migrations import legacy_behavior
@@ -29,7 +30,7 @@ WITH_PARAMETERS = [
 def play(env, seed, choose=None):
     """Returns each player's rewards, and all that the players saw."""
     rng = np.random.default_rng(seed)
-    rewards = [[] for _ in env.info.players]
+    rewards = [[] for _ in env.spec.players]
     seen = []
     events = env.reset(seed)
     while True:
@@ -45,11 +46,11 @@ def play(env, seed, choose=None):
 
 @pytest.mark.parametrize("game", PLAYABLE + WITH_PARAMETERS)
 def test_random_play_earns_the_games_own_returns(game):
-    env = open_environment(EnvRecipe(f"open_spiel:{game}"))
+    env = make_adapter(EnvFactory(f"open_spiel:{game}"))
     rewards, seen = play(env, seed=0)
     assert env.env.game_state.is_terminal()
     np.testing.assert_allclose(list(map(sum, rewards)), env.env.game_state.returns(), atol=1e-9)
-    spec = from_space(env.info.spaces[0][0])
+    spec = from_space(env.spec.spaces[0][0])
     spec.store(seen[0])
     spec.store(env.env.observe("player_0"))
 
@@ -67,7 +68,7 @@ def decisions(state):
     ("name", "count"), [("leduc_poker", 936), ("liars_dice(dice_sides=3)", 192)]
 )
 def test_players_tell_all_their_information_states_apart(name, count):
-    game = open_environment(EnvRecipe(f"open_spiel:{name}")).env
+    game = make_adapter(EnvFactory(f"open_spiel:{name}")).env
     seen = set()
     for state in decisions(game.game.new_initial_state()):
         game.game_state = state
@@ -78,15 +79,15 @@ def test_players_tell_all_their_information_states_apart(name, count):
 @pytest.mark.parametrize(
     ("source", "began_in"),
     [
-        (EnvRecipe("open_spiel:leduc_poker"), 3),
+        (EnvFactory("open_spiel:leduc_poker"), 3),
         (pyspiel.load_game("leduc_poker"), 3),
         (BaseWrapper(OpenSpielGame("leduc_poker")), 3),
-        (EnvRecipe("open_spiel:leduc_poker", {"information_state": False}), 4),
+        (EnvFactory("open_spiel:leduc_poker", {"information_state": False}), 4),
     ],
 )
 def test_an_older_run_keeps_the_observation_tensor_and_a_new_one_may_ask_for_it(source, began_in):
-    env = open_environment(source, legacy_behavior({"began_in": began_in}))
-    assert env.info.spaces[0][0] == spaces.Box(-np.inf, np.inf, (16,), float)
+    env = make_adapter(source, legacy_behavior({"began_in": began_in}))
+    assert env.spec.spaces[0][0] == spaces.Box(-np.inf, np.inf, (16,), float)
     assert env.reset(0)[0].observation.tolist() == env.env.game_state.observation_tensor(0)
 
 
@@ -120,7 +121,7 @@ def test_two_tensors_of_one_shape_are_not_taken_for_each_other():
     with pytest.raises(tfl.UserError, match='"information_state": false'):
         tfl.Collector("open_spiel:liars_dice", old)
     with pytest.raises(tfl.UserError, match='"information_state": false'):
-        tfl.Collector(EnvRecipe("open_spiel:liars_dice", {"information_state": False}), new)
+        tfl.Collector(EnvFactory("open_spiel:liars_dice", {"information_state": False}), new)
     assert new.interface.as_in_run(old.interface.observation_spec).difference(old.interface) is None
     assert new.interface.as_in_run(new.interface.observation_spec) is new.interface
 
@@ -133,7 +134,7 @@ def test_random_kuhn_poker_is_worth_an_eighth_to_the_first_player():
 
 def test_simultaneous_moves_are_hidden_and_paid_once_as_they_happen():
     game = "repeated_game(stage_game=matrix_pd(),num_repetitions=3)"
-    env = open_environment(OpenSpielGame(game))
+    env = make_adapter(OpenSpielGame(game))
     rewards, seen = play(env, 0, choose=lambda event: event.player)  # Only the second defects.
     assert rewards == [[0, 0, 0, 0], [0, 10, 10, 10]]
     np.testing.assert_array_equal(seen[0], seen[1])
@@ -141,7 +142,7 @@ def test_simultaneous_moves_are_hidden_and_paid_once_as_they_happen():
 
 @pytest.mark.parametrize("game", ["leduc_poker", "negotiation"])
 def test_chance_follows_the_seed(game):
-    env = open_environment(OpenSpielGame(game))
+    env = make_adapter(OpenSpielGame(game))
     first = [play(env, seed, lambda event: event.mask.argmax())[1][0].tolist() for seed in range(6)]
     assert len(set(map(str, first))) > 1
     assert play(env, 2)[1][0].tolist() == first[2]
@@ -150,19 +151,19 @@ def test_chance_follows_the_seed(game):
 @pytest.mark.parametrize(
     "source",
     [
-        EnvRecipe("open_spiel:connect_four(rows=5,columns=4)"),
-        EnvRecipe("open_spiel:connect_four", {"rows": 5, "columns": 4}),
-        EnvRecipe("open_spiel:connect_four(rows=5)", {"columns": 4}),
+        EnvFactory("open_spiel:connect_four(rows=5,columns=4)"),
+        EnvFactory("open_spiel:connect_four", {"rows": 5, "columns": 4}),
+        EnvFactory("open_spiel:connect_four(rows=5)", {"columns": 4}),
         pyspiel.load_game("connect_four(rows=5,columns=4)"),
     ],
 )
 def test_parameters_hold_in_every_form_and_outlive_a_reset(source):
-    env = open_environment(source)
+    env = make_adapter(source)
     assert {seen.shape for seed in (0, 1) for seen in play(env, seed)[1]} == {(3, 5, 4)}
 
 
 def test_stored_runs_find_the_names_and_spaces_that_they_know():
-    info = open_environment(EnvRecipe("open_spiel:connect_four")).info
+    info = make_adapter(EnvFactory("open_spiel:connect_four")).spec
     assert info.name == "OpenSpielCompatibilityV0"
     assert info.players == ["player_0", "player_1"]
     assert info.spaces[0] == (spaces.Box(-np.inf, np.inf, (3, 6, 7), float), spaces.Discrete(7))

@@ -5,7 +5,7 @@ from gymnasium import spaces
 import tfagents_lite as tfl
 from tests.algorithms.test_learning import learned
 from tests.tasks import Party, ThreeMoves
-from tfagents_lite.environments.factory import EnvRecipe
+from tfagents_lite.environments.factory import EnvFactory
 
 
 def masks_of(info):
@@ -71,7 +71,7 @@ def test_others_get_their_masks_if_they_ask():
 
 
 def test_a_time_limit_truncates_with_the_last_observations_and_the_flag_names_it():
-    team = EnvRecipe("pettingzoo:mpe/simple_spread-v4", {"max_cycles": 1}, ["Team"])()
+    team = EnvFactory("pettingzoo:mpe/simple_spread-v4", {"max_cycles": 1}, ["Team"])()
     team.reset(seed=0)
     seen, _, terminated, truncated, _ = team.step((0, 0, 0))
     assert (terminated, truncated) == (False, True)

@@ -1,8 +1,7 @@
-"""The flags that describe the agents of a run."""
+"""The flags that describe a run's agents, and the agents that they make."""
 
 import dataclasses
 import functools
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -20,41 +19,51 @@ from tfagents_lite.specs.interface import Interface
 from tfagents_lite.storage.stored_runs import read_run
 from tfagents_lite.transforms.novelty import NoveltyBonus, NoveltySettings
 
-_OWN = "Your algorithm"
+_USER_SECTION = "Your algorithm"
 _NOVELTY = [field.name for field in dataclasses.fields(NoveltySettings)]
 
 
 def define(flags: absl_flags.FlagValues) -> None:
-    where: dict[str, Any] = {"flag_values": flags, "module_name": "Agent"}
-    meaning = f"{', '.join(CONFIGS)}, or an algorithm of your own as file.py:Class."
-    absl_flags.DEFINE_string("agent", "ppo", meaning, **where)
+    """Adds --agent, the factories, and the settings of every built-in algorithm."""
+    section: dict[str, Any] = {"flag_values": flags, "module_name": "Agent"}
+    help_text = f"{', '.join(CONFIGS)}, or your own algorithm as file.py:Class."
+    absl_flags.DEFINE_string("agent", "ppo", help_text, **section)
     absl_flags.DEFINE_string(
         "init_from",
         None,
-        "Start a new run from the weights of this run or agent, or from the actor of another kind.",
-        **where,
+        "Warm start from this run or saved agent. From another algorithm, only the actor is taken.",
+        **section,
     )
-    absl_flags.DEFINE_bool("central_critic", False, "PPO's critic also reads state().", **where)
+    absl_flags.DEFINE_bool(
+        "central_critic", False, "Give PPO's critic the global state() too.", **section
+    )
     code_flags.define_factories(flags)
     setting_flags.define(flags, CONFIGS)
     setting_flags.define(flags, {"Novelty": NoveltySettings})
 
 
-def define_own_settings(flags: absl_flags.FlagValues, arguments: list[str]) -> None:
+def define_user_settings(flags: absl_flags.FlagValues, arguments: list[str]) -> None:
     """Adds a flag for each setting of the user's algorithms. Call it before parsing."""
-    for before, argument in zip(["", *arguments], arguments):
-        named = re.fullmatch(r"(?:--?agent=|(?:--override=)?[^=]+\.agent=)(.+:\w+)", argument)
-        kind = argument if before == "--agent" else named and named[1]
-        if kind and ":" in kind:
-            config_type = _config_type(kind)
-            taken = {field.name for field in dataclasses.fields(config_type)} & set(flags)
-            known = {field.name for own in CONFIGS.values() for field in dataclasses.fields(own)}
-            ours = {name for name in taken - known if flags.find_module_defining_flag(name) != _OWN}
-            if ours:
+    built_in = {field.name for config in CONFIGS.values() for field in dataclasses.fields(config)}
+    for reference in _user_algorithms(arguments):
+        config_type = _config_type(reference)
+        for name in sorted({field.name for field in dataclasses.fields(config_type)} - built_in):
+            if name in flags and flags.find_module_defining_flag(name) != _USER_SECTION:
                 raise UserError(
-                    f"{kind} has the setting {min(ours)}, but that is another flag's name."
+                    f"{reference} has the setting {name}, but that is another flag's name."
                 )
-            setting_flags.define(flags, {_OWN: config_type})
+        setting_flags.define(flags, {_USER_SECTION: config_type})
+
+
+def _user_algorithms(arguments: list[str]) -> list[str]:
+    """The `file.py:Class` references that --agent and --override give."""
+    first_pass = absl_flags.FlagValues()
+    absl_flags.DEFINE_string("agent", "", "The algorithm.", flag_values=first_pass)
+    code_flags.define_factories(first_pass)
+    first_pass(["", *arguments], known_only=True)
+    overrides = (text.partition("=") for text in first_pass.override)
+    kinds = [first_pass.agent, *(kind for flag, _, kind in overrides if flag.endswith(".agent"))]
+    return [kind for kind in kinds if ":" in kind]
 
 
 def _config_type(kind: str) -> type:
@@ -68,17 +77,18 @@ def _config_type(kind: str) -> type:
 def _configs(
     flags: absl_flags.FlagValues, overrides: dict[str, dict[str, str]]
 ) -> dict[str, tuple[str, Any]]:
+    """The algorithm and config of each policy."""
     configs = {}
     unused = {name for config in CONFIGS.values() for name in setting_flags.given(flags, config)}
     for name, override in overrides.items():
         kind = override.get("agent", flags.agent)
         kind = kind if ":" in kind else kind.lower()
         config_type = _config_type(kind)
-        own = {k: v for k, v in override.items() if k not in ("agent", *FACTORIES, *_NOVELTY)}
-        if unknown := own.keys() - {field.name for field in dataclasses.fields(config_type)}:
+        changes = {k: v for k, v in override.items() if k not in ("agent", *FACTORIES, *_NOVELTY)}
+        if unknown := changes.keys() - {field.name for field in dataclasses.fields(config_type)}:
             raise UserError(f"--override sets {min(unknown)}, which {kind} does not have.")
         texts = setting_flags.given(flags, config_type)
-        configs[name] = kind, setting_flags.build(config_type, texts | own)
+        configs[name] = kind, setting_flags.build(config_type, texts | changes)
         unused -= texts.keys()
     if unused:
         raise UserError(f"--{min(unused)} does not apply to --agent={flags.agent}.")
@@ -86,31 +96,32 @@ def _configs(
 
 
 def build(
-    flags: absl_flags.FlagValues, info: EnvironmentSpec, lineup: list[str], seed: int
+    flags: absl_flags.FlagValues, spec: EnvironmentSpec, lineup: list[str], seed: int
 ) -> dict[str, Any]:
+    """Makes an agent for each policy name in `lineup`, which has a name for each player."""
     overrides = code_flags.overrides(flags, list(dict.fromkeys(lineup)))
     configs = _configs(flags, overrides)
     with_critic = {name for name, (kind, _) in configs.items() if kind == "ppo" or ":" in kind}
-    if flags.central_critic and info.state_space is None:
-        raise UserError(f"--central_critic needs state(), but {info.name} has no state_space.")
+    if flags.central_critic and spec.state_space is None:
+        raise UserError(f"--central_critic needs state(), but {spec.name} has no state_space.")
     if flags.central_critic and not with_critic:
         raise UserError("--central_critic applies to --agent=ppo only.")
     agents = {}
     stored = read_run(flags.init_from) if flags.init_from else None
     for i, (name, (kind, config)) in enumerate(configs.items()):
         has_central_critic = flags.central_critic and name in with_critic
-        start = _stored_agent(stored, flags.init_from, name) if stored else None
-        inherits_mixer = start and kind == "dqn" and start["description"]["config"].get("mixer")
+        source = _stored_agent(stored, flags.init_from, name) if stored else None
+        inherits_mixer = source and kind == "dqn" and source["description"]["config"].get("mixer")
         reads_state = has_central_critic or getattr(config, "mixer", None) or inherits_mixer
         options = {
             "seed": seed + 1_000_003 * i,
-            "state_space": info.state_space if reads_state else None,
+            "state_space": spec.state_space if reads_state else None,
             "transforms": _transforms(flags, overrides[name]),
             **code_flags.factories(flags, overrides[name]),
         }
-        spaces = info.spaces[lineup.index(name)]
-        if start:
-            agents[name] = _started_from(start, kind, spaces, config, options)
+        spaces = spec.spaces[lineup.index(name)]
+        if source:
+            agents[name] = _warm_started(source, kind, spaces, config, options)
         else:
             agents[name] = _constructor(kind)(*spaces, config, **options)
     return agents
@@ -119,12 +130,16 @@ def build(
 def _transforms(flags: absl_flags.FlagValues, override: dict[str, str]) -> list[NoveltyBonus]:
     given = setting_flags.given(flags, NoveltySettings)
     given |= {name: override[name] for name in _NOVELTY if name in override}
-    own = setting_flags.build(NoveltySettings, given)
+    novelty = setting_flags.build(NoveltySettings, given)
     if given and "novelty_bonus" not in given:
         raise UserError(f"--{min(given)} needs --novelty_bonus.")
-    if not own.novelty_bonus:
+    if not novelty.novelty_bonus:
         return []
-    return [NoveltyBonus(own.novelty_bonus, leaves=own.novelty_leaves, bins=own.novelty_bins)]
+    return [
+        NoveltyBonus(
+            novelty.novelty_bonus, leaves=novelty.novelty_leaves, bins=novelty.novelty_bins
+        )
+    ]
 
 
 def _constructor(kind: str) -> Callable[..., Any]:
@@ -140,18 +155,20 @@ def _stored_agent(tree: dict[str, Any], folder: str, name: str) -> dict[str, Any
     return stored.get(name, stored.get(SOLE))
 
 
-def _started_from(
-    start: dict[str, Any], kind: str, spaces: tuple[Any, Any], config: Any, options: dict[str, Any]
+def _warm_started(
+    source: dict[str, Any], kind: str, spaces: tuple[Any, Any], config: Any, options: dict[str, Any]
 ) -> Any:
     make: Any = _constructor(kind)
     from tfagents_lite.training import stored_agents  # `--help` must not load TensorFlow.
     from tfagents_lite.training.warm_start import new_agent as warm_start
 
     # A user's algorithm may be one of the toolkit's, subclassed, and take all of its weights.
-    if kind not in CONFIGS or start["description"]["kind"] not in CONFIGS.keys() - {kind}:
+    if kind not in CONFIGS or source["description"]["kind"] not in CONFIGS.keys() - {kind}:
         return warm_start.with_weights_of(
-            start, config, functools.partial(make, *spaces, **options)
+            source, config, functools.partial(make, *spaces, **options)
         )
-    trained = stored_agents.load_policies({"agents": {SOLE: start}}, options | {"transforms": None})
+    trained = stored_agents.load_policies(
+        {"agents": {SOLE: source}}, options | {"transforms": None}
+    )
     warm_start.check_same_spaces(Interface(*spaces), trained.interface)
     return tfl.warm_start(make, trained, config, **options)

@@ -1,4 +1,4 @@
-"""What the binaries share: parsing, help, and errors as one line."""
+"""What the command-line programs share: parsing, --help, and one-line errors."""
 
 import logging
 import sys
@@ -14,14 +14,16 @@ from tfagents_lite.errors import UserError
 
 def _help(text: str, flags: absl_flags.FlagValues) -> str:
     lines = [text.strip()]
-    for section, members in flags.flags_by_module_dict().items():
+    for section, section_flags in flags.flags_by_module_dict().items():
         lines += ["", "Flags:" if "." in section or "/" in section else f"{section}:"]
-        for flag in members:
-            shown = str(flag.default_as_str).strip("'") if flag.default else ""
-            meaning = flag.help.partition(";\n    repeat")[0] + (shown and f" Default: {shown}.")
+        for flag in section_flags:
+            default = str(flag.default_as_str).strip("'") if flag.default else ""
+            help_text = flag.help.partition(";\n    repeat")[0] + (
+                default and f" Default: {default}."
+            )
             head = f"  --{'[no]' if flag.boolean else ''}{flag.name} ".ljust(32)
             lines.append(
-                textwrap.fill(meaning, 100, initial_indent=head, subsequent_indent=" " * 32)
+                textwrap.fill(help_text, 100, initial_indent=head, subsequent_indent=" " * 32)
             )
     return "\n".join(lines)
 
@@ -57,7 +59,7 @@ def run(
 
 
 def require_flags(flags: absl_flags.FlagValues, arguments: list[str], *names: str) -> None:
-    """For the binaries that take nothing but flags."""
+    """Refuses positional arguments, and requires that the named flags are set."""
     if arguments:
         raise UserError(f"{arguments[0]!r} is not a flag. Write --name=value.")
     for name in names:

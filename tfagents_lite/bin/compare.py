@@ -21,13 +21,13 @@ absl_flags.DEFINE_string(
 absl_flags.DEFINE_float(
     "last",
     DEFAULT_LAST,
-    "A run's score is the mean over this last share of its steps. 0 takes the last value.",
+    "A run's score is the mean over this last fraction of its steps. 0 takes the last value.",
     flag_values=FLAGS,
 )
 absl_flags.DEFINE_bool(
     "lower_is_better",
     None,
-    "The metric is a cost. Unset: if it is a loss, or the runs took it for a cost.",
+    "Rank lower values first. Unset: true for a loss, or if the runs set lower_is_better.",
     flag_values=FLAGS,
 )
 

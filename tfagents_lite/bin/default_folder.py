@@ -1,4 +1,4 @@
-"""Where `tfagents-train` keeps a run that has no --root_dir, and what it says of it."""
+"""The folder of a `tfagents-train` run without --root_dir, and the score printed for it."""
 
 import contextlib
 import itertools
@@ -32,6 +32,7 @@ def new(agent: str, env: str) -> Iterator[Path]:
 
 
 def final_score(run: Path) -> str:
+    """A line with the last value of the most telling metric that a run has."""
     for metric in _SCORES:
         with contextlib.suppress(MissingMetricError):
             steps, values = read_curve(run, metric)

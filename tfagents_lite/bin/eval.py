@@ -14,8 +14,9 @@ from typing import Any
 
 from absl import flags as absl_flags
 
-from tfagents_lite.bin import cli, code_flags, stored_run
-from tfagents_lite.environments.factory import EnvRecipe, open_environment
+from tfagents_lite.bin import cli, code_flags, env_flags, stored_run
+from tfagents_lite.environments.adapter_factory import make_adapter
+from tfagents_lite.environments.factory import EnvFactory
 from tfagents_lite.errors import UserError
 from tfagents_lite.evaluation.episodes import evaluate
 from tfagents_lite.evaluation.video import record_video
@@ -48,11 +49,11 @@ absl_flags.DEFINE_string(
 absl_flags.DEFINE_integer(
     "seat", None, "The agent's seat against the opponent. Unset: each in turn.", flag_values=FLAGS
 )
-code_flags.define_env(FLAGS)
+env_flags.define(FLAGS)
 code_flags.define_factories(FLAGS)
 
 
-def _players(tree: dict[str, Any], recipe: EnvRecipe, legacy: LegacyBehavior) -> dict[str, Any]:
+def _players(tree: dict[str, Any], recipe: EnvFactory, legacy: LegacyBehavior) -> dict[str, Any]:
     """The arguments of `evaluate` that say who plays."""
     opponent = FLAGS.opponent or ("random" if tree.get("pool") else None)
     if opponent not in (None, "random"):
@@ -63,8 +64,8 @@ def _players(tree: dict[str, Any], recipe: EnvRecipe, legacy: LegacyBehavior) ->
         if scripts := [name for name, kind in tree["frozen"].items() if kind == "scripted"]:
             raise UserError(f"The policy {scripts[0]!r} is a script, so evaluate from Python.")
         policy = dict.fromkeys(tree["names"], "random") | ({} if FLAGS.random else policy)
-        with contextlib.closing((probe := open_environment(recipe, legacy)).env):
-            options["policy_for"] = dict(zip(probe.info.players, tree["lineup"]))
+        with contextlib.closing((probe := make_adapter(recipe, legacy)).env):
+            options["policy_for"] = dict(zip(probe.spec.players, tree["lineup"]))
     elif FLAGS.random:
         policy = "random"
     return options | {"policy": policy}

@@ -1,14 +1,15 @@
-"""Reads run specs. absl's own reader takes a byte-order mark or a comment for part of a flag."""
+"""Reads flagfiles. absl's reader would take a byte-order mark or a comment as part of a flag."""
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from absl import flags as absl_flags
 
 from tfagents_lite.errors import UserError
 from tfagents_lite.storage.paths import local_path
 
-_DEEPEST = 16
+_MAX_DEPTH = 16
 _JSON_OBJECT = re.compile(r"\{.*\}")
 # Shell habits, each of which would silently become part of a value.
 _MISTAKES = {
@@ -21,7 +22,7 @@ _MISTAKES = {
 
 
 def expand(arguments: list[str], flags: absl_flags.FlagValues, depth: int = 0) -> Iterator[str]:
-    """Puts each flagfile's flags in the place of its `--flagfile`."""
+    """Replaces each `--flagfile` in `arguments` by the flags in that file."""
     remaining = iter(arguments)
     for argument in remaining:
         name, equals, value = argument.partition("=")
@@ -29,23 +30,26 @@ def expand(arguments: list[str], flags: absl_flags.FlagValues, depth: int = 0) -
             yield argument
             continue
         path = local_path(value if equals else next(remaining, ""), "--flagfile")
-        if depth > _DEEPEST:
+        if depth > _MAX_DEPTH:
             raise UserError(f"The flagfile {path} includes itself.")
-        try:
-            lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines()]
-        except UnicodeDecodeError:
-            raise UserError(f"The flagfile {path} is not UTF-8 text. Save it as UTF-8.") from None
-        kept = []
-        for number, line in enumerate(lines, start=1):
-            if not line or line.startswith(("#", "//")):
-                continue
-            if advice := _mistake(line, flags):
-                raise UserError(f"Line {number} of {path} is {line!r}. {advice}")
-            kept.append(re.sub(r"\s*=\s*", "=", line, count=1))
-        yield from expand(kept, flags, depth + 1)
+        yield from expand(list(_read(path, flags)), flags, depth + 1)
+
+
+def _read(path: Path, flags: absl_flags.FlagValues) -> Iterator[str]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise UserError(f"The flagfile {path} is not UTF-8 text. Save it as UTF-8.") from None
+    for number, line in enumerate(map(str.strip, text.splitlines()), start=1):
+        if not line or line.startswith(("#", "//")):
+            continue
+        if advice := _mistake(line, flags):
+            raise UserError(f"Line {number} of {path} is {line!r}. {advice}")
+        yield re.sub(r"\s*=\s*", "=", line, count=1)
 
 
 def _mistake(line: str, flags: absl_flags.FlagValues) -> str | None:
+    """What to tell the user about a malformed line, or None for a good one."""
     head, equals, value = line.partition("=")
     name = head.strip().lstrip("-")
     needs_value = name == "flagfile" or (name in flags and not flags[name].boolean)

@@ -13,35 +13,35 @@ from absl import flags as absl_flags
 from tfagents_lite.bin import cli
 from tfagents_lite.experiments.plot import DEFAULT_METRIC, DEFAULT_SMOOTH, Band, plot
 
-flags = absl_flags.FlagValues()
+FLAGS = absl_flags.FlagValues()
 absl_flags.DEFINE_string(
-    "output", "curves.png", "The picture to write: .png, .svg or .pdf.", flag_values=flags
+    "output", "curves.png", "The image to write: .png, .svg or .pdf.", flag_values=FLAGS
 )
 absl_flags.DEFINE_string(
-    "metric", DEFAULT_METRIC, "The metric to draw, as named in metrics.jsonl.", flag_values=flags
+    "metric", DEFAULT_METRIC, "The metric to draw, as named in metrics.jsonl.", flag_values=FLAGS
 )
 absl_flags.DEFINE_float(
     "smooth",
     DEFAULT_SMOOTH,
-    "The width of a moving average, as a share of each run's steps. 0 turns it off.",
-    flag_values=flags,
+    "The width of a moving average, as a fraction of each run's steps. 0 turns it off.",
+    flag_values=FLAGS,
 )
 absl_flags.DEFINE_enum(
     "band",
     "range",
     get_args(Band),
-    "From the lowest to the highest seed, or a 95% confidence interval of their mean.",
-    flag_values=flags,
+    "The shaded band: the seeds' range, or a 95% confidence interval of their mean.",
+    flag_values=FLAGS,
 )
 
 
 def _plot(arguments: list[str]) -> None:
-    plot(arguments, flags.output, metric=flags.metric, smooth=flags.smooth, band=flags.band)
-    print(flags.output)
+    plot(arguments, FLAGS.output, metric=FLAGS.metric, smooth=FLAGS.smooth, band=FLAGS.band)
+    print(FLAGS.output)
 
 
 def main() -> None:
-    cli.run(_plot, flags)
+    cli.run(_plot, FLAGS)
 
 
 if __name__ == "__main__":

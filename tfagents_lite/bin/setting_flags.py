@@ -1,11 +1,11 @@
-"""Every field of a settings class is a flag of the same name."""
+"""Turns each field of a settings dataclass into a flag of the same name, and back."""
 
 import ast
 import dataclasses
 import re
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from absl import flags as absl_flags
@@ -16,81 +16,90 @@ from tfagents_lite.settings.defaults import Default
 from tfagents_lite.training.run_specs import as_text
 
 _THOUSANDS = re.compile(r"\d{1,3}\.\d{3}")
+_SEQUENCES = (tuple, list, Sequence)
 
 
-def _kind_of(field: dataclasses.Field[Any]) -> Any:
-    """A user's module may hold its annotations as text."""
-    if not isinstance(field.type, str):
-        return field.type
-    try:
-        return eval(field.type, vars(typing).copy())  # From the user's own code, as dataclasses do.
-    except NameError:
-        return type(field.default)
-
-
-def parse(text: str, kind: Any) -> Any:
-    origin, options = typing.get_origin(kind), typing.get_args(kind)
+def parse(text: str, annotation: Any) -> Any:
+    """Converts a flag's text to a value of the annotated type, or raises a `ValueError`."""
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin in (types.UnionType, typing.Union):
-        return None if text.lower() in ("", "none") else parse(text, options[0])
-    if kind is tuple:
-        return tuple(map(ast.literal_eval, filter(None, text.split(","))))
-    if origin is tuple:
-        separator = ";" if typing.get_origin(options[0]) is tuple else ","
-        return tuple(parse(part.strip(), options[0]) for part in text.split(separator) if text)
-    if kind is bool:
+        first = next(option for option in arguments if option is not types.NoneType)
+        return None if text.lower() in ("", "none") else parse(text, first)
+    if origin is Literal:
+        return text
+    if (origin or annotation) in _SEQUENCES:
+        return _parse_sequence(text, arguments[0] if arguments else ast.literal_eval)
+    if annotation is bool:
         return absl_flags.BooleanParser().parse(text)
-    if kind is int and _THOUSANDS.fullmatch(text):
+    if annotation is int:
+        return _parse_int(text)
+    return annotation(text)
+
+
+def _parse_sequence(text: str, item_type: Any) -> tuple[Any, ...]:
+    separator = ";" if typing.get_origin(item_type) in _SEQUENCES else ","
+    items = text.removesuffix(separator).split(separator) if text else []
+    return tuple(parse(item.strip(), item_type) for item in items)
+
+
+def _parse_int(text: str) -> int:
+    if _THOUSANDS.fullmatch(text):
         plain = text.replace(".", "")
         raise UserError(f"{text} may mean {plain} or {float(text):g}. Write it without the point")
-    if kind is int and not text.isdigit() and float(text).is_integer():
+    if not text.isdigit() and float(text).is_integer():
         return int(float(text))  # As in --steps=1e6.
-    return text if origin is Literal else kind(text)
+    return int(text)
 
 
-def _default_of(field: dataclasses.Field[Any]) -> str:
+def _default_text(field: dataclasses.Field[Any]) -> str:
     default = default_of(field)
     if isinstance(default, Default):
         return default.text
-    return "needed" if default is dataclasses.MISSING else as_text(default)
+    return "required" if default is dataclasses.MISSING else as_text(default)
 
 
-class Described(NamedTuple):
-    """A field that several classes may have. Its type and meaning are those of the first."""
+class SettingFlag(NamedTuple):
+    """The flag for a field. If several classes have it, the first gives its type and help."""
 
-    owners: list[str]
-    kind: Any
-    meaning: str
+    owners: list[str]  # The names of the classes that have the field.
+    annotation: Any
+    help_text: str
     default: str
 
 
-def describe(classes: Mapping[str, type]) -> dict[str, Described]:
+def describe(classes: Mapping[str, type]) -> dict[str, SettingFlag]:
+    """Returns the flag for each field of some settings classes, which are given by name."""
     fields: dict[str, dict[str, dataclasses.Field[Any]]] = {}
     for owner, settings in classes.items():
         for field in dataclasses.fields(settings):
             fields.setdefault(field.name, {})[owner] = field
-    described = {}
+    flags_by_name = {}
     for name, by_owner in fields.items():
         first = next(iter(by_owner.values()))
-        defaults = {owner: _default_of(field) or "empty" for owner, field in by_owner.items()}
-        shown = "; ".join(f"{owner} {default}" for owner, default in defaults.items())
+        defaults = {owner: _default_text(field) or "empty" for owner, field in by_owner.items()}
+        default_text = "; ".join(f"{owner} {default}" for owner, default in defaults.items())
         if len(set(defaults.values())) == 1:
-            shown = next(iter(defaults.values()))
-        kind = _kind_of(first)
-        literals = [t for t in (kind, *typing.get_args(kind)) if typing.get_origin(t) is Literal]
+            default_text = next(iter(defaults.values()))
+        annotation = first.type
+        literals = [
+            t for t in (annotation, *typing.get_args(annotation)) if typing.get_origin(t) is Literal
+        ]
         choices = f" One of {', '.join(typing.get_args(literals[0]))}." if literals else ""
-        meaning = first.metadata.get("help", "") + choices
-        described[name] = Described(list(by_owner), kind, meaning, shown)
-    return described
+        help_text = first.metadata.get("help", "") + choices
+        flags_by_name[name] = SettingFlag(list(by_owner), annotation, help_text, default_text)
+    return flags_by_name
 
 
 def define(flags: absl_flags.FlagValues, classes: Mapping[str, type]) -> None:
-    """The help has a section for each set of classes that share a field."""
-    for name, (owners, kind, meaning, default) in describe(classes).items():
-        if name in flags:  # An algorithm of the user's shares it with the toolkit's.
+    """Adds a flag for each field. --help groups them by the classes that share them."""
+    for name, (owners, annotation, help_text, default) in describe(classes).items():
+        if name in flags:  # A user's algorithm shares it with a built-in one.
             continue
-        definer: Any = absl_flags.DEFINE_bool if kind is bool else absl_flags.DEFINE_string
-        text = f"{meaning} Default: {default}."
-        definer(name, None, text, flag_values=flags, module_name=", ".join(owners))
+        define_flag: Any = (
+            absl_flags.DEFINE_bool if annotation is bool else absl_flags.DEFINE_string
+        )
+        text = f"{help_text} Default: {default}."
+        define_flag(name, None, text, flag_values=flags, module_name=", ".join(owners))
 
 
 def given(flags: absl_flags.FlagValues, settings: type) -> dict[str, str]:
@@ -100,14 +109,15 @@ def given(flags: absl_flags.FlagValues, settings: type) -> dict[str, str]:
 
 
 def build(settings: type, texts: Mapping[str, str]) -> Any:
-    kinds = {field.name: _kind_of(field) for field in dataclasses.fields(settings)}
+    """Makes an instance of a settings class from its flags' texts."""
+    annotations = {field.name: field.type for field in dataclasses.fields(settings)}
     values = {}
     for name, text in texts.items():
         try:
-            values[name] = parse(text, kinds[name])
+            values[name] = parse(text, annotations[name])
         except UserError as error:
             raise UserError(f"--{name}={error}.") from None
-        except ValueError:
-            kind = str(kinds[name]).removeprefix("<class '").removesuffix("'>")
-            raise UserError(f"--{name} takes {kind}, but is {text!r}.") from None
+        except (ValueError, SyntaxError):
+            annotation = str(annotations[name]).removeprefix("<class '").removesuffix("'>")
+            raise UserError(f"--{name} takes {annotation}, but is {text!r}.") from None
     return settings(**values)

@@ -9,21 +9,22 @@ from typing import Any
 from absl import flags as absl_flags
 
 from tfagents_lite.bin import code_flags
-from tfagents_lite.environments.factory import EnvRecipe, parse_options
+from tfagents_lite.environments.factory import EnvFactory
+from tfagents_lite.environments.json_kwargs import parse_kwargs
 from tfagents_lite.errors import UserError
 from tfagents_lite.runtime import quiet
 from tfagents_lite.training import provenance
 
 
 def define(flags: absl_flags.FlagValues) -> None:
-    meaning = "A run, one of its .zip files, or a saved agent."
-    absl_flags.DEFINE_string("root_dir", None, meaning, flag_values=flags)
-    absl_flags.DEFINE_bool("best", False, "Take the best-evaluated agent.", flag_values=flags)
-    meaning = "file.py:Class, if the run has an algorithm of your own."
-    absl_flags.DEFINE_string("agent", None, meaning, flag_values=flags)
+    help_text = "A run, one of its .zip files, or a saved agent."
+    absl_flags.DEFINE_string("root_dir", None, help_text, flag_values=flags)
+    absl_flags.DEFINE_bool("best", False, "Load the best-evaluated agent.", flag_values=flags)
+    help_text = "file.py:Class, if the run has an algorithm of your own."
+    absl_flags.DEFINE_string("agent", None, help_text, flag_values=flags)
 
 
-def environment(tree: dict[str, Any], flags: absl_flags.FlagValues) -> EnvRecipe:
+def environment(tree: dict[str, Any], flags: absl_flags.FlagValues) -> EnvFactory:
     """The run's environment, with the changes that the flags ask for."""
     record = tree.get("identity", provenance.NO_ENV)
     stored = record["env"] or {"name": None, "kwargs": {}, "wrappers": []}
@@ -31,17 +32,17 @@ def environment(tree: dict[str, Any], flags: absl_flags.FlagValues) -> EnvRecipe
     if not name:
         raise UserError(f"{flags.root_dir} does not name its environment. Add --env.")
     if record["env_function"] and not flags.env_kwargs:
-        _check_stands_in(name, record["env_function"])
+        _check_replaces_function(name, record["env_function"])
 
     kwargs = stored["kwargs"]
     if flags.env_kwargs:
-        given = parse_options(flags.env_kwargs, "--env_kwargs")
+        given = parse_kwargs(flags.env_kwargs, "--env_kwargs")
         kwargs = kwargs | given if given and name == stored["name"] else given
     wrappers = flags.env_wrappers or stored["wrappers"]
-    recipe = EnvRecipe(name, kwargs, [wrapper for wrapper in wrappers if wrapper])
+    factory = EnvFactory(name, kwargs, [wrapper for wrapper in wrappers if wrapper])
 
-    missing = [f"--env={name}"] if recipe.name_imports_code and not flags.env else []
-    if recipe.wrappers_import_code and not flags.env_wrappers:
+    missing = [f"--env={name}"] if factory.name_imports_code and not flags.env else []
+    if factory.wrappers_import_code and not flags.env_wrappers:
         missing += [f"--env_wrappers={wrapper}" for wrapper in wrappers]
     if missing:
         # A run's arguments reach that code, so they are shown before anyone trusts it.
@@ -50,11 +51,11 @@ def environment(tree: dict[str, Any], flags: absl_flags.FlagValues) -> EnvRecipe
             f"This run's environment imports code, which is never done unasked.{arguments} "
             f"If you trust it, add {shlex.join(missing)}"
         )
-    return recipe
+    return factory
 
 
-def _check_stands_in(name: str, function: provenance.Record) -> None:
-    """For a run that Python began, whose function no flag can name."""
+def _check_replaces_function(name: str, function: provenance.Record) -> None:
+    """Checks that --env can replace the Python function that made a run's environment."""
     bare, _, scalars = function["name"].removesuffix(")").partition("(")
     arguments = ", ".join(f"{k}={v!r}" for k, v in (function["arguments"] or {}).items()) or scalars
     if arguments:
@@ -70,6 +71,7 @@ def _check_stands_in(name: str, function: provenance.Record) -> None:
 
 
 def revive(tree: dict[str, Any], flags: absl_flags.FlagValues) -> Any:
+    """Builds a stored run's agent, or a dict of them, with the code that the flags name."""
     quiet.tensorflow()
     from tfagents_lite.agents.serialization import USERS_KIND
     from tfagents_lite.training import stored_agents
@@ -88,12 +90,12 @@ def revive(tree: dict[str, Any], flags: absl_flags.FlagValues) -> Any:
                 given["algorithm"] = code_flags.algorithm(reference)
         for role in roles:
             if role not in given and role != "optimizer":
-                raise _pass_again(name, role, description)
+                raise _missing_code_error(name, role, description)
             code[role][name] = given.get(role)
     return stored_agents.load_policies(tree, code)
 
 
-def _pass_again(name: str, role: str, description: dict[str, Any]) -> UserError:
+def _missing_code_error(name: str, role: str, description: dict[str, Any]) -> UserError:
     if role == "algorithm":
         flag = "agent"
         what = f"the algorithm {description['algorithm']}"

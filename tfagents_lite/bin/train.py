@@ -2,7 +2,7 @@
 
 tfagents-train --agent=ppo --env=CartPole-v1 --steps=100000 --root_dir=runs/cartpole
 tfagents-train --flagfile=specs/dqn_cartpole.flags --root_dir=runs/dqn --seeds=0,1,2 --parallel=2
-tfagents-train --agent=iql --data=logs.zip --updates=20000 --root_dir=runs/iql
+tfagents-train --agent=iql --data=dataset.zip --updates=20000 --root_dir=runs/iql
 """
 
 import logging
@@ -12,7 +12,7 @@ from typing import Any
 from absl import flags as absl_flags
 
 import tfagents_lite as tfl
-from tfagents_lite.bin import agent_flags, cli, default_folder, log_flags, run_flags
+from tfagents_lite.bin import agent_flags, cli, dataset_flags, default_folder, run_flags
 from tfagents_lite.errors import UserError
 from tfagents_lite.experiments.seeds import train_seeds
 from tfagents_lite.storage.paths import local_path
@@ -26,13 +26,16 @@ absl_flags.DEFINE_string(
     flag_values=FLAGS,
 )
 absl_flags.DEFINE_string(
-    "seeds", None, "Such as 0,1,2: one run for each, in root_dir/SEED.", flag_values=FLAGS
+    "seeds",
+    None,
+    "Train one run for each of these seeds, such as 0,1,2, in root_dir/SEED.",
+    flag_values=FLAGS,
 )
 absl_flags.DEFINE_integer(
-    "parallel", 1, "Seeds that train at once, each in a process.", 1, flag_values=FLAGS
+    "parallel", 1, "How many seeds train at once, each in a process.", 1, flag_values=FLAGS
 )
 run_flags.define(FLAGS)
-log_flags.define(FLAGS)
+dataset_flags.define(FLAGS)
 
 
 def _seeds() -> list[int]:
@@ -56,40 +59,40 @@ def _train(arguments: list[str]) -> None:
 
 
 def _train_in(root: Path) -> list[Path]:
-    """Returns the folder of each run."""
+    """Trains one run, or one for each seed, and returns their folders."""
     seeds = None if FLAGS.seeds is None else _seeds()
     if not seeds and FLAGS.parallel > 1:
-        raise UserError("--parallel needs --seeds. To spread one run, use --num_workers.")
-    data = log_flags.read_data(FLAGS)
-    demonstrations = log_flags.demonstration_options(FLAGS)
+        raise UserError("--parallel needs --seeds. To collect in parallel, use --num_workers.")
+    data = dataset_flags.read_data(FLAGS)
+    demonstrations = dataset_flags.demonstration_options(FLAGS)
     prior = prior_run.of_seeds(root) if seeds else prior_run.of_runs([root])
-    plan = run_flags.RunPlan(FLAGS, data, prior.legacy)
-    source: Any = plan.env
-    options = plan.options | demonstrations
+    run = run_flags.RunArguments(FLAGS, data, prior.legacy)
+    source: Any = run.env
+    options = run.options | demonstrations
     if data is not None:
         source = data
-        options = log_flags.offline_options(FLAGS, options, plan.env)
+        options = dataset_flags.offline_options(FLAGS, options, run.env)
     if FLAGS.root_dir is None:
         logging.getLogger("tfagents_lite").info(f"To resume this run, add --root_dir={root}")
     if seeds:
-        if plan.options["seed"] is not None:
-            raise UserError("Give --seed or --seeds, not both. --seed=none clears a run spec's.")
+        if run.options["seed"] is not None:
+            raise UserError("Give --seed or --seeds, not both. --seed=none clears a flagfile's.")
         return train_seeds(
-            plan.make_agent,
+            run.make_agent,
             source,
             seeds=seeds,
             root_dir=root,
             parallel=FLAGS.parallel,
             **options,
         )
-    agent = plan.make_agent(seed=plan.options["seed"] or 0)
+    agent = run.make_agent(seed=run.options["seed"] or 0)
     train: Any = tfl.train if data is None else tfl.train_offline
     train(agent, source, root_dir=root, **options)
     return [root]
 
 
 def main() -> None:
-    cli.run(_train, FLAGS, agent_flags.define_own_settings)
+    cli.run(_train, FLAGS, agent_flags.define_user_settings)
 
 
 if __name__ == "__main__":

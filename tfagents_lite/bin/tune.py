@@ -1,4 +1,4 @@
-"""Searches for an agent's settings, checks the winner on fresh seeds, and writes its run spec.
+"""Tunes an agent's hyperparameters, checks the best on fresh seeds, and writes their flagfile.
 
 tfagents-tune --agent=ppo --env=LunarLander-v3 --steps=200000 --trials=20 --root_dir=runs/search
 tfagents-train --flagfile=runs/search/best.flags --root_dir=runs/best
@@ -12,7 +12,7 @@ from typing import Any
 
 from absl import flags as absl_flags
 
-from tfagents_lite.bin import agent_flags, cli, log_flags, run_flags, setting_flags
+from tfagents_lite.bin import agent_flags, cli, dataset_flags, run_flags, setting_flags
 from tfagents_lite.errors import UserError
 from tfagents_lite.experiments.comparison import ENOUGH_SEEDS
 from tfagents_lite.experiments.tuning import trial_store
@@ -23,49 +23,49 @@ from tfagents_lite.training.settings import RunSettings
 
 FLAGS = absl_flags.FlagValues()
 absl_flags.DEFINE_string(
-    "root_dir", None, "Where the trials and the winner's run spec go.", flag_values=FLAGS
+    "root_dir", None, "Where the trials and the best trial's flagfile go.", flag_values=FLAGS
 )
 absl_flags.DEFINE_integer(
-    "trials", DEFAULT_TRIALS, "Trials of the whole search.", 1, flag_values=FLAGS
+    "trials", DEFAULT_TRIALS, "The total number of trials.", 1, flag_values=FLAGS
 )
 absl_flags.DEFINE_multi_string(
     "search",
     [],
-    "NAME=A/B/C, NAME=LOW..HIGH or NAME=log:LOW..HIGH. Repeat for more. Unset: the agent's usual "
-    "space.",
+    "A setting to search: NAME=A/B/C, NAME=LOW..HIGH or NAME=log:LOW..HIGH. Repeat for more. "
+    "Unset: the agent's default search space.",
     flag_values=FLAGS,
 )
 absl_flags.DEFINE_integer(
     "check_seeds",
     ENOUGH_SEEDS,
-    "Fresh seeds on which the winner is compared with the settings that you gave.",
+    "How many fresh seeds the best trial is compared on, against the settings that you gave.",
     0,
     flag_values=FLAGS,
 )
 absl_flags.DEFINE_integer(
-    "parallel", 1, "Runs that train at once, each in a process.", 1, flag_values=FLAGS
+    "parallel", 1, "How many runs train at once, each in a process.", 1, flag_values=FLAGS
 )
-_OWN_FLAGS = list(FLAGS)
+_SEARCH_FLAGS = list(FLAGS)
 run_flags.define(FLAGS)
-log_flags.define_demonstrations(FLAGS)
+dataset_flags.define_demonstrations(FLAGS)
 
 
 def _space(config: Any) -> dict[str, Dimension] | None:
     if not FLAGS.search:
-        usual = default_space(config)
+        default = default_space(config)
         # A field of a user's config may be given at its default, which the config cannot show.
-        free = {name: own for name, own in usual.items() if not FLAGS[name].present}
-        if FLAGS.optimizer:  # It has its own rate.
+        free = {name: dimension for name, dimension in default.items() if not FLAGS[name].present}
+        if FLAGS.optimizer:  # It has its dimension rate.
             free.pop("learning_rate", None)
-        return None if free == usual else free
-    kinds = {field.name: field.type for field in dataclasses.fields(config)}
+        return None if free == default else free
+    annotations = {field.name: field.type for field in dataclasses.fields(config)}
     space = {}
     for entry in FLAGS.search:
         name, _, text = entry.partition("=")
-        if name not in kinds:
+        if name not in annotations:
             raise UserError(f"--search={entry} names no setting of --agent={FLAGS.agent}.")
         try:
-            space[name] = _dimension(text, kinds[name])
+            space[name] = _dimension(text, annotations[name])
         except ValueError:
             raise UserError(
                 f"--search={entry} must be NAME=A/B/C, NAME=LOW..HIGH or NAME=log:LOW..HIGH, with "
@@ -74,27 +74,29 @@ def _space(config: Any) -> dict[str, Dimension] | None:
     return space
 
 
-def _dimension(text: str, kind: Any) -> Dimension:
+def _dimension(text: str, annotation: Any) -> Dimension:
     if ".." in text:
-        ends = [setting_flags.parse(end, kind) for end in text.removeprefix("log:").split("..")]
+        ends = [
+            setting_flags.parse(end, annotation) for end in text.removeprefix("log:").split("..")
+        ]
         return (*ends, "log") if text.startswith("log:") else tuple(ends)
     if "/" not in text:  # `hidden=64,128` would be one choice, where two were probably meant.
         raise ValueError(text)
-    return [setting_flags.parse(choice, kind) for choice in text.split("/")]
+    return [setting_flags.parse(choice, annotation) for choice in text.split("/")]
 
 
 def _tune(arguments: list[str]) -> None:
     cli.require_flags(FLAGS, arguments, "env", "root_dir")
     root = local_path(FLAGS.root_dir, "--root_dir")
-    plan = run_flags.RunPlan(FLAGS, legacy=trial_store.legacy_of(root))
-    agent = plan.make_agent(seed=0)
+    run = run_flags.RunArguments(FLAGS, legacy=trial_store.legacy_of(root))
+    agent = run.make_agent(seed=0)
     config_type = type((next(iter(agent.values())) if isinstance(agent, dict) else agent).config)
     config = setting_flags.build(config_type, setting_flags.given(FLAGS, config_type))
     settings = [f.name for kind in (config_type, RunSettings) for f in dataclasses.fields(kind)]
-    others = run_flags.given(FLAGS, leave_out=[*_OWN_FLAGS, *settings, "agent"])
+    others = run_flags.given(FLAGS, leave_out=[*_SEARCH_FLAGS, *settings, "agent"])
     search = tune(
-        plan.make_agent,
-        plan.env,
+        run.make_agent,
+        run.env,
         config=config,
         root_dir=root,
         trials=FLAGS.trials,
@@ -102,14 +104,14 @@ def _tune(arguments: list[str]) -> None:
         check_seeds=FLAGS.check_seeds,
         parallel=FLAGS.parallel,
         spec_flags=[f"--agent={FLAGS.agent}", *others],
-        **plan.options,
-        **log_flags.demonstration_options(FLAGS),
+        **run.options,
+        **dataset_flags.demonstration_options(FLAGS),
     )
     print(search)
 
 
 def main() -> None:
-    cli.run(_tune, FLAGS, agent_flags.define_own_settings)
+    cli.run(_tune, FLAGS, agent_flags.define_user_settings)
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ class BatchedDriver(Driver):
 
     def begin(self, seating: Seating) -> None:
         seed = self._count_reset()
-        self._ledger = Ledger(len(self.env.info.players), self._key)
+        self._ledger = Ledger(len(self.env.spec.players), self._key)
         self._owners = self._seated(seating)
         self._figures = {}
         try:

@@ -17,7 +17,7 @@ from tfagents_lite.collectors.results import as_rewards
 from tfagents_lite.collectors.traced_env import TracedEnv
 from tfagents_lite.data.batch import RUNNING
 from tfagents_lite.data.extras import ENV_DISCOUNT
-from tfagents_lite.environments.tensorflow_envs import CompiledEnvironment, TensorNest
+from tfagents_lite.environments.tensorflow_envs import TensorFlowEnvAdapter, TensorNest
 from tfagents_lite.errors import UserError
 from tfagents_lite.policies.actors import ScriptedActor
 from tfagents_lite.policies.noise import without_exploring
@@ -40,7 +40,7 @@ def _seeds(key: int, first_tick: int, ticks: int) -> np.ndarray:
 class CompiledDriver(BatchedDriver):
     """One policy plays all rows. The environment's state is at hand, so a resume plays nothing."""
 
-    env: CompiledEnvironment
+    env: TensorFlowEnvAdapter
     _policy: ActingPolicy
     _carried: Carried
     _traced: TracedEnv | None = None
@@ -56,7 +56,7 @@ class CompiledDriver(BatchedDriver):
         names = set(self._choose_lineup(seating))
         if len(names) > 1:
             raise UserError(
-                f"{self.env.info.name} is a TensorFlowEnv, in which one policy plays all rows, "
+                f"{self.env.spec.name} is a TensorFlowEnv, in which one policy plays all rows, "
                 f"but policy_for names {sorted(names)}."
             )
         policy = self._policies[names.pop()]

@@ -12,7 +12,7 @@ from tfagents_lite.collectors.calls import CallHistory, EnvCall
 from tfagents_lite.collectors.extras import ExtrasReader
 from tfagents_lite.collectors.results import EpisodeResult, InfoWatcher
 from tfagents_lite.env_wrappers import innermost
-from tfagents_lite.environments.base import Adapter
+from tfagents_lite.environments.base import EnvAdapter
 from tfagents_lite.errors import EnvError, UserError
 
 # Episodes take the outer entries in turn, and draw one of its lineups: a policy for each seat.
@@ -36,7 +36,7 @@ class DriverContext(NamedTuple):
 class Driver(abc.ABC):
     """Plays one environment, which may be a batched one, from reset to reset."""
 
-    def __init__(self, env: Adapter, index: int, context: DriverContext) -> None:
+    def __init__(self, env: EnvAdapter, index: int, context: DriverContext) -> None:
         self.env = env
         self.index = index
         self.resets = 0
@@ -119,4 +119,4 @@ class Driver(abc.ABC):
 
     def _fault(self, error: Exception, where: str) -> EnvError:
         what = str(error) if isinstance(error, UserError) else f"it raised {error!r}."
-        return EnvError(f"{self.env.info.name} (environment {self.index}) {where}: {what}")
+        return EnvError(f"{self.env.spec.name} (environment {self.index}) {where}: {what}")

@@ -13,7 +13,7 @@ from tfagents_lite.collectors.driver import Driver, DriverContext, Seating
 from tfagents_lite.collectors.results import LARGEST_REWARD, EpisodeResult, as_reward
 from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED, Fragment
 from tfagents_lite.data.extras import ENV_DISCOUNT
-from tfagents_lite.environments.base import Environment, Event
+from tfagents_lite.environments.base import PlayerStep, UnbatchedAdapter
 from tfagents_lite.errors import EnvError, UserError
 from tfagents_lite.policies.policy import check_pointed
 from tfagents_lite.specs import previous_step
@@ -32,9 +32,9 @@ def _digest(frame: Frame, digest: int) -> int:
 class EventDriver(Driver):
     """Keeps the running episode's actions, so that the episode can be rebuilt from its seed."""
 
-    env: Environment
+    env: UnbatchedAdapter
 
-    def __init__(self, env: Environment, index: int, context: DriverContext) -> None:
+    def __init__(self, env: UnbatchedAdapter, index: int, context: DriverContext) -> None:
         super().__init__(env, index, context)
         self.fragments: dict[str, list[Fragment]] = collections.defaultdict(list)  # By policy.
         self._waiting: list[Episode] = []
@@ -132,7 +132,7 @@ class EventDriver(Driver):
             if episode in episode.queue:
                 episode.queue.remove(episode)
 
-    def _observe(self, events: list[Event]) -> None:
+    def _observe(self, events: list[PlayerStep]) -> None:
         central = None
         for player, observation, mask, reward, end, info in events:
             episode = self._episodes.get(player) or self._join(player)
@@ -158,7 +158,7 @@ class EventDriver(Driver):
                     if is_wanted and episode.frames and policy.records:
                         episode.extras[len(episode.rewards)] = self._extras.read(info)
             except UserError as error:
-                players = self.env.info.players
+                players = self.env.spec.players
                 if len(players) == 1:
                     raise
                 raise UserError(f"for {players[player]!r}, {error}") from None

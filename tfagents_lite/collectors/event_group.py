@@ -8,7 +8,7 @@ from tfagents_lite.collectors.event_driver import EventDriver
 from tfagents_lite.collectors.extras import StepExtras
 from tfagents_lite.collectors.grid import Harvest
 from tfagents_lite.data.batch import Fragment, SequenceBatch
-from tfagents_lite.environments.gymnasium_envs import SingleEnvironment
+from tfagents_lite.environments.gymnasium_envs import GymnasiumAdapter
 
 FEWEST_LOCKSTEP_STEPS = 4  # With fewer, setting up its arrays costs more than they save.
 
@@ -19,7 +19,7 @@ class EventGroup:
         self._policies = context.policies
         self._watcher = context.watcher
         self._extras = context.extras
-        self._are_single = all(isinstance(driver.env, SingleEnvironment) for driver in drivers)
+        self._are_single = all(isinstance(driver.env, GymnasiumAdapter) for driver in drivers)
         self._lockstep: lockstep.Lockstep | None = None
 
     def collect(self, first_tick: int, ticks: int, seating: Seating) -> Harvest:

@@ -9,7 +9,7 @@ import numpy as np
 from tfagents_lite.data import infos
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.extras import ENV_DISCOUNT, ENV_INFO, Extras
-from tfagents_lite.environments.vector_envs import VectorInfo, entry
+from tfagents_lite.environments.vector_envs import VectorInfo, read_info
 from tfagents_lite.errors import UserError
 from tfagents_lite.storage.migrations import LegacyBehavior
 from tfagents_lite.user_warnings import warn_once
@@ -80,8 +80,8 @@ class ExtrasReader:
 
     def read_rows(self, info: VectorInfo, count: int) -> Extras:
         """`read` for one step of a vector environment."""
-        found = {key: entry(info, key, count) for key in self.keys}
-        if (discounts := entry(info, ENV_DISCOUNT, count)) and self._takes_discount():
+        found = {key: read_info(info, key, count) for key in self.keys}
+        if (discounts := read_info(info, ENV_DISCOUNT, count)) and self._takes_discount():
             found[ENV_DISCOUNT] = discounts
         columns = self.blank(count)
         for key, given in found.items():

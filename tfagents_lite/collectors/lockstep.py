@@ -20,7 +20,7 @@ from tfagents_lite.collectors.extras import ExtrasReader, StepExtras
 from tfagents_lite.collectors.results import LARGEST_REWARD, InfoWatcher, as_reward
 from tfagents_lite.data.batch import RUNNING, SequenceBatch
 from tfagents_lite.data.extras import ENV_DISCOUNT
-from tfagents_lite.environments.gymnasium_envs import SingleEnvironment
+from tfagents_lite.environments.gymnasium_envs import GymnasiumAdapter
 from tfagents_lite.errors import EnvError, UserError
 from tfagents_lite.policies.actors import ScriptedActor
 from tfagents_lite.policies.policy import check_pointed
@@ -57,7 +57,7 @@ class Lockstep:
     ) -> None:
         self.policy = policy
         self._drivers = drivers
-        self._envs = [cast(SingleEnvironment, driver.env) for driver in drivers]
+        self._envs = [cast(GymnasiumAdapter, driver.env) for driver in drivers]
         self._watcher = watcher
         self._extras = extras
         block_size = policy.shape.envs
@@ -149,7 +149,7 @@ class Lockstep:
 
     def _take_in(self, result: tuple[object, ...], place: int, cell: int) -> tuple[Frame, int]:
         """Checks any step. Returns the frame after it, and how it ended."""
-        (event,) = self._envs[place].events_of(result)
+        (event,) = self._envs[place].read_step(result)
         reward = as_reward(event.reward)
         self._rewards.append(reward)
         memory = self._frames.memory[cell]

@@ -15,10 +15,11 @@ from tfagents_lite.collectors.extras import ExtrasReader, ExtrasRequest
 from tfagents_lite.collectors.results import EpisodeResult, InfoWatcher
 from tfagents_lite.collectors.vector_driver import VectorDriver
 from tfagents_lite.environments import py_environments
-from tfagents_lite.environments.base import Adapter, Environment, EnvironmentSpec
-from tfagents_lite.environments.factory import is_ready_made, open_environment
-from tfagents_lite.environments.tensorflow_envs import CompiledEnvironment
-from tfagents_lite.environments.vector_envs import VectorEnvironment
+from tfagents_lite.environments.adapter_factory import make_adapter
+from tfagents_lite.environments.base import EnvAdapter, EnvironmentSpec, UnbatchedAdapter
+from tfagents_lite.environments.factory import is_ready_made
+from tfagents_lite.environments.tensorflow_envs import TensorFlowEnvAdapter
+from tfagents_lite.environments.vector_envs import VectorEnvAdapter
 from tfagents_lite.environments.wrapper_checks import check_distinct
 from tfagents_lite.policies.actors import Parameters
 from tfagents_lite.runtime import quiet
@@ -61,17 +62,17 @@ class Reply(NamedTuple):
     episodes: list[list[EpisodeResult]]
 
 
-def _make_driver(env: Adapter, index: int, context: DriverContext, rows: int) -> Driver:
-    if isinstance(env, CompiledEnvironment):
+def _make_driver(env: EnvAdapter, index: int, context: DriverContext, rows: int) -> Driver:
+    if isinstance(env, TensorFlowEnvAdapter):
         quiet.tensorflow()
         from tfagents_lite.collectors.compiled_driver import CompiledDriver
 
-        sized = CompiledEnvironment(env.env, rows)
+        sized = TensorFlowEnvAdapter(env.env, rows)
         sized.legacy = env.legacy
         return CompiledDriver(sized, index, context)
-    if isinstance(env, VectorEnvironment):
+    if isinstance(env, VectorEnvAdapter):
         return VectorDriver(env, index, context)
-    assert isinstance(env, Environment)
+    assert isinstance(env, UnbatchedAdapter)
     return EventDriver(env, index, context)
 
 
@@ -88,7 +89,7 @@ class Runner:
         self._extras = ExtrasReader(assignment.legacy)
         context = DriverContext(assignment.seed, self._policies, watcher, self._extras)
         for index in assignment.envs:
-            env = open_environment(assignment.source, assignment.legacy)
+            env = make_adapter(assignment.source, assignment.legacy)
             py_environments.set_legacy(env.env, assignment.legacy)
             driver = _make_driver(env, index, context, assignment.compiled_rows)
             driver.resets = assignment.resets
@@ -103,7 +104,7 @@ class Runner:
         problems = [driver.catch_up(assignment.calls) for driver in self._drivers]
         first = self._drivers[0].env
         return Opened(
-            first.info, isinstance(first, CompiledEnvironment), next(filter(None, problems), None)
+            first.spec, isinstance(first, TensorFlowEnvAdapter), next(filter(None, problems), None)
         )
 
     def _hear(self, news: News) -> None:

@@ -13,8 +13,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfagents_lite.environments.action_masks import unused_masks
-from tfagents_lite.environments.tensorflow_envs import CompiledEnvironment, TensorNest
-from tfagents_lite.environments.wrapper_checks import refuse
+from tfagents_lite.environments.tensorflow_envs import TensorFlowEnvAdapter, TensorNest
+from tfagents_lite.environments.wrapper_checks import raise_or_warn
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks.actions import to_environment
 from tfagents_lite.runtime.graphs import operations
@@ -48,7 +48,7 @@ class TracedEnv:
     """Holds `reset(seed) -> Situation` and `step(state, action vectors, seed) -> Outcome`."""
 
     def __init__(
-        self, env: CompiledEnvironment, interface: Interface, keys: tuple[str, ...]
+        self, env: TensorFlowEnvAdapter, interface: Interface, keys: tuple[str, ...]
     ) -> None:
         self.count = env.count
         self._env = env.env
@@ -69,10 +69,10 @@ class TracedEnv:
         faults = [
             self._frozen("reset", self.reset, self._checked_reset, SEED),
             self._frozen("step", self.step, self._checked_step, self.specs.state, actions, SEED),
-            *unused_masks(env.info, self.specs.observation, has_other_mask=False),
+            *unused_masks(env.spec, self.specs.observation, has_other_mask=False),
         ]
         for fault in filter(None, faults):
-            refuse(fault, env.legacy)
+            raise_or_warn(fault, env.legacy)
 
     def _frozen(
         self, name: str, traced: Any, function: Callable[..., Any], *specs: Any

@@ -11,7 +11,12 @@ from tfagents_lite.collectors.grid import Figure, Grid, join_frames
 from tfagents_lite.collectors.results import as_rewards
 from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED
 from tfagents_lite.data.extras import ENV_DISCOUNT, Extras, with_defaults
-from tfagents_lite.environments.vector_envs import VectorEnvironment, VectorInfo, View, entry
+from tfagents_lite.environments.vector_envs import (
+    VectorEnvAdapter,
+    VectorInfo,
+    VectorObservation,
+    read_info,
+)
 from tfagents_lite.errors import UserError
 from tfagents_lite.policies.actors import ScriptedActor
 from tfagents_lite.policies.policy import check_pointed
@@ -41,7 +46,7 @@ class VectorDriver(BatchedDriver):
     No array is changed once it is made, so a tick keeps them without copying.
     """
 
-    env: VectorEnvironment
+    env: VectorEnvAdapter
     _was_reset = False
 
     @property
@@ -110,24 +115,26 @@ class VectorDriver(BatchedDriver):
             if policy_spec[place].feeds_reward:
                 state, rows = memory[:, : policy_spec[place].memory_size], self._owners == place
                 previous_step.set_reward(state, rewards[rows], rows)
-        extras = self._read_extras(step.view.info, env.count)
+        extras = self._read_extras(step.observed.info, env.count)
         tick = _Tick(self._frames, actions, rewards, ends, is_step, self._owners, {}, extras, None)
         if env.mode != AutoresetMode.NEXT_STEP and done.any():
-            return self._restart(tick, step.view, memory, seated)
+            return self._restart(tick, step.observed, memory, seated)
         self._start_episodes(~is_step, seated)
-        self._observations = step.view.observations
-        self._frames = self._read(step.view, done)._replace(memory=memory)
+        self._observations = step.observed.observations
+        self._frames = self._read(step.observed, done)._replace(memory=memory)
         self._is_playing = ~done
-        self._note(step.view.info, np.arange(env.count))
+        self._note(step.observed.info, np.arange(env.count))
         return tick._replace(figures=self._figures)
 
-    def _restart(self, tick: _Tick, view: View, memory: np.ndarray, seated: np.ndarray) -> _Tick:
+    def _restart(
+        self, tick: _Tick, view: VectorObservation, memory: np.ndarray, seated: np.ndarray
+    ) -> _Tick:
         """Finishes a tick in which rows end their episodes and start the next ones at once."""
         done = tick.ends != RUNNING
         ended = np.flatnonzero(done)
         everyone = np.arange(self.env.count)
         if self.env.mode == AutoresetMode.SAME_STEP:
-            last_view = self.env.last_view(view.info, ended)
+            last_view = self.env.final_observation(view.info, ended)
             self.env.check_final_info(view.info, (*self._watcher.keys, *self._extras.keys))
             last_frames = self._read(last_view, done[ended])
             self._note(last_view.info, ended)
@@ -159,7 +166,7 @@ class VectorDriver(BatchedDriver):
             for key, figure in self._figures.items()
         }
 
-    def _read(self, view: View, final: np.ndarray) -> Frame:
+    def _read(self, view: VectorObservation, final: np.ndarray) -> Frame:
         """Checks and copies a view. In a `final` row, a mask may leave no legal choice."""
         interface = self._interface
         masks = view.masks if interface.action.num_options else None
@@ -179,7 +186,7 @@ class VectorDriver(BatchedDriver):
         """Takes the watched figures from the info of these `rows`."""
         count = self.env.count
         for key in self._watcher.keys if len(info) else ():
-            if found := entry(info, key, len(rows)):
+            if found := read_info(info, key, len(rows)):
                 values, known = self._watcher.figures(key, found.values)
                 before = self._figures.get(key) or Figure(np.zeros(count), np.zeros(count, bool))
                 figure = Figure(before.values.copy(), before.is_known.copy())

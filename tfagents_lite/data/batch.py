@@ -158,9 +158,9 @@ class SequenceBatch:
         Args:
             dataset: The id of one on this machine, or a `MinariDataset`. Nothing is downloaded.
         """
-        from tfagents_lite.data.io import minari_datasets  # It imports this module.
+        from tfagents_lite.data.io import minari_reader  # It imports this module.
 
-        return minari_datasets.read(dataset)
+        return minari_reader.read(dataset)
 
     def to_minari(self, dataset_id: str, **metadata: Any) -> Any:
         """Writes a new Minari data set, and returns it. Masks and extras go into its infos.
@@ -169,10 +169,10 @@ class SequenceBatch:
             dataset_id: Such as "cartpole/expert-v0".
             **metadata: For `minari.create_dataset_from_buffers`: `env`, `author` and so on.
         """
-        from tfagents_lite.data.io import minari_datasets
+        from tfagents_lite.data.io import minari_writer
 
         batch = dataclasses.replace(self, extras=numeric(self.extras))
-        return minari_datasets.write(batch, dataset_id, metadata)
+        return minari_writer.write(batch, dataset_id, metadata)
 
     @classmethod
     def load(cls, path: PathLike) -> "SequenceBatch":

@@ -1,1 +1,1 @@
-"""Environments of every kind as streams of steps, and small example tasks."""
+"""Adapters that give each library's environments one interface, and small example tasks."""

@@ -1,4 +1,4 @@
-"""What is special about ALE: its clipped rewards, and seeded resets that don't load the ROM again.
+"""Seeded resets of Atari (ALE) environments that don't load the ROM again.
 
 ALE seeds its sticky actions only while it loads a ROM, which costs as much as 400 steps. A newly
 loaded machine is the same for every seed but for that generator, which ends its saved state. So
@@ -21,17 +21,6 @@ _LENGTH = struct.Struct("=i")
 _MACHINE_AT = 24  # In a serialised state, after six counters.
 
 
-def may_clip_unasked(env: object) -> bool:
-    """Whether this is ALE's vector environment, and `make_vec` got no `reward_clipping` for it.
-
-    The environment itself does not tell what it was given.
-    """
-    module = sys.modules.get("ale_py.vector_env")
-    if not module or not isinstance(env, module.AtariVectorEnv):
-        return False
-    return "reward_clipping" not in (env.spec.kwargs if env.spec else {})
-
-
 def _generator(seed: int) -> bytes:
     """A newly seeded `std::mt19937`, as ALE saves it. NumPy's old generator is the same one."""
     state = np.random.RandomState(seed % 2**32).get_state(legacy=False)["state"]
@@ -39,8 +28,8 @@ def _generator(seed: int) -> bytes:
     return _LENGTH.pack(len(text)) + text
 
 
-class QuickLoader:
-    """Stands in for one `AtariEnv`'s `load_game` during its resets."""
+class RomCache:
+    """Replaces an `AtariEnv`'s `load_game` during resets, and restores a saved machine instead."""
 
     def __init__(self, atari: "ale_py.AtariEnv") -> None:
         self._atari = atari
@@ -49,13 +38,14 @@ class QuickLoader:
         self._machine: bytes | None = None  # Its saved machine, without the generator.
 
     @classmethod
-    def of(cls, env: gymnasium.Env) -> "QuickLoader | None":
+    def of(cls, env: gymnasium.Env) -> "RomCache | None":
         """Returns None unless ALE's own environment lies under the wrappers."""
         module = sys.modules.get("ale_py.env")
         return cls(env.unwrapped) if module and type(env.unwrapped) is module.AtariEnv else None
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
+        """The context in which to call the environment's `reset`."""
         self._atari.load_game = self._load
         try:
             yield
@@ -79,7 +69,7 @@ class QuickLoader:
         self._machine = machine.removesuffix(generator) if machine.endswith(generator) else None
 
     def _current_settings(self) -> tuple[object, ...]:
-        """What a wrapper may have changed, for the next load to pick up."""
+        """The settings that a wrapper may change between resets, and that need a real load."""
         atari = self._atari
         return (
             [getattr(atari, name, None) for name in ("_game", "_game_mode", "_game_difficulty")],

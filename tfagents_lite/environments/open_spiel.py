@@ -20,10 +20,10 @@ else:
     pyspiel = require("pyspiel", extra="multiagent")
     AECEnv = require("pettingzoo", extra="multiagent").AECEnv
 
-LONGEST_TEXT = 2**16
-MOST_DEALS = 1_000
+MAX_TEXT_LENGTH = 2**16
+MAX_DEALS = 1_000
 SEED_PARAMETER = "rng_seed"  # Of the games that draw their own chance outcomes.
-VIEW_PARAMETER = "information_state"  # Ours, not the game's.
+OBSERVATION_PARAMETER = "information_state"  # Ours, not the game's.
 
 
 class OpenSpielGame(AECEnv):
@@ -50,9 +50,11 @@ class OpenSpielGame(AECEnv):
         self.render_mode = None
         self._parameters = None
         parameters = dict(parameters or {})
-        self._asked_view = parameters.pop(VIEW_PARAMETER, None)
-        if self._asked_view not in (None, True, False):
-            raise UserError(f"{VIEW_PARAMETER} takes true or false, but is {self._asked_view!r}.")
+        self._requested = parameters.pop(OBSERVATION_PARAMETER, None)
+        if self._requested not in (None, True, False):
+            raise UserError(
+                f"{OBSERVATION_PARAMETER} takes true or false, but is {self._requested!r}."
+            )
         if isinstance(game, str):
             self._parameters = _parameters(game, parameters)
             game = _load(self._parameters)
@@ -69,20 +71,22 @@ class OpenSpielGame(AECEnv):
             if game.num_distinct_actions() < 1:
                 raise UserError(f"{self._type.short_name} has no fixed, numbered set of actions.")
             self._action_space = spaces.Discrete(game.num_distinct_actions())
-            self._choose_view(information_state=True)
+            self._choose_observation(information_state=True)
         except pyspiel.SpielError as error:
-            raise _refusal(self._type.short_name, error) from None
+            raise _setup_error(self._type.short_name, error) from None
         self.possible_agents = [f"player_{i}" for i in range(game.num_players())]
-        self._numbers = {agent: i for i, agent in enumerate(self.possible_agents)}
+        self._indices = {agent: i for i, agent in enumerate(self.possible_agents)}
 
     def set_legacy(self, legacy: LegacyBehavior) -> None:
-        """Shows the players what they saw when the run began."""
-        self._choose_view(information_state=not legacy.observation_tensors)
+        """Gives players the kind of observation that they had when the run began."""
+        self._choose_observation(information_state=not legacy.observation_tensors)
 
-    def _choose_view(self, information_state: bool) -> None:
-        if self._asked_view is not None:
-            information_state = bool(self._asked_view)
-        self._view, self._observation_space = _view_of(self.game, information_state)
+    def _choose_observation(self, information_state: bool) -> None:
+        if self._requested is not None:
+            information_state = bool(self._requested)
+        self._observation_method, self._observation_space = _observation_of(
+            self.game, information_state
+        )
 
     def observation_space(self, agent: str) -> spaces.Space[Any]:
         """The same for every player."""
@@ -94,16 +98,18 @@ class OpenSpielGame(AECEnv):
 
     def observe(self, agent: str) -> np.ndarray | str:
         """What one player knows now."""
-        seen = getattr(self.game_state, self._view)(self._numbers[agent])
-        if isinstance(seen, str):
-            return seen
-        return np.array(seen, self._observation_space.dtype).reshape(self._observation_space.shape)
+        observation = getattr(self.game_state, self._observation_method)(self._indices[agent])
+        if isinstance(observation, str):
+            return observation
+        return np.array(observation, self._observation_space.dtype).reshape(
+            self._observation_space.shape
+        )
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         """Starts a game, and plays chance up to the first decision."""
         if seed is not None or not hasattr(self, "np_random"):
             self.np_random = np.random.default_rng(seed)
-        if seed is not None and self._parameters and self._draws_for_itself():
+        if seed is not None and self._parameters and self._has_unseeded_generator():
             self.game = _load(self._parameters | {SEED_PARAMETER: seed % 2**31})
         self._deal()
         self.agents = list(self.possible_agents)
@@ -112,7 +118,7 @@ class OpenSpielGame(AECEnv):
         self.terminations = dict.fromkeys(self.agents, False)
         self.truncations = dict.fromkeys(self.agents, False)
         self.infos: dict[str, dict[str, Any]] = {agent: {} for agent in self.agents}
-        self._paid = [0.0] * len(self.agents)
+        self._returns_so_far = [0.0] * len(self.agents)
         self._begin_move()
 
     def step(self, action: int | None) -> None:
@@ -121,7 +127,7 @@ class OpenSpielGame(AECEnv):
         if self.terminations[agent] or action is None:
             self._was_dead_step(action)
             return
-        player = self._numbers[agent]
+        player = self._indices[agent]
         if int(action) not in self._legal[player]:  # Some games crash the process on such a move.
             raise UserError(f"{action} is not a legal action for {agent}.")
         self._cumulative_rewards[agent] = 0.0
@@ -137,20 +143,20 @@ class OpenSpielGame(AECEnv):
         else:
             self.game_state.apply_action(int(action))
         self._play_chance()
-        self._pay()
+        self._assign_rewards()
         self._begin_move()
 
     def render(self) -> str:
         """The state of the game, as text."""
         return str(self.game_state)
 
-    def _draws_for_itself(self) -> bool:
+    def _has_unseeded_generator(self) -> bool:
         """Whether the game has a generator of its own, whose seed the user left open."""
         has_generator = SEED_PARAMETER in self._type.parameter_specification
         return has_generator and SEED_PARAMETER not in (self._parameters or {})
 
     def _deal(self) -> None:
-        for _ in range(MOST_DEALS):  # A game that chance alone decides is no episode.
+        for _ in range(MAX_DEALS):  # A game that chance alone decides is no episode.
             self.game_state = self.game.new_initial_state()
             self._play_chance()
             if not self.game_state.is_terminal():
@@ -159,17 +165,17 @@ class OpenSpielGame(AECEnv):
 
     def _play_chance(self) -> None:
         while self.game_state.is_chance_node():
-            outcomes, chances = zip(*self.game_state.chance_outcomes())
-            self.game_state.apply_action(self.np_random.choice(outcomes, p=chances))
+            outcomes, probabilities = zip(*self.game_state.chance_outcomes())
+            self.game_state.apply_action(self.np_random.choice(outcomes, p=probabilities))
 
-    def _pay(self) -> None:
-        # From `returns()`, since `rewards()` misses what was paid before a chance move.
-        pays_on_the_way = self._type.reward_model == pyspiel.GameType.RewardModel.REWARDS
-        if pays_on_the_way or self.game_state.is_terminal():
+    def _assign_rewards(self) -> None:
+        # From `returns()`, since `rewards()` misses the rewards before a chance move.
+        has_step_rewards = self._type.reward_model == pyspiel.GameType.RewardModel.REWARDS
+        if has_step_rewards or self.game_state.is_terminal():
             returns = self.game_state.returns()
-            for agent, total, paid in zip(self.possible_agents, returns, self._paid):
-                self.rewards[agent] = total - paid
-            self._paid = returns
+            for agent, total, before in zip(self.possible_agents, returns, self._returns_so_far):
+                self.rewards[agent] = total - before
+            self._returns_so_far = returns
             self._accumulate_rewards()
 
     def _begin_move(self) -> None:
@@ -193,7 +199,7 @@ class OpenSpielGame(AECEnv):
         self.agent_selection = self.possible_agents[min(self._legal, default=0)]
 
 
-def _refusal(name: str, error: Exception) -> UserError:
+def _setup_error(name: str, error: Exception) -> UserError:
     return UserError(f"OpenSpiel cannot set up {name}: {' '.join(str(error).split()):.400}")
 
 
@@ -208,7 +214,7 @@ def _parameters(text: str, more: Mapping[str, object]) -> dict[str, Any]:
     try:
         parameters = pyspiel.game_parameters_from_string(text)
     except pyspiel.SpielError as error:
-        raise _refusal(text, error) from None
+        raise _setup_error(text, error) from None
     if twice := sorted(parameters.keys() & more.keys()):
         raise UserError(f"The parameter {twice[0]!r} of {text} is given twice.")
     parameters |= more
@@ -228,10 +234,10 @@ def _load(parameters: dict[str, Any]) -> "pyspiel.Game":
     try:
         return pyspiel.load_game(name, {k: v for k, v in parameters.items() if k != "name"})
     except (pyspiel.SpielError, IndexError, TypeError) as error:
-        raise _refusal(name, error) from None
+        raise _setup_error(name, error) from None
 
 
-def _view_of(game: "pyspiel.Game", information_state: bool) -> tuple[str, spaces.Space[Any]]:
+def _observation_of(game: "pyspiel.Game", information_state: bool) -> tuple[str, spaces.Space[Any]]:
     """The method of a state that gives a player's observation, and the space of its values."""
     kind = game.get_type()
     if kind.provides_observation_tensor:
@@ -243,7 +249,7 @@ def _view_of(game: "pyspiel.Game", information_state: bool) -> tuple[str, spaces
     if kind.provides_information_state_tensor:
         shape = game.information_state_tensor_shape()
         return "information_state_tensor", spaces.Box(-np.inf, np.inf, shape, np.float64)
-    text = spaces.Text(LONGEST_TEXT, min_length=0, charset=string.printable)
+    text = spaces.Text(MAX_TEXT_LENGTH, min_length=0, charset=string.printable)
     if kind.provides_observation_string:
         return "observation_string", text
     if kind.provides_information_state_string:

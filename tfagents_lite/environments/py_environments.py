@@ -14,7 +14,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 from tfagents_lite.data.extras import ENV_DISCOUNT
-from tfagents_lite.env_wrappers import layers, members
+from tfagents_lite.env_wrappers import sub_envs, wrapper_chain
 from tfagents_lite.environments.tf_agents.py_environment import PyEnvironment
 from tfagents_lite.environments.tf_agents.time_step import StepType, TimeStep
 from tfagents_lite.errors import UserError, check_count
@@ -36,8 +36,8 @@ def as_gymnasium(env: Any) -> Any:
 
 def set_legacy(env: object, legacy: LegacyBehavior) -> None:
     """Has the views within `env` read as they did when a run began."""
-    for outer in [env, *members(env)]:
-        for layer in layers(outer):
+    for outer in [env, *sub_envs(env)]:
+        for layer in wrapper_chain(outer):
             if isinstance(layer, _View):
                 layer._legacy = legacy
 

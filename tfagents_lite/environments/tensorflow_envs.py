@@ -3,7 +3,7 @@
 import abc
 from typing import TYPE_CHECKING, Any
 
-from tfagents_lite.environments.base import Adapter, EnvironmentSpec, name_of
+from tfagents_lite.environments.base import EnvAdapter, EnvironmentSpec, name_of
 from tfagents_lite.errors import UserError
 
 if TYPE_CHECKING:
@@ -48,8 +48,8 @@ class TensorFlowEnv(abc.ABC):
         """Is called when the toolkit is done with an environment that it made."""
 
 
-class CompiledEnvironment(Adapter):
-    """Has one row until it is given its size."""
+class TensorFlowEnvAdapter(EnvAdapter):
+    """Describes a `TensorFlowEnv` with a batch of `count` rows. Collectors compile its steps."""
 
     env: TensorFlowEnv
 
@@ -60,4 +60,4 @@ class CompiledEnvironment(Adapter):
                 raise UserError(f"{name_of(env)} needs an {name}, that of one environment.")
         self.count = count
         spaces = [(env.observation_space, env.action_space)] * count
-        self.info = EnvironmentSpec(name_of(env), list(range(count)), spaces, is_vector=True)
+        self.spec = EnvironmentSpec(name_of(env), list(range(count)), spaces, is_vector=True)

@@ -1,4 +1,4 @@
-"""Gymnasium's vector environments, read as arrays with one row for each environment."""
+"""The adapter for Gymnasium's vector environments. Arrays have a row for each sub-environment."""
 
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv, utils
 
-from tfagents_lite.env_wrappers import layers
-from tfagents_lite.environments.action_masks import unused_masks, warn_of_look_alikes
-from tfagents_lite.environments.base import Adapter, EnvironmentSpec, name_of
-from tfagents_lite.environments.wrapper_checks import refuse
+from tfagents_lite.env_wrappers import wrapper_chain
+from tfagents_lite.environments.action_masks import unused_masks
+from tfagents_lite.environments.base import EnvAdapter, EnvironmentSpec, name_of
+from tfagents_lite.environments.mask_look_alikes import warn_of_look_alikes
+from tfagents_lite.environments.wrapper_checks import raise_or_warn
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.masks import MASK_NAMES
 
@@ -21,52 +22,56 @@ VectorInfo = Mapping[Any, Any] | Sequence[Mapping[Any, Any] | None]
 _FINAL_KEYS = ("final_obs", "final_observation", "terminal_observation")
 
 
-class Entry(NamedTuple):
-    """What some rows hold under one key."""
+class RowValues(NamedTuple):
+    """The values of one info key, and the rows that have it."""
 
     rows: np.ndarray
     values: Any  # For those rows alone: a nest of batched arrays, or a list.
 
 
-class View(NamedTuple):
-    """What the rows show at one moment. The environment may write into these arrays again."""
+class VectorObservation(NamedTuple):
+    """A batch of observations, with masks and info. The environment may reuse these arrays."""
 
     observations: Any
-    masks: Entry | None
+    masks: RowValues | None
     info: VectorInfo
 
 
 class VectorStep(NamedTuple):
-    view: View
+    """The result of one step of all sub-environments."""
+
+    observed: VectorObservation
     rewards: Any
     terminated: np.ndarray
     truncated: np.ndarray
 
 
-def entry(info: VectorInfo, key: str, count: int) -> Entry | None:
-    """Reads one key of the info of `count` rows."""
+def read_info(info: VectorInfo, key: str, count: int) -> RowValues | None:
+    """Reads one key from the info of `count` sub-environments. None if no row has it."""
     if not isinstance(info, Mapping):
-        found = {row: own[key] for row, own in enumerate(info) if own and key in own}
-        return Entry(np.array(list(found)), list(found.values())) if found else None
+        found = {
+            row: row_info[key] for row, row_info in enumerate(info) if row_info and key in row_info
+        }
+        return RowValues(np.array(list(found)), list(found.values())) if found else None
     if info.get(key) is None:
         return None
     flags = info.get(f"_{key}")
     rows = np.arange(count) if flags is None else np.flatnonzero(flags)
     try:
-        return Entry(rows, take(info[key], rows)) if len(rows) else None
+        return RowValues(rows, take_rows(info[key], rows)) if len(rows) else None
     except (IndexError, TypeError):
         raise UserError(
             f'info["{key}"] is {info[key]!r:.60}, not a value for each of {count} rows.'
         ) from None
 
 
-def take(values: Any, rows: np.ndarray) -> Any:
+def take_rows(values: Any, rows: np.ndarray) -> Any:
     """Copies some rows of a nest of batched values, without Gymnasium's `_key` flags."""
     if isinstance(values, Mapping):
         flags = {f"_{key}" for key in values}
         return {key: _take_flagged(values, key, rows) for key in values if key not in flags}
     if isinstance(values, tuple):
-        return tuple(take(part, rows) for part in values)
+        return tuple(take_rows(part, rows) for part in values)
     if isinstance(values, list):
         return [values[row] for row in rows]
     return None if values is None else np.asarray(values)[rows]
@@ -74,26 +79,26 @@ def take(values: Any, rows: np.ndarray) -> Any:
 
 def _take_flagged(values: Mapping[Any, Any], key: object, rows: np.ndarray) -> Any:
     """Rows that lack the key get None."""
-    taken = take(values[key], rows)
+    taken = take_rows(values[key], rows)
     flags = values.get(f"_{key}")
     if flags is None or isinstance(taken, Mapping) or flags[rows].all():
         return taken
     return [value if flag else None for value, flag in zip(taken, flags[rows])]
 
 
-class VectorEnvironment(Adapter):
-    """What follows an episode's end depends on the `mode`.
+class VectorEnvAdapter(EnvAdapter):
+    """Steps a `VectorEnv`. What follows an episode's end depends on its autoreset `mode`.
 
-    | NEXT_STEP | The step shows the last observation, and the row's next step is only a reset. |
-    | SAME_STEP | The step shows a new episode, and `last_view` the old one. |
-    | DISABLED | The step shows the last observation, and `reset_rows` must follow. |
+    | NEXT_STEP | The step returns the final observation, and the row's next step only resets. |
+    | SAME_STEP | The step starts a new episode, and `final_observation` ends the old one. |
+    | DISABLED | The step returns the final observation, and `reset_rows` must follow. |
     """
 
     def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
         super().__init__(env)
         self.count = env.num_envs
         spaces = [(env.single_observation_space, env.single_action_space)] * self.count
-        self.info = EnvironmentSpec(name_of(env), list(range(self.count)), spaces, is_vector=True)
+        self.spec = EnvironmentSpec(name_of(env), list(range(self.count)), spaces, is_vector=True)
         # `metadata` is often shared by a class, so it may show another environment's mode.
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self.mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
@@ -103,26 +108,28 @@ class VectorEnvironment(Adapter):
         )
         self._is_mode_assumed = not is_declared and self.mode == AutoresetMode.NEXT_STEP
         self._resetting = np.zeros(self.count, bool)  # Kept only while the mode is assumed.
-        self._ask_for_masks: Callable[[], Any] | None = None
+        self._mask_reader: Callable[[], Any] | None = None
         self._was_reset = False
 
-    def reset(self, seed: int) -> View:
+    def reset(self, seed: int) -> VectorObservation:
         observations, info = self.env.reset(seed=seed)
         is_first = not self._was_reset
         if is_first:  # An attribute may exist only from now on.
             self._was_reset = True
-            self._ask_for_masks = self._mask_member()
-        view = self._view(observations, info)
+            self._mask_reader = self._find_mask_reader()
+        observed = self._observe(observations, info)
         self._resetting = np.zeros(self.count, bool)
-        for fault in unused_masks(self.info, observations, bool(view.masks)) if is_first else ():
-            refuse(fault, self.legacy)
-        if is_first and view.masks is None and isinstance(info, Mapping):
-            warn_of_look_alikes(self.env, self.info, observations, info, rows=self.count)
-        return view
+        for fault in (
+            unused_masks(self.spec, observations, bool(observed.masks)) if is_first else ()
+        ):
+            raise_or_warn(fault, self.legacy)
+        if is_first and observed.masks is None and isinstance(info, Mapping):
+            warn_of_look_alikes(self.env, self.spec, observations, info, rows=self.count)
+        return observed
 
-    def reset_rows(self, done: np.ndarray) -> View:
-        """Only the rows that are `done` can be trusted in the result."""
-        return self._view(*self.env.reset(options={"reset_mask": done}))
+    def reset_rows(self, done: np.ndarray) -> VectorObservation:
+        """Resets the rows that are `done`. The result's other rows hold nothing of use."""
+        return self._observe(*self.env.reset(options={"reset_mask": done}))
 
     def step(self, actions: Any) -> VectorStep:
         result = self.env.step(actions)
@@ -130,7 +137,7 @@ class VectorEnvironment(Adapter):
             raise UserError(f"step returned {len(result)} values, not 5.")
         observations, rewards, terminated, truncated, info = result
         step = VectorStep(
-            self._view(observations, info),
+            self._observe(observations, info),
             rewards,
             self._flags(terminated, "terminated"),
             self._flags(truncated, "truncated"),
@@ -142,20 +149,20 @@ class VectorEnvironment(Adapter):
     def _check_next_step_mode(self, step: VectorStep) -> None:
         resetting, done = self._resetting, step.terminated | step.truncated
         self._resetting = done
-        sign = None
-        if done.any() and (keys := [k for k in _FINAL_KEYS if _has(step.view.info, k)]):
-            sign = f'gives info["{keys[0]}"] when an episode ends'
+        evidence = None
+        if done.any() and (keys := [k for k in _FINAL_KEYS if _has(step.observed.info, k)]):
+            evidence = f'gives info["{keys[0]}"] when an episode ends'
         elif resetting.any():
             if done[resetting].any():
-                sign = "ends an episode in the step after an end"
+                evidence = "ends an episode in the step after an end"
             elif np.shape(step.rewards) == done.shape:
-                is_paid = np.abs(np.asarray(step.rewards, float)[resetting]) > 0
-                sign = "pays a reward in the step after an end" if is_paid.any() else None
-        if sign:
+                has_reward = np.abs(np.asarray(step.rewards, float)[resetting]) > 0
+                evidence = "gives a reward in the step after an end" if has_reward.any() else None
+        if evidence:
             self._is_mode_assumed = False
-            refuse(
-                f"{self.info.name} declares no autoreset mode, so NEXT_STEP is assumed, in which "
-                f"the step after an end is only a reset. But it {sign}. Give it metadata = "
+            raise_or_warn(
+                f"{self.spec.name} declares no autoreset mode, so NEXT_STEP is assumed, in which "
+                f"the step after an end is only a reset. But it {evidence}. Give it metadata = "
                 '{"autoreset_mode": AutoresetMode.SAME_STEP}, with the last observations in '
                 'info["final_obs"], or whichever mode it has.',
                 self.legacy,
@@ -167,29 +174,29 @@ class VectorEnvironment(Adapter):
             return
         for key in keys:
             if _has(info, key):
-                refuse(
+                raise_or_warn(
                     f'info["{key}"] belongs to the new episode in SAME_STEP mode, and there is no '
                     'info["final_info"] with the last step\'s. Add that, or use NEXT_STEP mode: '
                     'for ALE, autoreset_mode="NextStep".',
                     self.legacy,
                 )
 
-    def last_view(self, info: VectorInfo, rows: np.ndarray) -> View:
-        """In SAME_STEP mode, how the episodes in `rows` ended. It has those rows alone."""
-        last = entry(info, "final_obs", self.count)
+    def final_observation(self, info: VectorInfo, rows: np.ndarray) -> VectorObservation:
+        """In SAME_STEP mode, the final observations of the episodes that ended in `rows`."""
+        last = read_info(info, "final_obs", self.count)
         if last is None or not np.isin(rows, last.rows).all():
             raise UserError('An episode ended in SAME_STEP mode, but info has no "final_obs".')
-        observations = take(last.values, np.searchsorted(last.rows, rows))
+        observations = take_rows(last.values, np.searchsorted(last.rows, rows))
         if isinstance(observations, list) or getattr(observations, "dtype", None) == np.object_:
             space = self.env.single_observation_space
             empty: Any = utils.create_empty_array(space, len(rows))
             observations = utils.concatenate(space, list(observations), empty)
         if isinstance(info, Mapping):
-            whole = info.get("final_info", {})
+            final_info = info.get("final_info", {})
         else:
-            whole = [own and own.get("final_info") for own in info]
-        last_info = _some_rows(whole, rows)
-        return View(observations, _mask_entry(last_info, len(rows)), last_info)
+            final_info = [row_info and row_info.get("final_info") for row_info in info]
+        last_info = _some_rows(final_info, rows)
+        return VectorObservation(observations, _masks_in(last_info, len(rows)), last_info)
 
     def split(self, observations: Any) -> list[object]:
         """One observation for each row."""
@@ -197,35 +204,37 @@ class VectorEnvironment(Adapter):
         return list(utils.iterate(space, observations))
 
     def call(self, name: str, *arguments: object) -> list[object]:
-        """Calls each member's method or, if they have none, the vector environment's own."""
-        core = self.env.unwrapped
-        if not self._members_have(name):
+        """Calls each sub-environment's method or, if they have none, the vector environment's."""
+        unwrapped = self.env.unwrapped
+        if not self._sub_envs_have(name):
             return [super().call(name, *arguments)]
-        if isinstance(core, SyncVectorEnv):  # Its `call` would have them share one list or array.
-            return [env.get_wrapper_attr(name)(*copy.deepcopy(arguments)) for env in core.envs]
-        return list(core.call(name, *arguments))
+        if isinstance(
+            unwrapped, SyncVectorEnv
+        ):  # Its `call` would have them share one list or array.
+            return [env.get_wrapper_attr(name)(*copy.deepcopy(arguments)) for env in unwrapped.envs]
+        return list(unwrapped.call(name, *arguments))
 
-    def _members_have(self, name: str) -> bool:
+    def _sub_envs_have(self, name: str) -> bool:
         # Asking an AsyncVectorEnv for a name that is missing would end its processes.
-        core = self.env.unwrapped
-        return hasattr(core, "call") and all(core.call("has_wrapper_attr", name))
+        unwrapped = self.env.unwrapped
+        return hasattr(unwrapped, "call") and all(unwrapped.call("has_wrapper_attr", name))
 
-    def _mask_member(self) -> Callable[[], Any] | None:
+    def _find_mask_reader(self) -> Callable[[], Any] | None:
         """Returns a function that reads the masks from a method or attribute, if there is one."""
         for name in MASK_NAMES:
-            for layer in layers(self.env):
+            for layer in wrapper_chain(self.env):
                 if hasattr(layer, name):
                     return lambda: _value_of(getattr(layer, name))
-            if self._members_have(name):
+            if self._sub_envs_have(name):
                 return lambda: list(self.env.unwrapped.call(name))
         return None
 
-    def _view(self, observations: Any, info: VectorInfo) -> View:
-        masks = _mask_entry(info, self.count) if len(info) else None
-        if self._ask_for_masks and (masks is None or len(masks.rows) < self.count):
-            asked = self._ask_for_masks()
-            masks = masks if asked is None else Entry(np.arange(self.count), asked)
-        return View(observations, masks, info)
+    def _observe(self, observations: Any, info: VectorInfo) -> VectorObservation:
+        masks = _masks_in(info, self.count) if len(info) else None
+        if self._mask_reader and (masks is None or len(masks.rows) < self.count):
+            asked = self._mask_reader()
+            masks = masks if asked is None else RowValues(np.arange(self.count), asked)
+        return VectorObservation(observations, masks, info)
 
     def _flags(self, values: Any, name: str) -> np.ndarray:
         flags = np.array(values, bool)
@@ -235,19 +244,23 @@ class VectorEnvironment(Adapter):
 
 
 def _has(info: VectorInfo, key: str) -> bool:
-    return key in info if isinstance(info, Mapping) else any(own and key in own for own in info)
+    return (
+        key in info
+        if isinstance(info, Mapping)
+        else any(row_info and key in row_info for row_info in info)
+    )
 
 
 def _value_of(member: Any) -> Any:
     return member() if callable(member) else member
 
 
-def _mask_entry(info: VectorInfo, count: int) -> Entry | None:
-    return next(filter(None, (entry(info, name, count) for name in MASK_NAMES)), None)
+def _masks_in(info: VectorInfo, count: int) -> RowValues | None:
+    return next(filter(None, (read_info(info, name, count) for name in MASK_NAMES)), None)
 
 
 def _some_rows(info: Any, rows: np.ndarray) -> VectorInfo:
     """An info of fewer rows, with its flags."""
     if isinstance(info, Mapping):
         return {key: _some_rows(values, rows) for key, values in info.items()}
-    return take(info, rows)
+    return take_rows(info, rows)

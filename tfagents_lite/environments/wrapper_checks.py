@@ -1,4 +1,4 @@
-"""The mistakes that show under an environment's wrappers."""
+"""Checks for wrappers and options with which training would go wrong without an error."""
 
 import collections
 import sys
@@ -6,14 +6,13 @@ from collections.abc import Iterable
 
 from gymnasium.vector import AsyncVectorEnv
 
-from tfagents_lite.env_wrappers import innermost, layers_with_member, members
-from tfagents_lite.environments.atari import may_clip_unasked
+from tfagents_lite.env_wrappers import innermost, sub_envs, wrapper_chain_with_sub_env
 from tfagents_lite.errors import UserError
 from tfagents_lite.storage.migrations import LegacyBehavior
 from tfagents_lite.user_warnings import warn_once
 
-_MOVING = "update_running_mean"
-_FREEZING = f"Statistics that are fixed, with {_MOVING} = False, may stay."
+_UPDATE_FLAG = "update_running_mean"
+_FROZEN_IS_FINE = f"Statistics that are fixed, with {_UPDATE_FLAG} = False, may stay."
 # Gymnasium's normalising wrappers and their imitations, by the attribute with their statistics.
 _STATISTICS = {
     "obs_rms": (
@@ -29,41 +28,41 @@ _STATISTICS = {
 
 
 def check_distinct(envs: Iterable[object]) -> None:
-    """Refuses environments, or members of a vector one, that are one object underneath."""
-    cores = [innermost(member) for env in envs for member in members(env) or [env]]
-    counts = collections.Counter(map(id, cores))
-    for core in cores:
-        if counts[id(core)] > 1:
+    """Refuses environments or sub-environments that wrap the same object."""
+    unwrapped = [innermost(sub_env) for env in envs for sub_env in sub_envs(env) or [env]]
+    counts = collections.Counter(map(id, unwrapped))
+    for env in unwrapped:
+        if counts[id(env)] > 1:
             raise UserError(
-                f"{counts[id(core)]} environments are the same {type(core).__name__} underneath, "
+                f"{counts[id(env)]} environments are the same {type(env).__name__} underneath, "
                 "so their episodes would mix. The env function must return a new environment on "
                 "every call, not a new wrapper around the same one."
             )
 
 
-def refuse(mistake: str, legacy: LegacyBehavior) -> None:
-    """Raises, unless the run began under a release that let such mistakes pass."""
+def raise_or_warn(mistake: str, legacy: LegacyBehavior) -> None:
+    """Raises a `UserError`, or only warns if the run began in a release that allowed this."""
     if not legacy.only_warns:
         raise UserError(mistake)
     warn_once(mistake)
 
 
 def check_wrappers(env: object, legacy: LegacyBehavior) -> None:
-    """Refuses the wrappers and options with which a run would go wrong without an error."""
+    """Refuses running normalisation, Shimmy's OpenSpiel wrapper and unasked reward clipping."""
     shimmy = sys.modules.get("shimmy.openspiel_compatibility")
-    for layer in layers_with_member(env):
-        name = "A member's wrapper" if isinstance(layer, AsyncVectorEnv) else type(layer).__name__
+    for layer in wrapper_chain_with_sub_env(env):
+        name = "A sub-env's wrapper" if isinstance(layer, AsyncVectorEnv) else type(layer).__name__
         for attribute, consequence in _STATISTICS.items():
-            if _keeps(layer, attribute):
-                refuse(f"{name} scales {consequence} {_FREEZING}", legacy)
+            if _has_running_statistics(layer, attribute):
+                raise_or_warn(f"{name} scales {consequence} {_FROZEN_IS_FINE}", legacy)
         if shimmy and isinstance(layer, shimmy.OpenSpielCompatibilityV0):
-            refuse(
+            raise_or_warn(
                 "Shimmy gives wrong returns for games with chance or simultaneous moves, and may "
                 f'drop their parameters. Use the id "open_spiel:{layer.game_name}" instead.',
                 legacy,
             )
-        if may_clip_unasked(layer):
-            refuse(
+        if _clips_rewards_by_default(layer):
+            raise_or_warn(
                 "ALE's vector environment clips rewards by default, so returns would not be the "
                 "game's score. Make it with gym.make_vec(..., reward_clipping=False), or with "
                 "reward_clipping=True to learn from and report clipped rewards.",
@@ -71,11 +70,24 @@ def check_wrappers(env: object, legacy: LegacyBehavior) -> None:
             )
 
 
-def _keeps(layer: object, attribute: str) -> bool:
+def _has_running_statistics(layer: object, attribute: str) -> bool:
     """Whether a layer has running statistics that are not frozen."""
     if isinstance(layer, AsyncVectorEnv):
         if not any(layer.call("has_wrapper_attr", attribute)):
             return False
         # Asking for a name that is missing would end its processes.
-        return not all(layer.call("has_wrapper_attr", _MOVING)) or any(layer.call(_MOVING))
-    return attribute in getattr(layer, "__dict__", {}) and getattr(layer, _MOVING, True)
+        return not all(layer.call("has_wrapper_attr", _UPDATE_FLAG)) or any(
+            layer.call(_UPDATE_FLAG)
+        )
+    return attribute in getattr(layer, "__dict__", {}) and getattr(layer, _UPDATE_FLAG, True)
+
+
+def _clips_rewards_by_default(env: object) -> bool:
+    """Whether this is ALE's vector environment, and `make_vec` got no `reward_clipping` for it.
+
+    The environment itself does not tell what it was given.
+    """
+    module = sys.modules.get("ale_py.vector_env")
+    if not module or not isinstance(env, module.AtariVectorEnv):
+        return False
+    return "reward_clipping" not in (env.spec.kwargs if env.spec else {})

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from tfagents_lite.environments.base import Environment, Event
-from tfagents_lite.environments.factory import EnvRecipe, as_source, is_ready_made, open_environment
+from tfagents_lite.environments.adapter_factory import make_adapter
+from tfagents_lite.environments.base import PlayerStep, UnbatchedAdapter
+from tfagents_lite.environments.factory import EnvFactory, as_source, is_ready_made
 from tfagents_lite.errors import UserError, require
 from tfagents_lite.evaluation.episodes import evaluate
 from tfagents_lite.storage.migrations import NO_LEGACY
@@ -31,24 +32,24 @@ class Video:
         return f'<video controls autoplay loop muted src="data:video/mp4;base64,{data}"></video>'
 
 
-class _Filming(Environment):
+class _Filming(UnbatchedAdapter):
     """Films the first episode. A long one keeps every second frame, then every fourth."""
 
-    def __init__(self, inner: Environment) -> None:
+    def __init__(self, inner: UnbatchedAdapter) -> None:
         super().__init__(inner.env)
-        self.info = inner.info
+        self.spec = inner.spec
         self._inner = inner
         self.frames: list[np.ndarray] = []
         self.stride = 1
         self._steps = 0
 
-    def reset(self, seed: int) -> list[Event]:
+    def reset(self, seed: int) -> list[PlayerStep]:
         events = self._inner.reset(seed)
         if not self.frames:
             self._film()
         return events
 
-    def step(self, actions: dict[int, Any]) -> list[Event]:
+    def step(self, actions: dict[int, Any]) -> list[PlayerStep]:
         events = self._inner.step(actions)
         self._steps += 1
         if self._steps % self.stride == 0:
@@ -79,13 +80,13 @@ def record_video(policy: object, env: object, path: PathLike, **options: Any) ->
     if path.suffix.lower() not in (".gif", ".mp4"):
         raise UserError(f"A video's name must end in .gif or .mp4, but is {path.name!r}.")
     imageio = require("imageio.v3", extra="video")
-    if isinstance(source, EnvRecipe):
-        source = EnvRecipe(
+    if isinstance(source, EnvFactory):
+        source = EnvFactory(
             source.name, source.kwargs | {"render_mode": "rgb_array"}, source.wrappers
         )
-    opened = open_environment(source, options.get("legacy", NO_LEGACY))
-    if not isinstance(opened, Environment):
-        raise UserError(f"A video needs one environment, but {opened.info.name} is a batch.")
+    opened = make_adapter(source, options.get("legacy", NO_LEGACY))
+    if not isinstance(opened, UnbatchedAdapter):
+        raise UserError(f"A video needs one environment, but {opened.spec.name} is a batch.")
     filming = _Filming(opened)
     with contextlib.nullcontext() if is_ready_made(source) else contextlib.closing(filming.env):
         evaluate(policy, filming, episodes=1, **options)

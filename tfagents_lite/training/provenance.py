@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from tfagents_lite.environments.factory import EnvRecipe, is_ready_made
+from tfagents_lite.environments.factory import EnvFactory, is_ready_made
 from tfagents_lite.training.differences import value_differences
 
 Record = dict[str, Any]
@@ -37,7 +37,7 @@ _KNOWN_BY_TEXT = (
 
 def describe_env(source: Any) -> Record:
     """The entries of a run's identity: `env` for an id, and `env_function` for a function."""
-    if isinstance(source, EnvRecipe):
+    if isinstance(source, EnvFactory):
         return {"env": source.description(), "env_function": None}
     if not callable(source) or is_ready_made(source):
         return dict(NO_ENV)

@@ -10,7 +10,7 @@ from tfagents_lite.algorithms.agents import BC
 from tfagents_lite.collectors.lineup import PolicyFor, by_name
 from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.environments.factory import as_source
-from tfagents_lite.environments.wrapper_checks import refuse
+from tfagents_lite.environments.wrapper_checks import raise_or_warn
 from tfagents_lite.errors import UserError
 from tfagents_lite.settings.defaults import RunFacts
 from tfagents_lite.storage.paths import PathLike, local_path
@@ -101,7 +101,7 @@ def train(
         folder, stored = stack.enter_context(loop.open_folder(root, settings))
         prior = prior_run.of_checkpoint(stored) if stored else prior
         if any(isinstance(learner, BC) for learner in learners):
-            refuse(_CLONES_ITSELF, prior.legacy)
+            raise_or_warn(_CLONES_ITSELF, prior.legacy)
         seed = learners[0].seed if settings.seed is None else settings.seed
         # An agent that trains again must not meet the same episodes again.
         stream_seed = (

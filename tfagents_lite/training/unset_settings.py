@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.environments.wrapper_checks import refuse
+from tfagents_lite.environments.wrapper_checks import raise_or_warn
 from tfagents_lite.settings.defaults import RunFacts
 from tfagents_lite.settings.unset import is_unset
 from tfagents_lite.training import run_specs
@@ -39,7 +39,7 @@ def resolved_for_run(
 def _check_rate(agent: Agent, prior: PriorRun) -> None:
     if unused := agent.unused_settings():
         text = f"{unused[0]} does not apply to your optimizer. Give that its rate or schedule."
-        refuse(text, prior.legacy)
+        raise_or_warn(text, prior.legacy)
 
 
 def resolved_self_play(self_play: SelfPlay, agent: Agent, prior: PriorRun) -> SelfPlay:

@@ -14,7 +14,7 @@ from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, VectorRewardWrapper
 
 from tfagents_lite.data import infos
-from tfagents_lite.env_wrappers import layers, layers_with_member
+from tfagents_lite.env_wrappers import wrapper_chain, wrapper_chain_with_sub_env
 from tfagents_lite.errors import EnvError, UserError
 from tfagents_lite.storage.migrations import NO_LEGACY, LegacyBehavior
 from tfagents_lite.transforms.goal_columns import DESIRED
@@ -41,7 +41,7 @@ def judge_goals(
     if isinstance(env, str | type):
         raise UserError(f"hindsight needs an environment that has been made, not {env!r:.60}.")
     read_info = _zeros if legacy.goals_without_info else _own_info
-    with _restored(layers_with_member(env)):
+    with _restored(wrapper_chain_with_sub_env(env)):
         rewards = _answers(env, "compute_reward", pairs, read_info)
         if rewards is None:
             raise UserError(
@@ -143,10 +143,10 @@ def _for_members(
     member = _local_members[vector]
     method = member.get_wrapper_attr(name)
     form = _form(method, pair, read_info)
-    before = [dict(vars(layer)) for layer in layers(member)]
+    before = [dict(vars(layer)) for layer in wrapper_chain(member)]
     achieved, _, info = pair
     form(method, achieved, achieved, read_info(info))
-    for layer, attributes in zip(layers(member), before):
+    for layer, attributes in zip(wrapper_chain(member), before):
         for key, value in attributes.items():
             if "goal" in key and not np.array_equal(vars(layer)[key], value):
                 raise UserError(
@@ -184,7 +184,7 @@ def _stand_in(value: object) -> object:
 
 def _owner(env: object, name: str) -> object | None:
     """The outermost layer that has the method, or else a vector environment's first member."""
-    for layer in layers_with_member(env):
+    for layer in wrapper_chain_with_sub_env(env):
         if hasattr(layer, name):
             _check_same_goals(env, layer)
             return layer if getattr(layer, name) is not None else None

@@ -1,4 +1,4 @@
-"""Spaces and a comparison that the tests of logs share."""
+"""Spaces and a comparison that the tests of offline datasets share."""
 
 import numpy as np
 from gymnasium import spaces

@@ -8,7 +8,7 @@ from minari.data_collector import EpisodeBuffer
 import tfagents_lite as tfl
 from tests.data.io.samples import ODD_ACTIONS, ODD_OBSERVATIONS, assert_same
 from tests.tasks import UNIT, Sampled
-from tfagents_lite.data.io import minari_datasets
+from tfagents_lite.data.io import minari_writer
 
 # Minari would store a picture of this size as a JPEG.
 STORABLE = spaces.Dict(
@@ -108,7 +108,7 @@ def test_a_write_that_fails_leaves_nothing_and_can_be_repeated(tmp_path, monkeyp
     batch = tfl.record("random", Sampled(UNIT, UNIT), episodes=3)
     with pytest.raises(tfl.UserError, match="cannot write"):
         batch.to_minari("shop/random-v0", author=5)
-    buffers = minari_datasets._buffers
+    buffers = minari_writer._buffers
 
     def interrupted(batch):
         yield next(buffers(batch))
@@ -117,7 +117,7 @@ def test_a_write_that_fails_leaves_nothing_and_can_be_repeated(tmp_path, monkeyp
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(minari_datasets, "_buffers", interrupted)
+        patch.setattr(minari_writer, "_buffers", interrupted)
         batch.to_minari("shop/random-v0")
     assert not (tmp_path / "shop/random-v0").exists()
     assert batch.to_minari("shop/random-v0").id == "shop/random-v0"
@@ -125,7 +125,7 @@ def test_a_write_that_fails_leaves_nothing_and_can_be_repeated(tmp_path, monkeyp
 
 
 def test_what_minari_lacks_is_named_and_leaves_nothing_behind(tmp_path):
-    with pytest.raises(tfl.UserError, match="no data set 'absent-v0'"):
+    with pytest.raises(tfl.UserError, match="no dataset 'absent-v0'"):
         tfl.SequenceBatch.from_minari("absent-v0")
     with pytest.raises(tfl.UserError, match=r'observation\["things"\] .*cannot store'):
         tfl.record("random", Sampled(ODD_OBSERVATIONS, UNIT), steps=2).to_minari("sets-v0")

@@ -99,8 +99,8 @@ def test_a_table_as_people_have_it_gives_the_same_batch(habit):
         (2, "x", "2,5", "decimal="),
         (3, "reward", "n/a", "'n/a' is not a number"),
         (2, "reward", None, "empty"),
-        (0, "action", 0, "not a choice from 1 to 3"),
-        (0, "action", 1.5, "not a choice"),
+        (0, "action", 0, "not an integer from 1 to 3"),
+        (0, "action", 1.5, "not an integer"),
         (0, "action", "left", "Categorical"),
         (0, "action", 3, "mask rules this action out"),
         (1, "p", 0, "above 0"),
@@ -160,7 +160,9 @@ def test_a_table_that_does_not_fit_is_refused(change, options, message):
 
 def test_an_episode_that_was_cut_short_needs_what_followed(caplog):
     table = clean()[:4].assign(x2=[1.5, None, 3.5, 4.5], y2=[2, None, 4, 5])
-    assert read(table).reward.to_list() == [[1.5, 2.5], [-1]] and "cut short" in caplog.text
+    assert (
+        read(table).reward.to_list() == [[1.5, 2.5], [-1]] and "count as truncated" in caplog.text
+    )
     with pytest.raises(tfl.UserError, match=r"row 3 goes on .* Name next_mask="):
         read(table, next_observation=["x2", "y2"])
     assert_same(read(table, next_observation=["x2", "y2"], mask=None), read(clean(), mask=None))
@@ -210,8 +212,8 @@ def test_any_order_of_rows_read_in_parts_keeps_each_step_in_its_place(lengths, r
     random.shuffle(rows)
     table = pd.DataFrame(rows, columns=["episode", "t", "x", "y", "action", "reward"])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tables, "NUMBERS_AT_A_TIME", 15)
-        patch.setattr(tables, "ROWS_AT_A_TIME", 1)
+        patch.setattr(tables, "NUMBERS_PER_CHUNK", 15)
+        patch.setattr(tables, "MIN_ROWS_PER_CHUNK", 1)
         batch = read(table, step="t", terminated=True, mask=None, propensity=None)
     seen = batch.frames.observation[0][batch.frame_of_step]
     assert np.array_equal(seen @ [10, 1], batch.rewards)
@@ -265,7 +267,7 @@ def test_names_get_their_codes_from_a_full_list_and_an_inferred_order_is_shown(c
     assert not caplog.text
     assert chosen(pd.Categorical([*"cab"]), 3) == [2, 0, 1]
     assert "['a', 'b', 'c'], in alphabetical order" in caplog.text
-    with pytest.raises(tfl.UserError, match=r"2 categories .* has 3 choices"):
+    with pytest.raises(tfl.UserError, match=r"2 categories .* has 3 values"):
         chosen(pd.Categorical([*"cb"]), 3)
     with pytest.raises(tfl.UserError, match=r"Row 1, .*outside the categories \['b', 'a'\]"):
         chosen(pd.Categorical([*"axb"]).set_categories([*"ba"]), 2)
@@ -308,6 +310,32 @@ def test_what_parquet_gives_back_is_read():
         assert found["set"]["element"].to_list()[0][1][:3] == sets[0]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        str(np.array([[-1, 2e-9], [0, 1]])),
+        "[[-1.0, 2e-09], [0, 1]]",
+        " [ [-1,2E-9] ,[false,true] ] ",
+        "((-1, 2e-9), (False, True))",
+        "-1 2e-9 0 1",
+    ],
+)
+def test_an_array_is_read_from_the_text_of_numpy_python_or_json(text):
+    batch = rounds(spaces.Box(-9, 9, (2, 2)), spaces.Discrete(2), observation=[text])
+    np.testing.assert_array_equal(
+        batch.frames.observation[0][0].ravel(), np.float32([-1, 2e-9, 0, 1])
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["((1, 2, 3), (4, 5, 6))", "[[1], [2, 3, 4], [5, 6]]", "[1 2 ... 4 5 6]", "[1, 2, 3, 4, 5, 6"],
+)
+def test_text_that_is_not_the_whole_array_is_refused(text):
+    with pytest.raises(tfl.UserError, match=r"Row 0, .*not an array of shape \(3, 2\)"):
+        rounds(spaces.Box(0, 9, (3, 2)), spaces.Discrete(2), observation=[text])
+
+
 def test_a_matrix_as_text_must_be_nested_as_its_space_is():
     seen, text = spaces.Box(0, 9, (3, 2)), ["[[1, 2], [3, 4], [5, 6]]", "[[1, 2, 3], [4, 5, 6]]"]
     with pytest.raises(tfl.UserError, match=r"Row 1, .*not an array of shape \(3, 2\)"):
@@ -326,7 +354,7 @@ def test_the_work_grows_in_proportion_to_the_columns(monkeypatch):
 
     column = cells.Cells.column
     monkeypatch.setattr(cells.Cells, "column", lambda *own: calls.append(None) or column(*own))
-    monkeypatch.setattr(tables, "NUMBERS_AT_A_TIME", 200)
+    monkeypatch.setattr(tables, "NUMBERS_PER_CHUNK", 200)
 
     def work(width):
         names = [Name(i) for i in range(width)]
@@ -347,7 +375,7 @@ def test_flags_may_have_other_names_and_only_one_kind_of_end_must_be_stated():
     assert_same(read(d4rl, **flags), read(clean()))
     assert_same(read(d4rl, **flags, episode=None), read(clean()))
     assert_same(read(table, truncated=False), read(clean()))
-    with pytest.raises(tfl.UserError, match="no episode was cut short, but 'timeouts'"):
+    with pytest.raises(tfl.UserError, match="no episode was truncated, but 'timeouts'"):
         read(d4rl, terminated=True, truncated="timeouts")
 
 

@@ -1,1 +1,1 @@
-"""Batches from and to tables, Minari datasets and files."""
+"""Reads and writes offline datasets: pandas tables, Minari datasets and saved batches."""

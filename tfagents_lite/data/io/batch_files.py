@@ -1,4 +1,4 @@
-"""A batch as one file, which holds its spaces too."""
+"""Saves a batch with its spaces as one file, and loads it."""
 
 from typing import Any
 

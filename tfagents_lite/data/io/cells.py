@@ -1,5 +1,6 @@
-"""A table's cells as arrays. Every fault is reported with its row and column."""
+"""Converts a table's cells to arrays. Every error names its row and column."""
 
+import ast
 import collections
 import difflib
 import math
@@ -16,12 +17,16 @@ from tfagents_lite.user_warnings import warn_once
 Names = Sequence[Hashable]
 
 _CATEGORICAL = "pandas.Categorical(column, categories=[...], ordered=True)"
-_TRUTHS = {"true": 1, "false": 0, "yes": 1, "no": 0}
-_BETWEEN_NUMBERS = re.compile(r"[\s,\[\]()]+")
+_BOOLEANS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+# NumPy prints arrays with spaces where a Python list has commas.
+_MISSING_COMMA = re.compile(r"(?<=[^\s,\[(])\s+(?=[^\s,\])])")
 
 
 class Cells:
-    """Reads a pandas DataFrame. `rows` are positions, and messages give the index's labels."""
+    """Reads and checks the columns of a pandas DataFrame.
+
+    Methods take `rows` as positions, and errors name a row by its label in the index.
+    """
 
     def __init__(self, table: Any) -> None:
         self.pandas = require("pandas", extra="logs")
@@ -43,7 +48,8 @@ class Cells:
         close = difflib.get_close_matches(str(name).lower(), plain, 1, 0.8)
         return plain[close[0]] if close else None
 
-    def check_present(self, name: Any, role: str, cure: str = "") -> None:
+    def check_present(self, name: Any, role: str, advice: str = "") -> None:
+        """Raises unless exactly one column has this name. `role` is the argument that gave it."""
         if isinstance(name, bool) or not self.pandas.api.types.is_hashable(name):
             raise UserError(f"{role} takes the name of a column, not {name!r:.60}.")
         if self._counts[name] > 1:
@@ -51,8 +57,8 @@ class Cells:
         if name not in self:
             close = self.closest(name)
             known = f"Its columns are {list(self._known)!r:.200}."
-            advice = known if close is None else f"Is it {close!r}?"
-            raise UserError(f"The table has no column {name!r} for {role}. {advice}{cure}")
+            hint = known if close is None else f"Is it {close!r}?"
+            raise UserError(f"The table has no column {name!r} for {role}. {hint}{advice}")
 
     def column(self, name: Hashable, rows: np.ndarray | None = None) -> Any:
         """A Series, which may also be a level of the index."""
@@ -62,24 +68,27 @@ class Cells:
             values = self._columns[name] = self.table[name].array
         return self.pandas.Series(values if rows is None else values.take(rows), copy=False)
 
-    def place(self, row: int) -> str:
+    def row_label(self, row: int) -> str:
+        """How an error names a row."""
         index = self.table.index
         label = index[row : row + 1].tolist()[0]
         return f"{label}" if index.is_unique else f"{label} (at position {row})"
 
-    def fault(self, row: int, names: Names, problem: str) -> UserError:
+    def error(self, row: int, names: Names, problem: str) -> UserError:
         where = f"column {names[0]!r}" if len(names) == 1 else f"columns {list(names)!r:.120}"
-        return UserError(f"Row {self.place(row)}, {where}: {problem}")
+        return UserError(f"Row {self.row_label(row)}, {where}: {problem}")
 
-    def refuse(self, is_wrong: np.ndarray, rows: np.ndarray, name: Hashable, problem: str) -> None:
+    def raise_if_any(
+        self, is_wrong: np.ndarray, rows: np.ndarray, name: Hashable, problem: str
+    ) -> None:
         """Raises for the first wrong cell, if there is one. `problem` follows its value."""
         if is_wrong.any():
             row = rows[is_wrong].min()
             value = self.column(name, np.array([row])).tolist()[0]
-            raise self.fault(row, [name], f"{value!r:.60} {problem}")
+            raise self.error(row, [name], f"{value!r:.60} {problem}")
 
     def are_empty(self, names: Names, rows: np.ndarray) -> np.ndarray:
-        """For each row, whether all of these cells are."""
+        """For each row, whether all of the named columns are empty."""
         empty = np.ones(len(rows), bool)
         for name in names:
             if not empty.any():
@@ -87,7 +96,8 @@ class Cells:
             empty[empty] = _are_missing(self.column(name, rows[empty]))
         return empty
 
-    def filled(self, name: Hashable, rows: np.ndarray) -> Any:
+    def non_empty(self, name: Hashable, rows: np.ndarray) -> Any:
+        """The cells as a Series. Raises if one is empty."""
         cells = self.column(name, rows)
         if (is_missing := _are_missing(cells)).any():
             problem = "the cell is empty or NaN. Fill it, or drop its episode."
@@ -96,40 +106,41 @@ class Cells:
                     f"the cell held a name outside the categories {list(labels)!r:.120}, which "
                     "pandas turns into NaN, or it is empty. Correct it, or drop its episode."
                 )
-            raise self.fault(rows[is_missing].min(), [name], problem)
+            raise self.error(rows[is_missing].min(), [name], problem)
         return cells
 
-    def numbers(self, name: Hashable, rows: np.ndarray, cure: str = "") -> np.ndarray:
-        """One finite number from each cell. Text that spells one will do."""
-        cells = self.filled(name, rows)
+    def numbers(self, name: Hashable, rows: np.ndarray, advice: str = "") -> np.ndarray:
+        """One finite number from each cell, which may hold it as text."""
+        cells = self.non_empty(name, rows)
         if cells.dtype.kind in "biuf":
             values = cells.to_numpy()
         else:
-            text = cells.astype(str).str.strip().str.lower()
+            text = cells.astype(str).str.strip().str.lower().replace(_BOOLEANS)
             values = self.pandas.to_numeric(text, errors="coerce").to_numpy(float, na_value=np.nan)
-            values = np.where(np.isnan(values), text.map(_TRUTHS).to_numpy(float), values)
-            if (is_text := np.isnan(values)).any():
-                if re.fullmatch(r"[-+]?[\d.]*,[\d.,]+(e[-+]?\d+)?", text[is_text].iloc[0]):
-                    cure = " Tell pandas what its comma means, with decimal= or thousands=."
-                self.refuse(is_text, rows, name, f"is not a number.{cure}")
+            problem = (
+                "is not a number. If the file writes numbers with commas, give pandas decimal= or "
+                f"thousands=.{advice}"
+            )
+            self.raise_if_any(np.isnan(values), rows, name, problem)
         if values.dtype.kind == "f":
             is_large = np.abs(values) > np.float64(LARGEST_FLOAT32)
-            self.refuse(is_large, rows, name, "is infinite, or too large for float32.")
+            self.raise_if_any(is_large, rows, name, "is infinite, or too large for float32.")
         return values
 
-    def flags(self, name: Hashable, rows: np.ndarray) -> np.ndarray:
+    def booleans(self, name: Hashable, rows: np.ndarray) -> np.ndarray:
+        """One boolean from each cell."""
         values = self.numbers(name, rows)
-        self.refuse((values != 0) & (values != 1), rows, name, "is neither true nor false.")
+        self.raise_if_any((values != 0) & (values != 1), rows, name, "is neither true nor false.")
         return values == 1
 
     def leaf(self, spec: Spec, names: Names, rows: np.ndarray) -> Any:
         """A batch of a leaf's values, from one column for each number or from one for all."""
         if not isinstance(spec, BoxSpec | DiscreteSpec):
-            return [_unnested(cell) for cell in self.filled(names[0], rows).tolist()]
+            return [_unnested(cell) for cell in self.non_empty(names[0], rows).tolist()]
         if len(names) == 1 and (math.prod(spec.shape) > 1 or self._holds_arrays(names[0], rows)):
             values = self._arrays(spec, names[0], rows)
         else:
-            columns = [self._entry(spec, i, name, rows) for i, name in enumerate(names)]
+            columns = [self._scalars(spec, i, name, rows) for i, name in enumerate(names)]
             values = np.stack(columns, axis=1)
         return values.reshape(len(rows), *spec.shape)
 
@@ -139,56 +150,60 @@ class Cells:
             return first.startswith("[")
         return self.pandas.api.types.is_list_like(first)
 
-    def _entry(
-        self, spec: BoxSpec | DiscreteSpec, entry: int, name: Hashable, rows: np.ndarray
+    def _scalars(
+        self, spec: BoxSpec | DiscreteSpec, position: int, name: Hashable, rows: np.ndarray
     ) -> np.ndarray:
         if isinstance(spec, BoxSpec):
             values = self.numbers(name, rows)
             if spec.dtype == np.uint8:
                 is_wrong = (values < 0) | (values > 255) | (values % 1 != 0)
-                self.refuse(is_wrong, rows, name, "is not a whole number from 0 to 255.")
+                self.raise_if_any(is_wrong, rows, name, "is not a whole number from 0 to 255.")
             return values
-        first = int(spec.start.flat[entry])
-        count = int(spec.n.flat[entry])
+        first = int(spec.start.flat[position])
+        count = int(spec.n.flat[position])
         if self._holds_names(name):
             return self._codes(name, rows, count) + first
-        cure = f" For names, use {_CATEGORICAL}, in the choices' order."
-        values = self.numbers(name, rows, cure)
+        advice = f" For names, use {_CATEGORICAL}, in the order of the space's values."
+        values = self.numbers(name, rows, advice)
         is_wrong = (values < first) | (values >= first + count) | (values % 1 != 0)
-        self.refuse(is_wrong, rows, name, f"is not a choice from {first} to {first + count - 1}.")
+        self.raise_if_any(
+            is_wrong, rows, name, f"is not an integer from {first} to {first + count - 1}."
+        )
         return values
 
     def _holds_names(self, name: Hashable) -> bool:
-        """Categories that spell numbers are those numbers, however pandas has sorted them."""
+        """Whether a column is categorical, with categories that are not all numbers."""
         labels = getattr(self.column(name).dtype, "categories", None)
         if labels is None or labels.dtype.kind in "biuf":
             return False
         return self.pandas.to_numeric(labels.astype(str).astype(object), errors="coerce").hasnans
 
     def _codes(self, name: Hashable, rows: np.ndarray, count: int) -> np.ndarray:
-        cells = self.filled(name, rows).cat
+        cells = self.non_empty(name, rows).cat
         found = f"The column {name!r} has the {len(cells.categories)} categories"
         found += f" {list(cells.categories)!r:.120}"
         if len(cells.categories) != count:
             raise UserError(
-                f"{found}, but its space has {count} choices. List them all, in the choices' "
+                f"{found}, but its space has {count} values. List them all, in the space's "
                 f"order: {_CATEGORICAL}."
             )
         if count > 1 and not cells.ordered and cells.categories.is_monotonic_increasing:
             warn_once(
                 f"{found}, in alphabetical order, as pandas infers them. They are read as the "
-                f"choices in that order. To state the order, use {_CATEGORICAL}."
+                f"space's values in that order. To state the order, use {_CATEGORICAL}."
             )
         return cells.codes.to_numpy(np.int64)
 
     def _arrays(self, spec: BoxSpec | DiscreteSpec, name: Hashable, rows: np.ndarray) -> np.ndarray:
         arrays = []
-        for row, cell in zip(rows, self.filled(name, rows).tolist()):
+        for row, cell in zip(rows, self.non_empty(name, rows).tolist()):
             try:
                 arrays.append(_as_array(cell, spec.shape))
-            except (ValueError, TypeError):
+            except (ValueError, TypeError, SyntaxError):
                 problem = f"{cell!r:.60} is not an array of shape {spec.shape}."
-                raise self.fault(row, [name], problem) from None
+                if isinstance(cell, str):
+                    problem += " For a CSV file, write each array as `array.tolist()`."
+                raise self.error(row, [name], problem) from None
         return np.stack(arrays)
 
 
@@ -208,11 +223,8 @@ def _unnested(cell: Any) -> Any:
 
 
 def _as_array(cell: Any, shape: tuple[int, ...]) -> np.ndarray:
-    if isinstance(cell, str):  # As a list or an array comes back from a CSV file.
-        if cell.count("[") not in (0, 1, sum(math.prod(shape[:i]) for i in range(len(shape)))):
-            raise ValueError  # It is nested as another shape is.
-        words = filter(None, _BETWEEN_NUMBERS.split(cell.lower()))
-        cell = [float(_TRUTHS.get(word, word)) for word in words]
+    if isinstance(cell, str):  # As a CSV file holds it. `title` turns JSON's true into Python's.
+        cell = ast.literal_eval(_MISSING_COMMA.sub(",", cell.strip().title()))
     array = np.asarray(_unnested(cell))
     if array.dtype == object:
         array = np.array(array.tolist(), float)

@@ -1,4 +1,4 @@
-"""Puts a table's rows in order. Both functions return them, and how many each episode has."""
+"""Sorts a table's rows into episodes. Returns the sorted rows, and each episode's row count."""
 
 import logging
 from collections.abc import Hashable
@@ -8,13 +8,13 @@ import numpy as np
 from tfagents_lite.data.io.cells import Cells, Names
 
 _TIMES = ("date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period")
-_STEP_CURE = "If this column does not order the rows, pass step=False."
+_STEP_ADVICE = "If this column does not order the rows, pass step=False."
 
 
 def by_ids(
     cells: Cells, rows: np.ndarray, episode: Hashable | None, step: Hashable | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Episodes are in the order in which they first appear. Without ids, each row is one."""
+    """Groups rows by episode id, in order of first appearance. Without ids, each is an episode."""
     if episode is None:
         if step is not None:
             rows = rows[np.argsort(_times(cells, step, rows), kind="stable")]
@@ -27,7 +27,7 @@ def by_ids(
     order = np.lexsort((times, codes))
     rows, codes, times = rows[order], codes[order], times[order]
     is_repeat = (codes[1:] == codes[:-1]) & (times[1:] == times[:-1])
-    cells.refuse(is_repeat, rows[1:], step, f"comes twice in its episode. {_STEP_CURE}")
+    cells.raise_if_any(is_repeat, rows[1:], step, f"comes twice in its episode. {_STEP_ADVICE}")
     if times.dtype.kind in "iuf":
         _warn_of_gaps(np.diff(times)[codes[1:] == codes[:-1]], step)
     return rows, sizes
@@ -46,7 +46,7 @@ def _warn_of_gaps(strides: np.ndarray, step: Hashable) -> None:
 def by_flags(
     cells: Cells, rows: np.ndarray, flags: Names, step: Hashable | None, outcome: Names
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Episodes lie end to end. A row without an `outcome` holds the last observation of one."""
+    """Splits consecutive rows at `flags`. A row with no `outcome` holds a final observation."""
     if step is not None:
         times = _times(cells, step, rows)
         if len(np.unique(times)) == len(times):  # It counts through the whole table.
@@ -54,8 +54,8 @@ def by_flags(
             rows, times = rows[order], times[order]
     is_flagged = np.zeros(len(rows), bool)
     for name in flags:
-        says = ~cells.are_empty([name], rows)
-        is_flagged[says] |= cells.flags(name, rows[says])
+        has_value = ~cells.are_empty([name], rows)
+        is_flagged[has_value] |= cells.booleans(name, rows[has_value])
     is_last = is_flagged.copy()
     has_final_row = np.flatnonzero(is_flagged[:-1] & cells.are_empty(outcome, rows[1:]))
     is_last[has_final_row + 1] = True
@@ -64,25 +64,27 @@ def by_flags(
     if step is not None:
         problem = (
             "does not follow the row before it, which ends no episode. Without episode=, episodes "
-            f"must lie end to end, oldest row first. {_STEP_CURE}"
+            f"must be consecutive, oldest row first. {_STEP_ADVICE}"
         )
-        cells.refuse(~is_last[:-1] & (times[1:] <= times[:-1]), rows[1:], step, problem)
+        cells.raise_if_any(~is_last[:-1] & (times[1:] <= times[:-1]), rows[1:], step, problem)
     return rows, np.diff(np.flatnonzero(is_last), prepend=-1)
 
 
 def _episode_numbers(cells: Cells, name: Hashable, rows: np.ndarray) -> np.ndarray:
-    codes, labels = cells.filled(name, rows).factorize()
+    codes, labels = cells.non_empty(name, rows).factorize()
     ids = labels.to_numpy()
     if ids.dtype.kind in "fO":
         problem = (
             "is too large for a float to hold exactly, so episodes may have merged. Read the ids "
             f"as text: pandas.read_csv(..., dtype={{{name!r}: str}})."
         )
-        cells.refuse(np.array([_is_inexact(label) for label in ids])[codes], rows, name, problem)
+        cells.raise_if_any(
+            np.array([_is_inexact(label) for label in ids])[codes], rows, name, problem
+        )
     if ids.dtype.kind not in "biuf":
         text = labels.astype(str).str.strip()  # 7, "7" and "7 " are one episode.
         problem = "is blank. Give the row its episode's id, or drop it."
-        cells.refuse(np.asarray(text == "", bool)[codes], rows, name, problem)
+        cells.raise_if_any(np.asarray(text == "", bool)[codes], rows, name, problem)
         codes = text.factorize()[0][codes]
     return codes.astype(rows.dtype)
 
@@ -95,5 +97,5 @@ def _is_inexact(label: object) -> bool:
 def _times(cells: Cells, name: Hashable, rows: np.ndarray) -> np.ndarray:
     column = cells.column(name)
     if column.dtype.kind in "mM" or cells.pandas.api.types.infer_dtype(column) in _TIMES:
-        return cells.filled(name, rows).factorize(sort=True)[0]
-    return cells.numbers(name, rows, f" For times, use pandas.to_datetime(column). {_STEP_CURE}")
+        return cells.non_empty(name, rows).factorize(sort=True)[0]
+    return cells.numbers(name, rows, f" For times, use pandas.to_datetime(column). {_STEP_ADVICE}")

@@ -19,20 +19,20 @@ class State(NamedTuple):
 
 
 class CartPole(TensorFlowEnv):
-    """Barto, Sutton and Anderson (1983). The body is position, speed, angle and turning speed."""
+    """Barto, Sutton and Anderson (1983). The body is position, angle and their velocities."""
 
-    LONGEST = 500
-    SECONDS = 0.02
+    MAX_STEPS = 500
+    TIME_STEP = 0.02
     GRAVITY = 9.8
-    PUSH = 10.0
+    FORCE = 10.0
     POLE_MASS = 0.1
     TOTAL_MASS = 1.1
     HALF_LENGTH = 0.5
-    FARTHEST = 2.4
-    STEEPEST = math.radians(12)
+    MAX_POSITION = 2.4
+    MAX_ANGLE = math.radians(12)
 
     def __init__(self) -> None:
-        high = np.array([2 * self.FARTHEST, np.inf, 2 * self.STEEPEST, np.inf], np.float32)
+        high = np.array([2 * self.MAX_POSITION, np.inf, 2 * self.MAX_ANGLE, np.inf], np.float32)
         self.observation_space = spaces.Box(-high, high)
         self.action_space = spaces.Discrete(2)
 
@@ -41,32 +41,36 @@ class CartPole(TensorFlowEnv):
         return State(body, tf.zeros([count], tf.int32)), body
 
     def step(self, state: State, action: tf.Tensor, seed: tf.Tensor) -> tuple[object, ...]:
-        _, speed, angle, turning = tf.unstack(state.body, axis=1)
+        _, velocity, angle, angular_velocity = tf.unstack(state.body, axis=1)
         sin = tf.sin(angle)
         cos = tf.cos(angle)
-        push = tf.where(action == 1, self.PUSH, -self.PUSH)
+        force = tf.where(action == 1, self.FORCE, -self.FORCE)
         pole_share = self.POLE_MASS / self.TOTAL_MASS
-        drive = push / self.TOTAL_MASS + pole_share * self.HALF_LENGTH * sin * tf.square(turning)
+        drive = force / self.TOTAL_MASS + pole_share * self.HALF_LENGTH * sin * tf.square(
+            angular_velocity
+        )
         inertia = self.HALF_LENGTH * (4 / 3 - pole_share * tf.square(cos))
-        turning_gain = (self.GRAVITY * sin - drive * cos) / inertia
-        speed_gain = drive - pole_share * self.HALF_LENGTH * cos * turning_gain
-        rates = tf.stack([speed, speed_gain, turning, turning_gain], axis=1)
-        body = state.body + self.SECONDS * rates
+        angular_acceleration = (self.GRAVITY * sin - drive * cos) / inertia
+        acceleration = drive - pole_share * self.HALF_LENGTH * cos * angular_acceleration
+        rates = tf.stack([velocity, acceleration, angular_velocity, angular_acceleration], axis=1)
+        body = state.body + self.TIME_STEP * rates
         time = state.time + 1
-        has_failed = (tf.abs(body[:, 0]) > self.FARTHEST) | (tf.abs(body[:, 2]) > self.STEEPEST)
-        return State(body, time), body, 1.0, has_failed, time >= self.LONGEST
+        has_failed = (tf.abs(body[:, 0]) > self.MAX_POSITION) | (
+            tf.abs(body[:, 2]) > self.MAX_ANGLE
+        )
+        return State(body, time), body, 1.0, has_failed, time >= self.MAX_STEPS
 
 
 class Pendulum(TensorFlowEnv):
-    """A rod of 1 m and 1 kg, to be swung upright. The body is its angle and turning speed."""
+    """A rod of 1 m and 1 kg, to be swung upright. The body is its angle and angular velocity."""
 
-    LONGEST = 200
-    SECONDS = 0.05
+    MAX_STEPS = 200
+    TIME_STEP = 0.05
     GRAVITY = 10.0
-    FASTEST = 8.0
+    MAX_SPEED = 8.0
 
     def __init__(self) -> None:
-        high = np.array([1, 1, self.FASTEST], np.float32)
+        high = np.array([1, 1, self.MAX_SPEED], np.float32)
         self.observation_space = spaces.Box(-high, high)
         self.action_space = spaces.Box(-2.0, 2.0, (1,))
 
@@ -75,16 +79,18 @@ class Pendulum(TensorFlowEnv):
         return State(body, tf.zeros([count], tf.int32)), self._observe(body)
 
     def step(self, state: State, action: tf.Tensor, seed: tf.Tensor) -> tuple[object, ...]:
-        angle, turning = tf.unstack(state.body, axis=1)
+        angle, angular_velocity = tf.unstack(state.body, axis=1)
         torque = action[:, 0]
         from_upright = (angle + math.pi) % (2 * math.pi) - math.pi
-        cost = tf.square(from_upright) + 0.1 * tf.square(turning) + 0.001 * tf.square(torque)
-        turning += self.SECONDS * 3 * (self.GRAVITY / 2 * tf.sin(angle) + torque)
-        turning = tf.clip_by_value(turning, -self.FASTEST, self.FASTEST)
-        body = tf.stack([angle + self.SECONDS * turning, turning], axis=1)
+        cost = (
+            tf.square(from_upright) + 0.1 * tf.square(angular_velocity) + 0.001 * tf.square(torque)
+        )
+        angular_velocity += self.TIME_STEP * 3 * (self.GRAVITY / 2 * tf.sin(angle) + torque)
+        angular_velocity = tf.clip_by_value(angular_velocity, -self.MAX_SPEED, self.MAX_SPEED)
+        body = tf.stack([angle + self.TIME_STEP * angular_velocity, angular_velocity], axis=1)
         time = state.time + 1
-        return State(body, time), self._observe(body), -cost, False, time >= self.LONGEST
+        return State(body, time), self._observe(body), -cost, False, time >= self.MAX_STEPS
 
     def _observe(self, body: tf.Tensor) -> tf.Tensor:
-        angle, turning = tf.unstack(body, axis=1)
-        return tf.stack([tf.cos(angle), tf.sin(angle), turning], axis=1)
+        angle, angular_velocity = tf.unstack(body, axis=1)
+        return tf.stack([tf.cos(angle), tf.sin(angle), angular_velocity], axis=1)

@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from tfagents_lite.errors import UserError
+from tfagents_lite.errors import check_count
 
 
 class Corridor(gymnasium.Env):
@@ -15,8 +15,7 @@ class Corridor(gymnasium.Env):
     """
 
     def __init__(self, length: int = 12) -> None:
-        if not isinstance(length, int) or length < 1:
-            raise UserError(f"length must be a whole number of at least 1, but is {length!r}.")
+        check_count("length", length, 1)
         self.observation_space = spaces.Discrete(length + 1)
         self.action_space = spaces.Discrete(4)
         self._length = length

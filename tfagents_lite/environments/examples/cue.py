@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from tfagents_lite.errors import UserError
+from tfagents_lite.errors import check_count
 
 
 class Cue(gymnasium.Env):
@@ -15,9 +15,7 @@ class Cue(gymnasium.Env):
     """
 
     def __init__(self, delay: int = 4) -> None:
-        if not isinstance(delay, int) or delay < 1:
-            raise UserError(f"delay must be a whole number of at least 1, but is {delay!r}.")
-        self._delay = delay
+        self._delay = check_count("delay", delay, 1)
         self.observation_space = spaces.Box(0.0, 1.0, (3,))
         self.action_space = spaces.Discrete(2)
 

@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from tfagents_lite.errors import UserError
+from tfagents_lite.errors import UserError, check_count
 
 HOLD, BUY, SELL, CLOSE = range(4)
 
@@ -28,8 +28,7 @@ class Trading(gymnasium.Env):
     """
 
     def __init__(self, assets: int = 2) -> None:
-        if not isinstance(assets, int) or assets < 1:
-            raise UserError(f"assets must be a whole number of at least 1, but is {assets!r}.")
+        check_count("assets", assets, 1)
         self._names = [f"asset_{index}" for index in range(assets)]
         self.action_space = spaces.Dict({name: spaces.Discrete(4) for name in self._names})
         self.observation_space = spaces.Dict(

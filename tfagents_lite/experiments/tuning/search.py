@@ -15,7 +15,7 @@ import tfagents_lite
 from tfagents_lite.algorithms.configs import CONFIGS
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.dataset import fingerprint
-from tfagents_lite.environments.factory import EnvRecipe
+from tfagents_lite.environments.factory import EnvFactory
 from tfagents_lite.errors import DivergedError, UserError, check_count, require
 from tfagents_lite.evaluation.episodes import as_metrics
 from tfagents_lite.experiments.comparison import ENOUGH_SEEDS, Comparison, compare
@@ -403,7 +403,7 @@ def _identity(
     identity = {name: value for name, value in run.items() if name not in _FREE_SETTINGS}
     for name in ("env", "eval_env"):
         source = options[name]
-        identity[name] = source.description() if isinstance(source, EnvRecipe) else None
+        identity[name] = source.description() if isinstance(source, EnvFactory) else None
     return identity | {
         "agent": type(config).__name__,
         "config": {field.name: "unset" for field in dataclasses.fields(config)}
@@ -452,7 +452,7 @@ def _spec(
 ) -> str:
     lines = [f"# The winner of a search by {settings.best_metric}: {best.name}."]
     lines += [f"--agent={name}" for name, kind in CONFIGS.items() if kind is type(winner)]
-    if isinstance(options["env"], EnvRecipe):
+    if isinstance(options["env"], EnvFactory):
         lines.append(f"--env={options['env'].name}")
     if spec_flags is None:
         lines.append("# Add flags for whatever you passed as code, such as --env or --network.")
