@@ -116,6 +116,7 @@ class ActingPolicy:
         self.actor = plan.actor
         self.shape = plan.shape
         self.records = plan.records
+        self.recorded_size = self.interface.action.size + self.policy_spec.extras_size
         self.waiting: dict[int, list[Episode]] = {}  # By block.
         self.idle_frame = self.interface.columns(self.policy_spec.memory_size).map(
             lambda c: c.zeros()

@@ -127,10 +127,11 @@ class _Tick:
     def __init__(self, env: TracedEnv, interface: Interface, policy_spec: PolicySpec) -> None:
         self._env = env
         self._action_size = interface.action.size
+        self._recorded_size = interface.action.size + policy_spec.extras_size
         self._feeds_reward = policy_spec.feeds_reward
         rows = env.count
         self.record_specs = Record(
-            actions=tf.TensorSpec([rows, self._action_size]),
+            actions=tf.TensorSpec([rows, self._recorded_size]),
             rewards=tf.TensorSpec([rows]),
             ends=tf.TensorSpec([rows], tf.int32),
             figures=dict.fromkeys(
@@ -146,7 +147,7 @@ class _Tick:
     ) -> tuple[Carried, _Spares, Record]:
         step_seed, reset_seed = tf.unstack(seeds)
         actions = decisions[:, : self._action_size]
-        memory = decisions[:, self._action_size :]
+        memory = decisions[:, self._recorded_size :]
         outcome = self._env.step(carried.situation.state, actions, step_seed)
         if self._feeds_reward:
             memory = previous_step.with_reward(memory, outcome.reward)
@@ -161,7 +162,7 @@ class _Tick:
         ready = tf.cond(tf.reduce_any(done & spares.is_used), new_spares, lambda: spares)
         situation = tf.nest.map_structure(where_done, ready.situation, outcome.situation)
         record = Record(
-            actions=actions,
+            actions=decisions[:, : self._recorded_size],
             rewards=outcome.reward,
             ends=tf.where(outcome.terminated, TERMINATED, tf.where(done, TRUNCATED, RUNNING)),
             figures=outcome.figures,

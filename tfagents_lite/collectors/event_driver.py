@@ -73,7 +73,7 @@ class EventDriver(Driver):
                 if policy.policy_spec.points:
                     check_pointed(policy.interface, action)
                 if policy.policy_spec.memory_size:
-                    size = policy.interface.action.size
+                    size = policy.recorded_size
                     episode.memory = action[size:]
                     action = action[:size].copy()
                 episode.actions.append(action)

@@ -82,7 +82,7 @@ class Lockstep:
             for driver in self._drivers:  # They have not heard of the steps that were taken.
                 driver.abandon()
             raise
-        size = self.policy.interface.action.size
+        size = self.policy.recorded_size
         actions = np.concatenate(self._decisions)[:, :size]
         for place in range(len(self._drivers)):
             self._hand_back(place, ticks, actions)
@@ -109,7 +109,7 @@ class Lockstep:
             first_cell += self._width
             stop_cell = first_cell + len(steps)
             if policy_spec.memory_size:
-                memory[first_cell:stop_cell] = decisions[:, interface.action.size :]
+                memory[first_cell:stop_cell] = decisions[:, self.policy.recorded_size :]
             for cell, step, action in zip(range(first_cell, stop_cell), steps, decode(decisions)):
                 try:
                     if policy_spec.points:

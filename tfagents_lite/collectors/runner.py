@@ -1,5 +1,7 @@
 """Some of a run's environments, stepped together in one process."""
 
+import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +16,7 @@ from tfagents_lite.collectors.event_group import EventGroup
 from tfagents_lite.collectors.extras import ExtrasReader, ExtrasRequest
 from tfagents_lite.collectors.results import EpisodeResult, InfoWatcher
 from tfagents_lite.collectors.vector_driver import VectorDriver
+from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.environments import py_environments
 from tfagents_lite.environments.adapter_factory import make_adapter
 from tfagents_lite.environments.base import EnvAdapter, EnvironmentSpec, UnbatchedAdapter
@@ -76,6 +79,19 @@ def _make_driver(env: EnvAdapter, index: int, context: DriverContext, rows: int)
     return EventDriver(env, index, context)
 
 
+def _with_policy_extras(batch: SequenceBatch, policy: ActingPolicy) -> SequenceBatch:
+    """Splits off the extras, which the drivers record as further columns of the action."""
+    first = size = policy.interface.action.size
+    if batch.actions.shape[1] == size:
+        return batch
+    extras = dict(batch.extras)
+    for name, shape in policy.policy_spec.extras:
+        last = first + math.prod(shape)
+        extras[name] = batch.actions[:, first:last].reshape(-1, *shape).copy()
+        first = last
+    return dataclasses.replace(batch, actions=batch.actions[:, :size].copy(), extras=extras)
+
+
 class Runner:
     def __init__(self) -> None:
         self._drivers: list[Driver] = []
@@ -119,7 +135,10 @@ class Runner:
         """Steps every environment `ticks` times."""
         self._hear(news)
         harvest = self._collect(first_tick, ticks, news.seating)
-        batches = harvest.batches
+        batches = {
+            name: _with_policy_extras(batch, self._policies[name])
+            for name, batch in harvest.batches.items()
+        }
         if self._extras.is_used:
             batches = {name: self._extras.finish(batch) for name, batch in batches.items()}
         return Reply({name: batch.state() for name, batch in batches.items()}, harvest.episodes)

@@ -82,8 +82,8 @@ class VectorDriver(BatchedDriver):
 
     def _decide(self, tick: int, acting: list[int]) -> tuple[np.ndarray, np.ndarray]:
         """Returns each row's action, and its memory after it."""
-        size = self._interface.action.size
         policies = list(self._policies.values())
+        size = max(policy.recorded_size for policy in policies)
         frames = self._frames
         decisions = np.zeros((self.env.count, size + frames.memory.shape[1]), np.float32)
         for place in acting:
@@ -95,7 +95,9 @@ class VectorDriver(BatchedDriver):
                 seen = [own if acts else None for own, acts in zip(observations, is_own)]
             memory = np.ascontiguousarray(frames.memory[:, : policy.policy_spec.memory_size])
             own = policy.actor.decide(frames._replace(memory=memory), policy.noise(0, tick), seen)
-            np.copyto(decisions[:, : own.shape[1]], own, where=is_own[:, None])
+            recorded, after = np.split(own, [policy.recorded_size], axis=1)
+            np.copyto(decisions[:, : recorded.shape[1]], recorded, where=is_own[:, None])
+            np.copyto(decisions[:, size : size + after.shape[1]], after, where=is_own[:, None])
         return decisions[:, :size].copy(), decisions[:, size:].copy()
 
     def _step(

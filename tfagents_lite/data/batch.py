@@ -219,7 +219,7 @@ class SequenceBatch:
             interface,
             stacked.without_unused_masks(),
             np.concatenate(actions or [np.zeros(0)], dtype=np.float32).reshape(
-                -1, interface.action.size
+                -1, len(actions[0]) if actions else interface.action.size
             ),
             np.array(rewards, np.float32),
             np.array(splits),

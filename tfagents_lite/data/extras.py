@@ -9,6 +9,7 @@ import numpy as np
 
 ENV_DISCOUNT = "env_discount"  # It multiplies the agent's discount. The key in `info` is the same.
 ENV_INFO = "env_info"  # A step's whole info as JSON, for hindsight. No update reads it.
+RANDOM_ACTION = "random_action"  # Beside a policy's extras: 1 where exploration chose for it.
 
 # What a step without them counts as. An empty text is an info that was not recorded.
 DEFAULTS = {ENV_DISCOUNT: np.array(1, np.float32), ENV_INFO: np.array(b"")}

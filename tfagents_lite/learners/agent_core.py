@@ -156,7 +156,9 @@ class AgentCore:
         traced = trace(policy_function, 1)
         draws = policy_function.has_drawn or draws_statefully(traced)
         self.policy_spec = policy_function.policy_spec = policy_spec._replace(
-            draws=draws, noise_color=getattr(self.feed, "noise_color", 0.0)
+            draws=draws,
+            noise_color=getattr(self.feed, "noise_color", 0.0),
+            extras=policy_function.extra_shapes,
         )
         known = set(map(id, self.variables))
         for variable in traced.graph.variables:

@@ -1,10 +1,12 @@
 """Puts around an algorithm's choice all that acting needs: random play, memory and pointing."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
 
+from tfagents_lite.data.extras import ENV_DISCOUNT, ENV_INFO, RANDOM_ACTION
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks import actions
 from tfagents_lite.networks.encoders.default import join
@@ -30,13 +32,16 @@ class AlgorithmPolicyFunction(PolicyFunction):
     explores_at_random: bool
     mixed_slots: list[Slot]
     has_drawn: bool = False  # Whether a network has asked for a seed.
+    extra_shapes: tuple[tuple[str, tuple[int, ...]], ...] = ()  # Known once it has been traced.
 
     def __post_init__(self) -> None:
         self.interface = self.preprocessor.interface
         self._layout = self.interface.action
         self._choices = Categoricals(self._layout.sizes)
 
-    def __call__(self, frames: Frame, noise: tf.Tensor, exploration: tf.Tensor) -> PolicyOutput:
+    def __call__(
+        self, frames: Frame, noise: tf.Tensor, exploration: tf.Tensor, with_extras: bool = False
+    ) -> PolicyOutput:
         parts = split_noise(noise, self._layout)
         coin = tf.cast(parts.coin[0, 0] * 2**24, tf.int32) if self.policy_spec.draws else 0
         inputs = Inputs(frames, self.preprocessor, SeedStream((coin, 0)))
@@ -45,9 +50,16 @@ class AlgorithmPolicyFunction(PolicyFunction):
             raise UserError(f"act must return a Decision(action), not {decision!r:.60}.")
         action = actions.to_vectors(self._layout, decision.action)
         illegal = self._illegal(inputs)
+        extras = _checked_extras(decision.extras, action.shape[0]) if with_extras else {}
         if self.explores_at_random:
             coins = self._coins_by_slot(parts) if self.mixed_slots else parts.coin
             action = tf.where(coins < exploration, self._at_random(parts, illegal), action)
+            if extras:
+                is_random = tf.cast(coins < exploration, tf.float32)
+                extras[RANDOM_ACTION] = tf.reduce_max(is_random, axis=1)
+        if with_extras:
+            self.extra_shapes = tuple((name, tuple(v.shape[1:])) for name, v in extras.items())
+        flat_extras = [tf.reshape(v, [-1, v.shape[1:].num_elements()]) for v in extras.values()]
         memory = self.next_memory(inputs, action)
         if self.policy_spec.points and illegal is not None:
             stuck = tf.reduce_min(self._choices.total(1 - illegal), axis=1, keepdims=True) < 1
@@ -55,7 +67,8 @@ class AlgorithmPolicyFunction(PolicyFunction):
         self.has_drawn |= inputs.seeds.count > 0
         shown = decision.shown
         return PolicyOutput(
-            join([action, *memory]), lambda: dict(shown() if callable(shown) else shown)
+            join([action, *flat_extras, *memory]),
+            lambda: dict(shown() if callable(shown) else shown),
         )
 
     def next_memory(self, inputs: Inputs, action: tf.Tensor) -> list[tf.Tensor]:
@@ -84,3 +97,21 @@ class AlgorithmPolicyFunction(PolicyFunction):
         if self._layout.sizes:
             parts.insert(0, tf.cast(self._choices.best(noise.gumbel, illegal), tf.float32))
         return join(parts)
+
+
+def _checked_extras(extras: Any, rows: int | None) -> dict[str, tf.Tensor]:
+    """Returns a `Decision`'s extras as float32, sorted by name."""
+    if not isinstance(extras, Mapping) or not all(isinstance(name, str) for name in extras):
+        raise UserError(f"Decision's extras is a dict of tensors by name, not {extras!r:.60}.")
+    checked = {}
+    for name in sorted(extras):
+        if name in (ENV_DISCOUNT, ENV_INFO, RANDOM_ACTION):
+            raise UserError(f"Decision's extras cannot use the reserved name {name!r}. Rename it.")
+        shape = extras[name].shape if tf.is_tensor(extras[name]) else tf.TensorShape([])
+        if not (shape.rank and shape[:1].is_compatible_with([rows]) and shape[1:].num_elements()):
+            raise UserError(
+                f"Decision's extras[{name!r}] must be a tensor with a row of fixed size for each "
+                f"observation, [N, ...], but is {extras[name]!r:.100}."
+            )
+        checked[name] = tf.cast(extras[name], tf.float32)
+    return checked

@@ -28,10 +28,16 @@ class Decision(NamedTuple):
         action: A nest like the action space, on the policy's scale.
         shown: A function that returns what `policy.inspect` shows, as a dict of tensors or of
             nests like the action. Acting never calls it. A dict will do where it costs nothing.
+        extras: Float tensors, [N, ...], that are recorded with each step and reach the update as
+            `steps.extras`, such as the action's log-probability. Exports leave them out. Where
+            warm-up or `exploration` replaces the action by a random one, they still describe the
+            action chosen here. So an agent that can do that also records "random_action", which
+            is 1 on those steps and otherwise 0.
     """
 
     action: Any
     shown: Shown | Callable[[], Shown] = dict
+    extras: Mapping[str, tf.Tensor] = {}
 
 
 class Update(NamedTuple):

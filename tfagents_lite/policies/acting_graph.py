@@ -31,9 +31,8 @@ def traceable(
     specs = policy_function.specs(rows)
 
     def function(noise: tf.Tensor, exploration: tf.Tensor, *columns: tf.Tensor) -> tf.Tensor:
-        return policy_function(
-            policy_function.frames_of(specs, columns), noise, exploration
-        ).decisions
+        frames = policy_function.frames_of(specs, columns)
+        return policy_function(frames, noise, exploration, with_extras=True).decisions
 
     noise = tf.TensorSpec((rows, noise_size(policy_function.interface.action)), name="noise")
     return function, [noise, tf.TensorSpec([1], name="exploration"), *specs.values()]
@@ -71,7 +70,7 @@ class ActingGraph:
 
     def decide(self, frames: Frame, noise: tf.Tensor, exploration: tf.Tensor) -> tf.Tensor:
         """Returns rows of an action and the next memory. It is for use inside a graph."""
-        return self.policy_function(frames, noise, exploration).decisions
+        return self.policy_function(frames, noise, exploration, with_extras=True).decisions
 
     def holding(self, weights: np.ndarray) -> contextlib.AbstractContextManager[None]:
         return self.weights.holding(weights)
@@ -140,7 +139,7 @@ def _decide(
 ) -> dict[str, tf.Tensor]:
     present = frames._replace(central=()).columns()
     frames = policy_function.frames_of(range(len(present)), present)
-    return {"decisions": policy_function(frames, noise, exploration).decisions}
+    return {"decisions": policy_function(frames, noise, exploration, with_extras=True).decisions}
 
 
 @functools.lru_cache(maxsize=16)

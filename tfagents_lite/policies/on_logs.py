@@ -139,7 +139,7 @@ class PolicyOnLogs:
             for sequences in self._parts(np.flatnonzero(lengths > time)):
                 steps = batch.row_splits[sequences] + time
                 after = steps + sequences + 1
-                memory[after] = self._decide(after - 1)[:, layout.size :]
+                memory[after] = self._decide(after - 1)[:, -memory.shape[1] :]
                 if self._policy.policy_spec.feeds_reward:  # The logged action counts, not its own.
                     previous_step.set_action(layout, memory, batch.actions[steps], after)
                     previous_step.set_reward(memory, batch.rewards[steps], after)

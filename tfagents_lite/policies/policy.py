@@ -95,7 +95,7 @@ class Policy(abc.ABC):
                 self.count(1)
         if policy_spec.points:
             check_pointed(interface, decision)
-        memory = decision[interface.action.size :] if policy_spec.memory_size else ()
+        memory = decision[-policy_spec.memory_size :] if policy_spec.memory_size else ()
         return interface.action.decode(decision), memory
 
     def act_batch(
@@ -125,7 +125,9 @@ class Policy(abc.ABC):
                 self.count(rows)
         if self.policy_spec.points:
             check_pointed(self.interface, decisions)
-        memory = decisions[:, layout.size :] if self.policy_spec.memory_size else ()
+        memory = (
+            decisions[:, -self.policy_spec.memory_size :] if self.policy_spec.memory_size else ()
+        )
         return layout.pack(layout.decode_leaves(decisions)), memory
 
     def _decide_rows(self, frames: Frame, noise: np.ndarray, greedy: bool) -> np.ndarray:

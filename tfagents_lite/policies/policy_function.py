@@ -11,7 +11,7 @@ from tfagents_lite.specs.interface import Interface
 
 
 class PolicyOutput(NamedTuple):
-    decisions: tf.Tensor  # Rows of an action and the next memory.
+    decisions: tf.Tensor  # Rows of an action, the extras if asked for, and the next memory.
     show: Callable[[], dict[str, Any]]  # Computes what `inspect` gives.
 
 
@@ -20,8 +20,10 @@ class PolicyFunction(abc.ABC):
     policy_spec: PolicySpec
 
     @abc.abstractmethod
-    def __call__(self, frames: Frame, noise: tf.Tensor, exploration: tf.Tensor) -> PolicyOutput:
-        """`exploration`, [1], is the chance of a random legal action."""
+    def __call__(
+        self, frames: Frame, noise: tf.Tensor, exploration: tf.Tensor, with_extras: bool = False
+    ) -> PolicyOutput:
+        """`exploration`, [1], is the probability of a random legal action."""
 
     def specs(self, rows: int | None, with_central: bool = False) -> dict[int, tf.TensorSpec]:
         """The columns of a frame that are not empty, by position."""

@@ -1,6 +1,7 @@
 """A frame is all that is known before one action. A batch of frames has leading axes."""
 
 import itertools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -47,6 +48,11 @@ class PolicySpec(NamedTuple):
     points: bool = False  # An action points at an element of the observation.
     draws: bool = False  # Its network draws random numbers, seeded by the first row's noise.
     noise_color: float = 0.0  # Of its exploration in a collector: 0 is white, and 1 pink.
+    extras: tuple[tuple[str, tuple[int, ...]], ...] = ()  # What `act` records: names and shapes.
+
+    @property
+    def extras_size(self) -> int:
+        return sum(math.prod(shape) for _, shape in self.extras)
 
     def initial_memory(self) -> np.ndarray:
         return np.zeros(self.memory_size, np.float32)
