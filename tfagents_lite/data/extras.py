@@ -1,6 +1,6 @@
-"""Named values that travel with each step, and the two that the toolkit itself reads.
+"""Named values that travel with each step, and those that the toolkit itself knows.
 
-A batch holds those two only if some step has them, so they cost nothing where they are unused.
+A batch holds those only if some step has them, so they cost nothing where they are unused.
 """
 
 from collections.abc import Iterable, Mapping
@@ -9,7 +9,10 @@ import numpy as np
 
 ENV_DISCOUNT = "env_discount"  # It multiplies the agent's discount. The key in `info` is the same.
 ENV_INFO = "env_info"  # A step's whole info as JSON, for hindsight. No update reads it.
+PROPENSITY = "propensity"  # The probability with which each logged action was taken.
 RANDOM_ACTION = "random_action"  # Beside a policy's extras: 1 where exploration chose for it.
+
+EXTRA = "extra/"  # A prefix that keeps the names of extras apart from those of other arrays.
 
 # What a step without them counts as. An empty text is an info that was not recorded.
 DEFAULTS = {ENV_DISCOUNT: np.array(1, np.float32), ENV_INFO: np.array(b"")}
