@@ -24,7 +24,7 @@ def test_the_estimates_are_those_worked_by_hand():
         weights, rewards, np.array([2, 0, 2]), np.array([1, 2, 3])
     )
     assert robust == pytest.approx(2 + 6 / 6)
-    assert importance_sampling.effective_rounds(weights) == pytest.approx(36 / 20)
+    assert importance_sampling.effective_sample_size(weights) == pytest.approx(36 / 20)
 
 
 @pytest.mark.parametrize("click_rate", [0.5, 0.01])

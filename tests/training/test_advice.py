@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 import tfagents_lite as tfl
 from tests.tasks import Counter, spaces_of
+from tests.transforms.test_novelty import Lock
 from tfagents_lite import user_warnings
 
 train = functools.partial(tfl.train, progress=False)
@@ -88,6 +89,17 @@ def test_a_run_within_its_warm_up(caplog):
             tfl.DQN(*spaces_of(Counter), {"hidden": (), "warmup_steps": warmup}), Counter, steps=500
         )
         assert ("Lower that" not in caplog.text) == is_cured
+
+
+def test_a_return_that_never_changes(caplog):
+    config = {"hidden": (32,), "learning_rate": 5e-3, "discount": 0.9}
+    config |= {"rollout_steps": 32, "entropy_cost": 0.01}
+    for transforms, is_cured in (([], False), ([tfl.NoveltyBonus()], True)):
+        caplog.clear()
+        agent = tfl.PPO(*spaces_of(Lock), config, transforms=transforms)
+        train(agent, Lock, steps=8_000, num_envs=8)
+        assert ("explore more with NoveltyBonus" not in caplog.text) == is_cured
+        assert tfl.evaluate(agent, Lock, episodes=1).mean_return == is_cured
 
 
 def test_logs_far_outside_their_space_and_a_second_run_with_the_same_fault(caplog):

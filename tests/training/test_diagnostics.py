@@ -56,9 +56,9 @@ def test_a_real_run_reports_runaway_values_and_a_constant_return(caplog):
     ],
 )
 def test_values_are_bounded_by_the_rewards(row, is_reported, caplog):
-    diagnosis = Diagnostics("", 0, 0)
-    diagnosis.see_rewards(np.array([-1.0, 2.0]))  # So values lie from -10 to 20.
-    diagnosis.check(LEARNER, row | {"step": 100}, 1, False)
+    diagnostics = Diagnostics("", 0, 0)
+    diagnostics.record_rewards(np.array([-1.0, 2.0]))  # So values lie from -10 to 20.
+    diagnostics.check(LEARNER, row | {"step": 100}, 1, False)
     assert ("run away" in caplog.text) == is_reported
 
 
@@ -73,8 +73,8 @@ def test_values_are_bounded_by_the_rewards(row, is_reported, caplog):
     ],
 )
 def test_only_a_poor_constant_return_is_reported(returns, is_reported, caplog):
-    diagnosis = Diagnostics("", 0, 0)
+    diagnostics = Diagnostics("", 0, 0)
     for episode, total in enumerate(returns, start=1):
-        diagnosis.see_returns([total], 200 * episode)
-    diagnosis.check(LEARNER, {"step": 200 * len(returns)}, 1, False)
+        diagnostics.record_returns([total], 200 * episode)
+    diagnostics.check(LEARNER, {"step": 200 * len(returns)}, 1, False)
     assert ("all ended with" in caplog.text) == is_reported

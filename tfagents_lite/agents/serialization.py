@@ -1,4 +1,4 @@
-"""An assembly as plain values and arrays, and back. docs/format.md describes the keys."""
+"""An `AgentCore` as plain values and arrays, and back. docs/format.md describes the keys."""
 
 import dataclasses
 import hashlib
@@ -129,7 +129,7 @@ def assign(variables: Sequence[tf.Variable], values: Sequence[np.ndarray], what:
 
 
 def optimizer_variables(agent_core: AgentCore) -> list[tf.Variable]:
-    return [variable for own in agent_core.built.optimizers for variable in own.variables]
+    return [variable for each in agent_core.built.optimizers for variable in each.variables]
 
 
 def state(agent_core: AgentCore) -> dict[str, Any]:
@@ -147,7 +147,7 @@ def state(agent_core: AgentCore) -> dict[str, Any]:
         "optimizer": read(optimizer_variables(agent_core)),
         "cohorts": [optimizer.cohorts for optimizer in agent_core.built.optimizers],
         "toggled": [
-            [i, own.trainable] for i, (was, own) in enumerate(flags) if own.trainable != was
+            [i, layer.trainable] for i, (was, layer) in enumerate(flags) if layer.trainable != was
         ],
         "counters": dataclasses.asdict(agent_core.counters),
         "random": agent_core.rng.bit_generator.state,
@@ -176,10 +176,10 @@ def restore(agent_core: AgentCore, stored: dict[str, Any]) -> None:
     if names and names != described["transforms"]:
         was = described["transforms"]
         raise UserError(f"The transforms are {names}, but the stored ones are {was}.")
-    for transform, own in zip(agent_core.users_transforms, stored["transforms"]):
-        transform.restore(own)
-    for transform, own in zip(agent_core.feeds_transforms, stored["feeds_transforms"]):
-        transform.restore(own)
+    for transform, its_state in zip(agent_core.users_transforms, stored["transforms"]):
+        transform.restore(its_state)
+    for transform, its_state in zip(agent_core.feeds_transforms, stored["feeds_transforms"]):
+        transform.restore(its_state)
     if agent_core.hindsight:
         agent_core.hindsight.restore(stored["hindsight"])
 
@@ -212,7 +212,7 @@ def _restore_trainable(agent_core: AgentCore, toggled: dict[int, bool]) -> None:
 
 
 def _probe(agent_core: AgentCore, torso_count: int | None = None) -> np.ndarray:
-    """What the user's networks make of a made-up observation, to recognise them by."""
+    """What the user's networks make of a fixed observation, to recognise them by."""
     torsos = [
         torso
         for torso in agent_core.built.torsos[:torso_count]
@@ -222,7 +222,7 @@ def _probe(agent_core: AgentCore, torso_count: int | None = None) -> np.ndarray:
     frames = preprocessor.example()._replace(
         memory=tf.zeros((2, agent_core.policy_spec.memory_size))
     )
-    inputs = Inputs(frames, _MadeUp(preprocessor), SeedStream())  # type: ignore[arg-type]
+    inputs = Inputs(frames, _ProbePreprocessor(preprocessor), SeedStream())  # type: ignore[arg-type]
     with unwatched():
         return np.hstack(
             [_features(agent_core, torso, inputs) for torso in torsos] or [np.zeros(0)]
@@ -239,18 +239,18 @@ def _features(agent_core: AgentCore, torso: Network[Any], inputs: Inputs) -> tf.
     return head(inputs, action).of(action)[:, None]
 
 
-class _MadeUp:
-    """Reads like a reader, but puts a fixed wave in the place of each leaf of floats."""
+class _ProbePreprocessor:
+    """Stands in for a `Preprocessor`, and puts a fixed wave in the place of each leaf of floats."""
 
     def __init__(self, preprocessor: Any) -> None:
         self.is_raw = preprocessor.is_raw
         self._preprocessor = preprocessor
 
     def read(self, frames: Frame, reading: Any) -> Any:
-        def made_up(leaf: tf.Tensor | None) -> tf.Tensor | None:
+        def wave_like(leaf: tf.Tensor | None) -> tf.Tensor | None:
             if leaf is None or not leaf.dtype.is_floating:
                 return leaf
             wave = np.cos(np.arange(leaf.shape.num_elements())).reshape(leaf.shape) ** 2
             return tf.constant(wave, leaf.dtype)
 
-        return tf.nest.map_structure(made_up, self._preprocessor.read(frames, reading))
+        return tf.nest.map_structure(wave_like, self._preprocessor.read(frames, reading))

@@ -17,10 +17,10 @@ from tfagents_lite.policies.policy import NetworkPolicy
 from tfagents_lite.specs.information_states import needs_observation_tensor
 from tfagents_lite.storage.migrations import NO_LEGACY, LegacyBehavior
 
-LONGEST_EPISODE = 110_000
+MAX_EPISODE_STEPS = 110_000
 # A `TensorFlowEnv` plays this many episodes side by side, and this many steps in a call.
-MOST_COMPILED_ROWS = 1024
-COMPILED_TICKS = 50
+MAX_COMPILED_ROWS = 1024
+COMPILED_STEPS = 50
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +54,7 @@ class Evaluation:
 
 
 def outcome(ours: Sequence[EpisodeResult], theirs: Sequence[EpisodeResult]) -> float:
+    """Returns 1 if our players' mean return beats the best opponent's, 0.5 for a draw, or 0."""
     gap = statistics.fmean(r.total for r in ours) - max(r.total for r in theirs)
     return 0.5 if gap == 0 else float(gap > 0)
 
@@ -71,7 +72,7 @@ def evaluate(
     info_keys: Iterable[str] = (),
     legacy: LegacyBehavior = NO_LEGACY,
 ) -> Evaluation:
-    """Plays episodes without learning, and returns how they went.
+    """Evaluates a policy: plays episodes without learning, and reports their returns.
 
     Args:
         policy: An agent, a policy, a function of the observation or "random"; or a dict of those.
@@ -90,7 +91,7 @@ def evaluate(
     """
     check_count("episodes", episodes)
     given = by_name(policy)
-    rows = min(episodes, MOST_COMPILED_ROWS)
+    rows = min(episodes, MAX_COMPILED_ROWS)
     open_runners = functools.partial(RunnerPool, env, seed=seed, compiled_rows=rows)
     with contextlib.ExitStack() as stack:
         runners = open_runners(info_keys=info_keys, legacy=legacy)
@@ -105,17 +106,17 @@ def evaluate(
         if opponent is None and seat is None:
             runners.seating = [[make_lineup(info, list(given), policy_for)]]
         else:
-            runners.seating = _against(info, given, opponent, seat)
+            runners.seating = _seating_against(info, given, opponent, seat)
             given |= {f"opponent {i}": opponent for i in range(len(info.players))}
         lineups = [options[0] for options in runners.seating]
         playing = {name: given[name] for lineup in lineups for name in lineup}
         policies = cast(playing, info, lineups)
-        networks = [name for name, own in policies.items() if isinstance(own, NetworkPolicy)]
+        networks = [name for name, each in policies.items() if isinstance(each, NetworkPolicy)]
         agents = [name for name, item in playing.items() if hasattr(item, "policy")]
         evaluated = [SOLE] if SOLE in policies else agents or networks or list(policies)
-        for name, own in policies.items():
-            own.refresh()
-            runners.add_policy(name, own, records=False, greedy=greedy)
+        for name, player in policies.items():
+            player.refresh()
+            runners.add_policy(name, player, records=False, greedy=greedy)
         played = _play(runners, episodes)
         runners.warn_of_missing_info_keys()
         return _summarize(played, evaluated, info, runners.info_keys)
@@ -137,7 +138,7 @@ def _need_observation_tensor(players: list[object], info: EnvironmentSpec) -> bo
     return any(needs)
 
 
-def _against(
+def _seating_against(
     info: EnvironmentSpec, given: dict[str, object], opponent: object, seat: int | None
 ) -> Seating:
     players = range(len(info.players))
@@ -148,23 +149,23 @@ def _against(
     if seat is not None and seat not in players:
         raise UserError(f"seat is {seat!r}, but {info.name} has seats 0 to {players[-1]}.")
     seats = players if seat is None else [seat]
-    return [[[SOLE if i == own else f"opponent {i}" for i in players]] for own in seats]
+    return [[[SOLE if i == ours else f"opponent {i}" for i in players]] for ours in seats]
 
 
 def _play(runners: RunnerPool, count: int) -> list[list[EpisodeResult]]:
     # A vector's environments each play a fixed share, or short episodes would be favoured.
-    owed = [len(range(i, count, runners.num_envs)) for i in range(runners.num_envs)]
+    remaining = [len(range(i, count, runners.num_envs)) for i in range(runners.num_envs)]
     episodes = []
-    while any(owed):
-        runners.start(COMPILED_TICKS if runners.is_compiled else 1)
+    while any(remaining):
+        runners.start(COMPILED_STEPS if runners.is_compiled else 1)
         for episode in runners.finish().episodes:
             row = episode[0].player if runners.info.is_vector else 0
-            if owed[row]:
-                owed[row] -= 1
+            if remaining[row]:
+                remaining[row] -= 1
                 episodes.append(episode)
-        if runners.cut_off(LONGEST_EPISODE):
+        if runners.cut_off(MAX_EPISODE_STEPS):
             logging.getLogger("tfagents_lite").warning(
-                f"An episode was cut off after {LONGEST_EPISODE:,} steps. Give it a time limit."
+                f"An episode was cut off after {MAX_EPISODE_STEPS:,} steps. Give it a time limit."
             )
     return episodes
 
@@ -185,8 +186,8 @@ def _summarize(
         if ours and theirs:
             summary.outcomes.append(outcome(ours, theirs))
         for key in dict.fromkeys(key for result in ours for key in result.infos):
-            figures = [result.infos[key] for result in ours if key in result.infos]
-            summary.infos.setdefault(key, []).append(sum(figures) / len(figures))
+            values = [result.infos[key] for result in ours if key in result.infos]
+            summary.infos.setdefault(key, []).append(sum(values) / len(values))
         for result in sorted(episode, key=lambda result: result.player):
             summary.player_returns.setdefault(info.players[result.player], []).append(result.total)
     return summary

@@ -1,4 +1,4 @@
-"""Plays a policy and keeps its steps, as logs to learn from."""
+"""Plays a policy and keeps its steps, as an offline dataset."""
 
 import contextlib
 import dataclasses
@@ -13,12 +13,12 @@ from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.collectors.results import check_info_keys
 from tfagents_lite.data.batch import PROPENSITY, RUNNING, TRUNCATED, SequenceBatch
 from tfagents_lite.errors import UserError, check_count
-from tfagents_lite.evaluation.episodes import LONGEST_EPISODE
+from tfagents_lite.evaluation.episodes import MAX_EPISODE_STEPS
 from tfagents_lite.policies.on_logs import PolicyOnLogs
 from tfagents_lite.transforms.goal_columns import has_goals
 
-MOST_TICKS = 256  # In one collection.
-TICKS_FOR_EPISODES = 32
+MAX_COLLECT_STEPS = 256  # Of each environment, in one collection.
+COLLECT_STEPS_FOR_EPISODES = 32
 
 
 def record(
@@ -33,7 +33,7 @@ def record(
     propensities: bool = False,
     info_extras: Iterable[str] = (),
 ) -> SequenceBatch:
-    """Plays without learning, and returns a batch with one sequence for each episode.
+    """Records an offline dataset: a batch with one sequence for each episode that a policy plays.
 
     Args:
         policy: An agent, a policy, a function of the observation or "random". In a game it takes
@@ -44,7 +44,7 @@ def record(
         greedy: Whether a network takes its best action, or explores as in training.
         seed: Seeds the environment, and whatever the policy draws.
         num_envs: Environments that are stepped together. A vector environment has its own size.
-        propensities: Keep the chance of each discrete action, for `evaluate_offline`.
+        propensities: Keep the probability of each discrete action, for `evaluate_offline`.
         info_extras: Keys of one number in every step's `info`, to keep in `batch.extras`.
     """
     if (steps is None) == (episodes is None):
@@ -54,39 +54,39 @@ def record(
     with contextlib.closing(runners):
         lineup = make_lineup(runners.info, [SOLE], None)
         runners.seating = [[lineup]]
-        own = cast({SOLE: policy}, runners.info, [lineup])[SOLE]
-        own.refresh()
-        runners.add_policy(SOLE, own, records=True, greedy=greedy)
+        player = cast({SOLE: policy}, runners.info, [lineup])[SOLE]
+        player.refresh()
+        runners.add_policy(SOLE, player, records=True, greedy=greedy)
         keys = check_info_keys(info_extras, "info_extras")
-        runners.extras = ExtrasRequest(keys, whole_info=has_goals(own.interface))
+        runners.extras = ExtrasRequest(keys, whole_info=has_goals(player.interface))
         batch = _play_episodes(runners, count) if steps is None else _play_steps(runners, count)
-    batch = _as_logs(batch)
+    batch = _as_dataset(batch)
     if not propensities:
         return batch
-    chances = PolicyOnLogs(own, batch, greedy, seed).chances()
-    if chances is None:
+    probabilities = PolicyOnLogs(player, batch, greedy, seed).chances()
+    if probabilities is None:
         raise UserError(
             "This policy does not say how likely its actions are: it is a function, has continuous "
             "actions or draws by itself. Add the chances with batch.with_extras(propensity=...)."
         )
-    return batch.with_extras(**{PROPENSITY: chances})
+    return batch.with_extras(**{PROPENSITY: probabilities})
 
 
-def _collect(runners: RunnerPool, ticks: int) -> SequenceBatch:
-    runners.start(ticks)
+def _collect(runners: RunnerPool, steps_per_env: int) -> SequenceBatch:
+    runners.start(steps_per_env)
     batch = runners.finish().batches[SOLE]
     # Another network would take a memory of the same size for its own.
     return batch.fitted(batch.interface, 0)
 
 
 def _play_steps(runners: RunnerPool, count: int) -> SequenceBatch:
-    ticks = -(-count // runners.num_envs)
-    collections = -(-ticks // MOST_TICKS)
+    steps_per_env = -(-count // runners.num_envs)
+    collections = -(-steps_per_env // MAX_COLLECT_STEPS)
     parts = []
-    owed = count
-    while owed > 0:
-        parts.append(_collect(runners, -(-ticks // collections)))
-        owed -= parts[-1].steps
+    remaining = count
+    while remaining > 0:
+        parts.append(_collect(runners, -(-steps_per_env // collections)))
+        remaining -= parts[-1].steps
     batch = _in_order_of_play(parts)
     last = int(np.searchsorted(batch.row_splits, count)) - 1
     rest = batch[last].split(count - batch.row_splits[last])[0]
@@ -98,12 +98,12 @@ def _play_episodes(runners: RunnerPool, count: int) -> SequenceBatch:
     parts = []
     has_ended: dict[int, bool] = {}
     while len(has_ended) < count or not all(itertools.islice(has_ended.values(), count)):
-        parts.append(part := _collect(runners, TICKS_FOR_EPISODES))
+        parts.append(part := _collect(runners, COLLECT_STEPS_FOR_EPISODES))
         has_ended.update(zip(part.episodes.tolist(), part.ends != RUNNING))
-        if (part.offsets + part.lengths).max(initial=0) > LONGEST_EPISODE:
+        if (part.offsets + part.lengths).max(initial=0) > MAX_EPISODE_STEPS:
             raise UserError(
-                f"An episode has lasted {LONGEST_EPISODE:,} steps. Give it a time limit, or record "
-                "steps= in place of episodes=."
+                f"An episode has lasted {MAX_EPISODE_STEPS:,} steps. Give it a time limit, or "
+                "record steps= in place of episodes=."
             )
     return _in_order_of_play(parts)[:count]
 
@@ -114,7 +114,7 @@ def _in_order_of_play(parts: list[SequenceBatch]) -> SequenceBatch:
     return batch.stitch()[np.argsort(first_seen)]  # Both sort by the episodes' ids.
 
 
-def _as_logs(batch: SequenceBatch) -> SequenceBatch:
+def _as_dataset(batch: SequenceBatch) -> SequenceBatch:
     """Keeps the actions as the environment got them: clipped and rounded."""
     layout = batch.interface.action
     taken = layout.encode_rows(layout.pack(layout.decode_leaves(batch.actions)))

@@ -16,12 +16,12 @@ from tfagents_lite.evaluation.episodes import evaluate
 from tfagents_lite.storage.migrations import NO_LEGACY
 from tfagents_lite.storage.paths import PathLike, local_path
 
-MOST_FRAMES = 300
+MAX_FRAMES = 300
 
 
 @dataclasses.dataclass(frozen=True)
 class Video:
-    """Shows itself in a notebook."""
+    """A recorded video file, which displays itself in a notebook."""
 
     path: Path
 
@@ -32,8 +32,8 @@ class Video:
         return f'<video controls autoplay loop muted src="data:video/mp4;base64,{data}"></video>'
 
 
-class _Filming(UnbatchedAdapter):
-    """Films the first episode. A long one keeps every second frame, then every fourth."""
+class _FrameRecorder(UnbatchedAdapter):
+    """Renders the first episode. A long one keeps every second frame, then every fourth."""
 
     def __init__(self, inner: UnbatchedAdapter) -> None:
         super().__init__(inner.env)
@@ -46,28 +46,28 @@ class _Filming(UnbatchedAdapter):
     def reset(self, seed: int) -> list[PlayerStep]:
         events = self._inner.reset(seed)
         if not self.frames:
-            self._film()
+            self._capture()
         return events
 
     def step(self, actions: dict[int, Any]) -> list[PlayerStep]:
         events = self._inner.step(actions)
         self._steps += 1
         if self._steps % self.stride == 0:
-            self._film()
+            self._capture()
         return events
 
-    def _film(self) -> None:
+    def _capture(self) -> None:
         frame = self.env.render() if getattr(self.env, "render_mode", None) == "rgb_array" else None
         if not isinstance(frame, np.ndarray):
             raise UserError('A video needs one environment with render_mode="rgb_array".')
         self.frames.append(frame.copy())
-        if len(self.frames) > MOST_FRAMES:
+        if len(self.frames) > MAX_FRAMES:
             self.frames = self.frames[::2]
             self.stride *= 2
 
 
 def record_video(policy: object, env: object, path: PathLike, **options: Any) -> Video:
-    """Films one episode. The result has the file's `path`, and shows itself in a notebook.
+    """Records one episode as a video. The result has its `path`, and displays in a notebook.
 
     Args:
         policy: What `evaluate` takes: an agent, a policy, a function, "random" or a dict of them.
@@ -87,13 +87,13 @@ def record_video(policy: object, env: object, path: PathLike, **options: Any) ->
     opened = make_adapter(source, options.get("legacy", NO_LEGACY))
     if not isinstance(opened, UnbatchedAdapter):
         raise UserError(f"A video needs one environment, but {opened.spec.name} is a batch.")
-    filming = _Filming(opened)
-    with contextlib.nullcontext() if is_ready_made(source) else contextlib.closing(filming.env):
-        evaluate(policy, filming, episodes=1, **options)
-    rate = filming.env.metadata.get("render_fps", 30) / filming.stride
+    recorder = _FrameRecorder(opened)
+    with contextlib.nullcontext() if is_ready_made(source) else contextlib.closing(recorder.env):
+        evaluate(policy, recorder, episodes=1, **options)
+    rate = recorder.env.metadata.get("render_fps", 30) / recorder.stride
     timing = {"duration": 1000 / rate, "loop": 0}
     if path.suffix.lower() == ".mp4":
         timing = {"fps": rate, "macro_block_size": 2}
     path.parent.mkdir(parents=True, exist_ok=True)
-    imageio.imwrite(path, filming.frames, **timing)
+    imageio.imwrite(path, recorder.frames, **timing)
     return Video(path)

@@ -37,13 +37,15 @@ def bootstrap(statistic: Callable[..., np.ndarray], *samples: np.ndarray) -> Int
         return Interval(value, math.nan, math.nan)
     # Resamples of a few values spread too little: a plain 95% interval of five holds the truth
     # five times in six. So take the percentiles at which it is as wide as Student's.
-    freedom = sum(len(sample) - 1 for sample in samples)
-    reach = stats.t.ppf((1 + CONFIDENCE) / 2, freedom) * math.sqrt(fewest / (fewest - 1))
+    degrees_of_freedom = sum(len(sample) - 1 for sample in samples)
+    z_score = stats.t.ppf((1 + CONFIDENCE) / 2, degrees_of_freedom) * math.sqrt(
+        fewest / (fewest - 1)
+    )
     interval = stats.bootstrap(
         [np.sort(sample) for sample in samples],  # The order of the runs then does not matter.
         statistic,
         n_resamples=_RESAMPLES,
-        confidence_level=1 - 2 * stats.norm.sf(reach),
+        confidence_level=1 - 2 * stats.norm.sf(z_score),
         method="percentile",
         rng=np.random.default_rng(0),
     ).confidence_interval
@@ -61,6 +63,6 @@ def mean_difference(first: np.ndarray, second: np.ndarray, axis: int) -> np.ndar
     return np.mean(first, axis=axis) - np.mean(second, axis=axis)
 
 
-def chance_higher(first: np.ndarray, second: np.ndarray) -> float:
+def probability_of_improvement(first: np.ndarray, second: np.ndarray) -> float:
     """The share of all pairs in which the first's score is higher. A tie counts half."""
     return float(np.mean(np.sign(np.subtract.outer(first, second))) + 1) / 2

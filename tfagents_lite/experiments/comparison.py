@@ -48,12 +48,12 @@ class Scores:
 
 
 @dataclasses.dataclass(frozen=True)
-class Contest:
-    """One experiment against another.
+class PairwiseResult:
+    """One experiment compared with another.
 
     Attributes:
         gain: How much better the first's mean is, with its interval. It is negative if worse.
-        chance: That a run of the first beats a run of the second. A tie counts half.
+        chance: The probability that a run of the first beats one of the second. Ties count half.
         verdict: "better", "worse", "no clear difference" or "too few seeds to tell".
     """
 
@@ -69,31 +69,31 @@ class Comparison:
     Attributes:
         metric: The name of what was compared.
         scores: Each experiment's `Scores`, by label.
-        contests: A `Contest` for each pair of labels, in both orders.
+        contests: A `PairwiseResult` for each pair of labels, in both orders.
         notes: What may make the comparison unfair.
         lower_is_better: Whether the metric was taken for a cost.
     """
 
     metric: str
     scores: dict[str, Scores]
-    contests: dict[tuple[str, str], Contest]
+    contests: dict[tuple[str, str], PairwiseResult]
     notes: list[str]
     lower_is_better: bool = False
 
     def __repr__(self) -> str:
         title = f"{self.metric} (lower is better)" if self.lower_is_better else self.metric
         rows = [(title, "seeds", "mean [95%]", "interquartile mean [95%]")]
-        for label, own in self.scores.items():
-            seeds = "exact" if own.is_exact else str(len(own.values))
-            rows.append((label, seeds, str(own.mean), str(own.interquartile_mean)))
+        for label, entry in self.scores.items():
+            seeds = "exact" if entry.is_exact else str(len(entry.values))
+            rows.append((label, seeds, str(entry.mean), str(entry.interquartile_mean)))
         widths = [max(map(len, column)) for column in zip(*rows)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         for pair in itertools.combinations(self.scores, 2):
             ahead, behind = pair if self.contests[pair].gain.value >= 0 else pair[::-1]
-            contest = self.contests[ahead, behind]
+            result = self.contests[ahead, behind]
             lines.append(
-                f"{ahead} against {behind}: {contest.verdict}. Gain {contest.gain}; "
-                f"chance that a run of it wins {contest.chance:.0%}."
+                f"{ahead} against {behind}: {result.verdict}. Gain {result.gain}; "
+                f"chance that a run of it wins {result.chance:.0%}."
             )
         return "\n".join(lines + self.notes)
 
@@ -109,7 +109,7 @@ def compare(
 
     Args:
         runs: Folders as for `plot`; runs with equal settings are seeds of one experiment. In a
-            dict from labels, an entry may also be a list of your own scores, one for each seed,
+            dict from labels, an entry may also be a list of your entry scores, one for each seed,
             or one fixed number, such as the result of a rule.
         metric: A name in the runs' `metrics.jsonl`. Unset: "eval/return" if every run has it,
             and else "episode/return".
@@ -120,16 +120,16 @@ def compare(
     """
     if not 0 <= last <= 1:
         raise UserError(f"last is a share of a run's steps, from 0 to 1, but is {last}.")
-    folders, given = _sort_entries(runs)
+    folders, given = _split_entries(runs)
     all_runs = list(itertools.chain(*folders.values()))
     if metric is None:
         metric = _default_metric(all_runs) if folders else "score"
     if lower_is_better is None:
         lower_is_better = is_cost(metric, all_runs)
     ends: dict[Path, float] = {}
-    for label, own in folders.items():
-        given[label] = np.zeros(len(own))
-        for position, run in enumerate(own):
+    for label, seeds in folders.items():
+        given[label] = np.zeros(len(seeds))
+        for position, run in enumerate(seeds):
             steps, values = read_curve(run, metric)
             given[label][position] = values[steps >= (1 - last) * steps[-1]].mean()
             ends[run] = steps[-1]
@@ -138,13 +138,13 @@ def compare(
     scores = {label: _summarize(given[label]) for label in labels}
     contests = {}
     for first, second in itertools.combinations(labels, 2):
-        contest = _contest(scores[first], scores[second], lower_is_better)
-        contests[first, second] = contest
-        contests[second, first] = _reversed(contest)
+        result = _compare_pair(scores[first], scores[second], lower_is_better)
+        contests[first, second] = result
+        contests[second, first] = _reversed(result)
     return Comparison(metric, scores, contests, _notes(scores, folders, ends), lower_is_better)
 
 
-def _sort_entries(
+def _split_entries(
     runs: Folders | Mapping[str, Entry],
 ) -> tuple[dict[str, list[Path]], dict[str, np.ndarray]]:
     """Returns the experiments that are folders, and those that are numbers."""
@@ -186,7 +186,7 @@ def _summarize(values: np.ndarray) -> Scores:
     )
 
 
-def _contest(first: Scores, second: Scores, lower_is_better: bool) -> Contest:
+def _compare_pair(first: Scores, second: Scores, lower_is_better: bool) -> PairwiseResult:
     sign = -1 if lower_is_better else 1
     ours = sign * np.array(first.values)
     theirs = sign * np.array(second.values)
@@ -206,13 +206,13 @@ def _contest(first: Scores, second: Scores, lower_is_better: bool) -> Contest:
         verdict = "worse"
     else:
         verdict = "no clear difference"
-    return Contest(gain, bootstrap.chance_higher(ours, theirs), verdict)
+    return PairwiseResult(gain, bootstrap.probability_of_improvement(ours, theirs), verdict)
 
 
-def _reversed(contest: Contest) -> Contest:
-    gain = Interval(-contest.gain.value, -contest.gain.high, -contest.gain.low)
-    verdict = {"better": "worse", "worse": "better"}.get(contest.verdict, contest.verdict)
-    return Contest(gain, 1 - contest.chance, verdict)
+def _reversed(result: PairwiseResult) -> PairwiseResult:
+    gain = Interval(-result.gain.value, -result.gain.high, -result.gain.low)
+    verdict = {"better": "worse", "worse": "better"}.get(result.verdict, result.verdict)
+    return PairwiseResult(gain, 1 - result.chance, verdict)
 
 
 def _notes(
@@ -222,7 +222,7 @@ def _notes(
     for label, runs in folders.items():
         for first, second in same_seed_pairs(runs)[:1]:
             notes.append(f"{label} counts a seed more than once: {first} and {second} share one.")
-    if few := [label for label, own in scores.items() if not own.has_enough_seeds]:
+    if few := [label for label, entry in scores.items() if not entry.has_enough_seeds]:
         notes.append(f"Too few seeds to trust an interval: {'; '.join(few)}. Run {ENOUGH_SEEDS}.")
     if ends and min(ends.values()) < 0.9 * max(ends.values()):
         shortest = min(ends, key=ends.__getitem__)

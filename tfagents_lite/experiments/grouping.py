@@ -17,8 +17,8 @@ from tfagents_lite.training.settings import is_loss
 
 Folders = PathLike | Iterable[PathLike]
 
-_MOST_SETTINGS_IN_LABEL = 3
-_LONGEST_SETTINGS_IN_LABEL = 60
+_MAX_SETTINGS_IN_LABEL = 3
+_MAX_LABEL_LENGTH = 60
 _NO_RUNS = "There is nothing to plot or compare. Name at least one run's folder."
 
 
@@ -144,8 +144,8 @@ def _differences(experiments: list[Experiment]) -> list[str]:
     texts = [", ".join(f"{key[-1]}={each.get(key)}" for key in varying) for each in settings]
     if (
         len(set(texts)) == len(texts)
-        and len(varying) <= _MOST_SETTINGS_IN_LABEL
-        and max(map(len, texts)) <= _LONGEST_SETTINGS_IN_LABEL
+        and len(varying) <= _MAX_SETTINGS_IN_LABEL
+        and max(map(len, texts)) <= _MAX_LABEL_LENGTH
     ):
         return texts
     folders = [experiment.runs[0].resolve() for experiment in experiments]

@@ -5,26 +5,20 @@ a notebook.
 """
 
 import contextlib
-import copy
 import logging
 import os
 import signal
-import subprocess
 import sys
 import threading
-import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from multiprocessing.connection import Connection, Pipe, wait
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from multiprocessing.connection import wait
+from typing import Any, NamedTuple
 
 import cloudpickle
 
-from tfagents_lite.collectors.workers.transport import import_path
+from tfagents_lite.collectors.workers.launcher import ChildProcess
 from tfagents_lite.errors import UserError
-from tfagents_lite.runtime import quiet
-
-Ask = Callable[..., Any]
-Value = TypeVar("Value")
+from tfagents_lite.experiments.job_process import Ask, attempt, serve
 
 _log = logging.getLogger("tfagents_lite")
 
@@ -34,7 +28,7 @@ class JobLostError(UserError):
 
 
 class Job(NamedTuple):
-    """`work` may run elsewhere. The other functions always run in the calling process."""
+    """One piece of work. Only `work` may run in another process."""
 
     name: str
     work: Callable[[Ask], Any]  # Its argument reaches `answer`.
@@ -46,7 +40,7 @@ def run_jobs(jobs: Iterable[Job], parallel: int) -> None:
     """Takes each job only when there is room for it, so it may depend on those before it."""
     if parallel == 1:
         for job in jobs:
-            job.finish(_attempt(job.name, job.work, job.answer or (lambda *_: None)))
+            job.finish(attempt(job.name, job.work, job.answer or (lambda *_: None)))
         return
     if os.name != "posix":
         raise UserError("parallel needs Linux or macOS. On Windows, use WSL or parallel=1.")
@@ -64,26 +58,7 @@ def run_jobs(jobs: Iterable[Job], parallel: int) -> None:
         _stop(processes)
 
 
-def own_copy(value: Value, what: str) -> Value:
-    """Copies functions with the variables that they hold, as sending them to a process does."""
-    return cloudpickle.loads(_pickled(value, what))
-
-
-@contextlib.contextmanager
-def new_agent(make_agent: Callable[..., Any], seed: int) -> Iterator[Any]:
-    """Puts its transforms' states back afterwards: a `partial` gives the next run the same."""
-    made = make_agent(seed=seed)
-    agents = made.values() if isinstance(made, Mapping) else [made]
-    transforms = [own for agent in agents for own in getattr(agent, "transforms", ())]
-    states = copy.deepcopy([transform.state() for transform in transforms])
-    try:
-        yield made
-    finally:
-        for transform, state in zip(transforms, states):
-            transform.restore(state)
-
-
-def _pickled(value: object, what: str) -> bytes:
+def pickled(value: object, what: str) -> bytes:
     try:
         return cloudpickle.dumps(value)
     except Exception as error:
@@ -93,44 +68,17 @@ def _pickled(value: object, what: str) -> bytes:
         ) from error
 
 
-def _attempt(name: str, work: Callable[[Ask], Any], ask: Ask) -> Any:
-    def add_name(record: logging.LogRecord) -> bool:
-        record.msg = f"{name}: {record.msg}"
-        return True
-
-    _log.addFilter(add_name)
-    try:
-        with contextlib.chdir(os.getcwd()):  # An environment may move, and must not move the next.
-            return work(ask)
-    except Exception as error:
-        return error
-    finally:
-        _log.removeFilter(add_name)
-
-
-class _Process:
-    """Does one job after another."""
+class _Process(ChildProcess):
+    """A child process that does one job after another."""
 
     def __init__(self) -> None:
+        super().__init__(serve, _thread_counts())
         self.job: Job | None = None
-        self.connection, theirs = Pipe()
-        with theirs:
-            self.popen = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, str(theirs.fileno())],
-                stdin=subprocess.PIPE,
-                pass_fds=[theirs.fileno()],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(import_path())} | _thread_counts(),
-                start_new_session=True,  # Ctrl-C is for the parent, which passes it on once.
-            )
 
     def start(self, job: Job) -> None:
-        work = _pickled(job.work, "the functions that you passed")
+        work = pickled(job.work, "the functions that you passed")
         self.job = job
         self.send((job.name, work))
-
-    def kill_group(self) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.popen.pid, signal.SIGKILL)
 
     def send(self, message: object) -> None:
         with contextlib.suppress(OSError):  # The next read finds that it is gone.
@@ -198,69 +146,3 @@ def _sigterm_exits() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, previous or signal.SIG_DFL)
-
-
-class _Parent(logging.Handler):
-    """The calling process, as a job's process sees it."""
-
-    def __init__(self, connection: Connection) -> None:
-        super().__init__()
-        self._connection = connection
-
-    def tell(self, kind: str, content: object) -> None:
-        with contextlib.suppress(OSError):  # It hangs up when it stops us.
-            self._connection.send_bytes(cloudpickle.dumps((kind, content)))
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.tell("log", (record.levelno, record.getMessage()))
-
-    def ask(self, *arguments: object) -> Any:
-        self.tell("question", arguments)
-        with contextlib.suppress(EOFError, OSError):
-            return self._connection.recv()
-
-
-def _portable(error: Exception) -> Exception:
-    """An exception loses its traceback and its cause on the way, so they travel as text."""
-    text = "".join(traceback.format_exception(error))
-    if isinstance(error, UserError):
-        if cause := error.unexpected_cause():
-            _log.error("".join(traceback.format_exception(cause)).rstrip())
-        return error
-    try:
-        error = cloudpickle.loads(cloudpickle.dumps(error))
-    except Exception:
-        error = RuntimeError(repr(error))
-    error.add_note(text)
-    return error
-
-
-def _die_with_parent() -> None:
-    os.read(0, 1)  # Only the parent holds the other end, and it never writes.
-    os.killpg(0, signal.SIGKILL)
-
-
-# Not `-m`, under which this module's classes would belong to `__main__`.
-_START = f"import {__name__} as jobs; jobs._work_for_parent()"
-
-
-def _work_for_parent() -> None:
-    threading.Thread(target=_die_with_parent, daemon=True).start()
-    connection = Connection(int(sys.argv[1]))
-    os.set_inheritable(connection.fileno(), False)
-    parent = _Parent(connection)
-    _log.addHandler(parent)
-    _log.setLevel(logging.INFO)
-    _log.propagate = False
-
-    def work(ask: Ask) -> Any:
-        with quiet.silenced():  # This may import TensorFlow.
-            function = cloudpickle.loads(pickled)
-        return function(ask)
-
-    with contextlib.suppress(EOFError, ConnectionError):
-        while True:
-            name, pickled = connection.recv()
-            outcome = _attempt(name, work, parent.ask)
-            is_error = isinstance(outcome, Exception)
-            parent.tell("outcome", _portable(outcome) if is_error else outcome)

@@ -26,7 +26,7 @@ DEFAULT_SMOOTH = 0.05
 
 _COLOURS = 10
 _LINE_STYLES = ("-", "--", ":", "-.")
-_MOST_BAND_POINTS = 200  # Each costs a bootstrap.
+_MAX_BAND_POINTS = 200  # Each costs a bootstrap.
 
 
 def plot(
@@ -87,9 +87,9 @@ def plot(
 
 def _smoothed(steps: np.ndarray, values: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
     """Averages over a window centred on each step, so that the curve does not lag."""
-    reach = share * (steps[-1] - steps[0]) / 2
-    starts = np.searchsorted(steps, steps - reach, side="left")
-    ends = np.searchsorted(steps, steps + reach, side="right")
+    radius = share * (steps[-1] - steps[0]) / 2
+    starts = np.searchsorted(steps, steps - radius, side="left")
+    ends = np.searchsorted(steps, steps + radius, side="right")
     # A running sum would be faster, but one huge loss would swallow every value after it.
     return steps, np.array([values[start:end].mean() for start, end in zip(starts, ends)])
 
@@ -98,7 +98,7 @@ def _draw(
     axes: "Axes", curves: list[tuple[np.ndarray, np.ndarray]], index: int, band: Band
 ) -> "Line2D":
     """Draws the mean and the band of curves, none of which is extended past its own ends."""
-    steps = np.unique(np.concatenate([own_steps for own_steps, _ in curves]))
+    steps = np.unique(np.concatenate([run_steps for run_steps, _ in curves]))
     values = np.array([np.interp(steps, *curve, left=np.nan, right=np.nan) for curve in curves])
     colour = f"C{index % _COLOURS}"
     if len(curves) > 1:
@@ -117,7 +117,7 @@ def _band(steps: np.ndarray, values: np.ndarray, band: Band) -> tuple[np.ndarray
     """Returns steps, and the lower and upper edges there. `values` is [run, step], with NaN."""
     if band == "range":
         return steps, np.nanmin(values, axis=0), np.nanmax(values, axis=0)
-    shown = np.unique(np.linspace(0, len(steps) - 1, _MOST_BAND_POINTS).round().astype(int))
+    shown = np.unique(np.linspace(0, len(steps) - 1, _MAX_BAND_POINTS).round().astype(int))
     estimates = [bootstrap(np.mean, column[~np.isnan(column)]) for column in values.T[shown]]
     _, low, high = np.transpose(estimates)
     return steps[shown], low, high

@@ -1,20 +1,24 @@
 """One experiment, trained once for each of several seeds."""
 
 import functools
-import inspect
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import tqdm
 
-import tfagents_lite
 from tfagents_lite.data.batch import SequenceBatch
-from tfagents_lite.environments.factory import as_source, is_ready_made
-from tfagents_lite.errors import DivergedError, UserError, check_count
-from tfagents_lite.experiments.jobs import Ask, Job, JobLostError, new_agent, own_copy, run_jobs
+from tfagents_lite.errors import UserError, check_count
+from tfagents_lite.experiments.job_process import Ask
+from tfagents_lite.experiments.jobs import Job, run_jobs
+from tfagents_lite.experiments.seeded_run import (
+    RUN_FAILURES,
+    check_make_agent,
+    check_root,
+    shared_options,
+    train_seed,
+)
 from tfagents_lite.storage.paths import PathLike, local_path
-from tfagents_lite.storage.run_layout import METRICS_FILE
 from tfagents_lite.training import prior_run
 
 
@@ -53,20 +57,19 @@ def train_seeds(
         raise UserError(f"seeds must be one or more different numbers, but are {chosen}.")
     if options.pop("seed", None) is not None:
         raise UserError("Give seed or seeds, not both.")
-    if (root / METRICS_FILE).exists():
-        raise UserError(f"{root} holds a single run. Give the seeds a root_dir of their own.")
-    check_maker(make_agent, "seed=")
+    check_root(root, "the seeds")
+    check_make_agent(make_agent, "seed=")
     shows_bar = check_count("parallel", parallel) > 1 and options.get("progress", True)
     length = "updates" if isinstance(env, SequenceBatch) else "steps"
     if length not in options:
         raise UserError(f"train_seeds needs {length}=, the length of each run.")
-    options = options_for_jobs(env, parallel, **options)
+    options = shared_options(env, parallel, **options)
     options["_prior_run"] = prior_run.of_seeds(root)
     failures: dict[int, Exception] = {}
 
     def finish(seed: int, outcome: Exception | None) -> None:
         bar.update()
-        if isinstance(outcome, DivergedError | JobLostError):
+        if isinstance(outcome, RUN_FAILURES):
             failures[seed] = outcome
         elif outcome:
             raise outcome
@@ -83,37 +86,7 @@ def train_seeds(
     return [root / str(seed) for seed in chosen]
 
 
-def check_maker(make_agent: Callable[..., Any], *parameters: str) -> None:
-    """Refuses what cannot be called with some positional parameters and then `seed=`."""
-    try:
-        inspect.signature(make_agent).bind(*parameters[:-1], seed=0)
-    except TypeError as error:
-        raise UserError(
-            f"make_agent must be a function of ({', '.join(parameters)}) that returns a new agent, "
-            f"but {error}."
-        ) from None
-
-
-def options_for_jobs(env: Any, parallel: int, **options: Any) -> dict[str, Any]:
-    """Returns arguments of `train` that several runs can use, in any process."""
-    options["data" if isinstance(env, SequenceBatch) else "env"] = env
-    for name in ["eval_env"] if "data" in options else ["env", "eval_env"]:
-        options[name] = as_source(options.get(name))
-        if is_ready_made(options[name]):
-            raise UserError(
-                f"Each run makes its own {name}. Pass an id, or a function that makes one."
-            )
-    if not callable(callbacks := options.get("callbacks", ())):  # `train` explains that mistake.
-        options["callbacks"] = list(callbacks)
-    if parallel > 1:
-        options["progress"] = False  # Their bars would overwrite each other.
-    return options
-
-
 def _train_seed(
     make_agent: Callable[..., Any], seed: int, folder: Path, options: dict[str, Any], _: Ask
 ) -> None:
-    options = options | {"callbacks": own_copy(options["callbacks"], "the callbacks")}
-    train: Any = tfagents_lite.train_offline if "data" in options else tfagents_lite.train
-    with new_agent(make_agent, seed) as agent:
-        train(agent, seed=seed, root_dir=folder, **options)
+    train_seed(make_agent, seed, folder, options)  # A `Run` cannot be sent to another process.

@@ -1,4 +1,4 @@
-"""Judges a policy by logs of one-step episodes with propensities."""
+"""Off-policy evaluation for contextual bandits: one-step episodes with propensities."""
 
 import dataclasses
 from collections.abc import Callable
@@ -12,15 +12,15 @@ from tfagents_lite.off_policy_evaluation.estimate import Estimate
 from tfagents_lite.policies.on_logs import PolicyOnLogs
 
 
-def judge_rounds(
-    played: PolicyOnLogs, batch: SequenceBatch, make_model: Callable[[], Agent] | None, seed: int
+def bandit_estimate(
+    policy: PolicyOnLogs, batch: SequenceBatch, make_model: Callable[[], Agent] | None, seed: int
 ) -> Estimate:
-    """With a model of the rewards, the estimate is doubly robust."""
-    drawn = played.actions(batch.frame_of_step)
-    chances = played.chances()
-    if chances is None:  # Whether one draw agrees has the chance as its mean.
-        chances = (drawn == batch.actions).all(axis=1)
-    weights = chances / batch.extras[PROPENSITY].astype(np.float64)
+    """Returns the importance sampling estimate or, given a reward model, the doubly robust one."""
+    drawn = policy.actions(batch.frame_of_step)
+    probabilities = policy.chances()
+    if probabilities is None:  # Whether one draw agrees has the probability as its mean.
+        probabilities = (drawn == batch.actions).all(axis=1)
+    weights = probabilities / batch.extras[PROPENSITY].astype(np.float64)
     rewards = batch.rewards.astype(np.float64)
     is_tried = np.all([np.isin(*pair) for pair in zip(drawn.T, batch.actions.T)], axis=0)
     estimate = Estimate(
@@ -29,7 +29,7 @@ def judge_rounds(
         interval=None,
         logged_value=float(rewards.mean()),
         coverage=float(min(weights.mean(), is_tried.mean())),
-        effective_rounds=importance_sampling.effective_rounds(weights),
+        effective_rounds=importance_sampling.effective_sample_size(weights),
         problem=importance_sampling.problem_with(weights, 1 - is_tried.mean()),
     )
     if estimate.problem:
@@ -44,18 +44,20 @@ def judge_rounds(
 def _cross_fitted(
     model: Agent, batch: SequenceBatch, actions: list[np.ndarray], seed: int
 ) -> np.ndarray:
-    """Predicts each half of the rounds from the other half, so that no model grades itself."""
+    """Cross-fitting: predicts each half of the rounds by a model of the other half."""
     offsets = batch.interface.action.offsets[:-1]
     untrained = model.state()
     no_steps = model.held_steps()
     predicted = np.empty((len(actions), batch.steps))
     first, second = np.array_split(np.random.default_rng(seed).permutation(batch.steps), 2)
-    for learned, judged in ((first, second), (second, first)):
+    for fitted_on, held_out in ((first, second), (second, first)):
         model.restore(untrained)
         model.restore_held_steps(no_steps)
-        model.train(batch[learned])
-        values = PolicyOnLogs(model.policy, batch, True, seed).q_values(batch.frame_of_step[judged])
+        model.train(batch[fitted_on])
+        values = PolicyOnLogs(model.policy, batch, True, seed).q_values(
+            batch.frame_of_step[held_out]
+        )
         for row, vectors in zip(predicted, actions):
-            chosen = vectors[judged].astype(np.int64) + offsets
-            row[judged] = np.take_along_axis(values, chosen, axis=1).mean(axis=1)
+            chosen = vectors[held_out].astype(np.int64) + offsets
+            row[held_out] = np.take_along_axis(values, chosen, axis=1).mean(axis=1)
     return np.nan_to_num(predicted, neginf=0.0)  # A function may have ignored a mask.

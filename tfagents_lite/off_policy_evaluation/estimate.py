@@ -1,4 +1,4 @@
-"""What logs say of a policy."""
+"""The result of off-policy evaluation."""
 
 import dataclasses
 
@@ -9,19 +9,18 @@ CONFIDENCE = 0.95
 
 @dataclasses.dataclass(frozen=True)
 class Estimate:
-    """The result of `evaluate_offline`. Print it for a sentence.
+    """An off-policy estimate, from `evaluate_offline`. It prints as a sentence.
 
     Args:
         method: "doubly_robust", "importance" or "fitted_q".
         value: The policy's mean reward in a round, or its mean discounted return in an episode.
             None if there is a `problem`.
         interval: The 95% interval of `value`, or None likewise.
-        logged_value: The mean of the same in the logs themselves. NaN, as `coverage` is, if the
-            logs do not say where episodes start.
-        coverage: The estimated share of the policy's actions that the logs also try.
-        effective_rounds: How many of the policy's own rounds one-step logs are worth. None for
-            "fitted_q".
-        problem: Why the logs cannot judge this policy, or None if they can.
+        logged_value: The same for the behaviour policy that made the dataset. NaN, as `coverage`
+            is, if the dataset does not say where episodes start.
+        coverage: The estimated share of the policy's actions that the dataset also tries.
+        effective_rounds: The effective sample size of the importance weights. None for "fitted_q".
+        problem: Why the dataset allows no estimate for this policy, or None if it does.
     """
 
     method: str
@@ -43,5 +42,5 @@ class Estimate:
 
 
 def half_width(error: float, degrees_of_freedom: float) -> float:
-    """Of Student's interval around an estimate with this standard error."""
+    """The half-width of Student's t interval around an estimate with this standard error."""
     return float(stats.t.ppf((1 + CONFIDENCE) / 2, degrees_of_freedom) * error)

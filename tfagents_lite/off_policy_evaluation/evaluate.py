@@ -1,4 +1,4 @@
-"""Judges a policy from logs, by the method that suits them."""
+"""`evaluate_offline`: picks the estimator that suits a dataset."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,9 +11,9 @@ from tfagents_lite.data.batch import PROPENSITY, SequenceBatch
 from tfagents_lite.data.rewards import require_rewards
 from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.networks.user_modules import Factory
-from tfagents_lite.off_policy_evaluation.bandit import judge_rounds
+from tfagents_lite.off_policy_evaluation.bandit import bandit_estimate
 from tfagents_lite.off_policy_evaluation.estimate import Estimate
-from tfagents_lite.off_policy_evaluation.fitted_q import judge_episodes
+from tfagents_lite.off_policy_evaluation.fitted_q import fitted_q_estimate
 from tfagents_lite.policies.on_logs import PolicyOnLogs
 from tfagents_lite.settings.configs import AgentConfig
 
@@ -32,13 +32,15 @@ def evaluate_offline(
     network: Factory | None = None,
     seed: int = 0,
 ) -> Estimate:
-    """Estimates what a policy would earn, from logs alone, or says why they cannot tell.
+    """Off-policy evaluation: estimates a policy's value from an offline dataset alone.
+
+    If the dataset does not cover the policy's actions, the result says so and has no value.
 
     Args:
         policy: An agent, a policy, a function of the observation or "random".
-        data: Logs that the policy was not trained on.
-        method: "doubly_robust" or "importance", for one-step logs of discrete actions with
-            propensities; "fitted_q", for any. Unset: the first of these that the logs allow.
+        data: An offline dataset that the policy was not trained on.
+        method: "doubly_robust" or "importance", for one-step episodes of discrete actions with
+            propensities; "fitted_q", for any. Unset: the first of these that the data allows.
         greedy: Whether a network takes its best action, or explores as in training.
         discount: For "fitted_q": the weight of the next step's value.
         updates: For "fitted_q": gradient steps. Unset: 100 for each step that a return looks ahead.
@@ -53,14 +55,14 @@ def evaluate_offline(
     discount = AgentConfig(discount=discount).discount
     check_count("updates", 1 if updates is None else updates)
     spaces = (data.interface.observation_spec, data.interface.action.spec)
-    own = as_policy(policy, spaces)
-    if found := own.interface.difference(data.interface):
+    target = as_policy(policy, spaces)
+    if found := target.interface.difference(data.interface):
         raise UserError(f"The policy does not fit these logs: {found}.")
-    own.refresh()
+    target.refresh()
     batch = data.stitch() if data.offsets.any() else data
     method = _checked_method(method, batch)
-    played = PolicyOnLogs(own, batch, greedy, check_count("seed", seed, 0))
-    settings = _needed_too(own, method, has_network=bool(network)) | dict(config or {})
+    on_dataset = PolicyOnLogs(target, batch, greedy, check_count("seed", seed, 0))
+    settings = _inherited_settings(target, method, has_network=bool(network)) | dict(config or {})
 
     def reward_model() -> Agent:
         return LinearBandit(*spaces, settings, network=network, seed=seed)
@@ -73,8 +75,10 @@ def evaluate_offline(
         return Agent(FittedQ, *spaces, settings | derived, network=network, seed=seed)
 
     if method == "fitted_q":
-        return judge_episodes(played, batch, value_model, discount, updates, seed)
-    return judge_rounds(played, batch, reward_model if method == "doubly_robust" else None, seed)
+        return fitted_q_estimate(on_dataset, batch, value_model, discount, updates, seed)
+    return bandit_estimate(
+        on_dataset, batch, reward_model if method == "doubly_robust" else None, seed
+    )
 
 
 def _checked_method(method: str | None, batch: SequenceBatch) -> str:
@@ -92,18 +96,19 @@ def _checked_method(method: str | None, batch: SequenceBatch) -> str:
     if method != "fitted_q":
         if lack:
             raise UserError(f'{method} needs {lack}. For these logs, use method="fitted_q".')
-        chances = batch.extras[PROPENSITY]
-        if chances.ndim > 1:
+        propensities = batch.extras[PROPENSITY]
+        if propensities.ndim > 1:
             raise UserError("A propensity is one number: the chance of the action that was taken.")
-        if (is_wrong := (chances <= 0) | (chances > 1)).any():
+        if (is_wrong := (propensities <= 0) | (propensities > 1)).any():
             step = is_wrong.argmax()
             raise UserError(
-                f"The propensity of step {step} is {chances[step]:g}, not above 0 and at most 1."
+                f"The propensity of step {step} is {propensities[step]:g}, "
+                "not above 0 and at most 1."
             )
     return method
 
 
-def _needed_too(policy: Any, method: str, has_network: bool) -> dict[str, Any]:
+def _inherited_settings(policy: Any, method: str, has_network: bool) -> dict[str, Any]:
     """The settings without which the model could not see what an agent's policy sees."""
     theirs = getattr(getattr(policy, "source", None), "settings", AgentConfig())
     needed: dict[str, Any] = {} if has_network else {"point_at": theirs.point_at}

@@ -1,4 +1,4 @@
-"""Judges a policy by logs of episodes, with fitted Q evaluation."""
+"""Fitted Q evaluation (Le et al. 2019), with an interval from an ensemble of critics."""
 
 import dataclasses
 import math
@@ -22,17 +22,17 @@ from tfagents_lite.runtime.seeding import SeedStream
 from tfagents_lite.training.run import Run
 from tfagents_lite.training.train_offline import train_offline
 
-LEAST_COVERAGE = 0.95
-FEWEST_EPISODES = 10
-MOST_STARTS = 4096
+MIN_COVERAGE = 0.95
+MIN_EPISODES = 10
+MAX_STARTS = 4096
 TYPICAL_VALUE = 3.0  # Rewards are scaled so that the logs' returns are about this large.
 UPDATES_PER_STEP_AHEAD = 100
-FEWEST_UPDATES = 2_000
-MOST_UPDATES = 50_000
+MIN_UPDATES = 2_000
+MAX_UPDATES = 50_000
 
 
-def judge_episodes(
-    played: PolicyOnLogs,
+def fitted_q_estimate(
+    policy: PolicyOnLogs,
     batch: SequenceBatch,
     make_model: Callable[..., Agent],
     discount: float,
@@ -40,10 +40,10 @@ def judge_episodes(
     seed: int,
 ) -> Estimate:
     starts = np.flatnonzero(batch.offsets == 0)
-    if len(starts) < FEWEST_EPISODES:
+    if len(starts) < MIN_EPISODES:
         raise UserError(
             f"The logs hold the starts of {len(starts)} episodes, and an interval needs at least "
-            f"{FEWEST_EPISODES}."
+            f"{MIN_EPISODES}."
         )
     if discount == 1 and not batch.terminated.any():
         raise UserError("No logged episode terminates, so returns need a discount below 1.")
@@ -59,12 +59,12 @@ def judge_episodes(
     if batch.terminated.all():  # A better policy may outlast the logged one, but hardly by more.
         horizon = min(horizon, 4 * batch.lengths.max())
     ahead = horizon if horizon < math.inf else batch.lengths.max()
-    updates = updates or int(np.clip(UPDATES_PER_STEP_AHEAD * ahead, FEWEST_UPDATES, MOST_UPDATES))
+    updates = updates or int(np.clip(UPDATES_PER_STEP_AHEAD * ahead, MIN_UPDATES, MAX_UPDATES))
     scale = float(np.sqrt(np.square(returns).mean()) or 1) / TYPICAL_VALUE
     model = make_model(discount=discount, **_bounds(batch.rewards / scale, discount))
     check_count("critics", model.config.critics, 2)  # Their spread is the interval.
 
-    vectors = _policy_actions(played, batch)
+    vectors = _policy_actions(policy, batch)
     weights = rng.exponential(size=(len(batch), model.config.critics)).astype(np.float32)
     extras = {"weights": weights.repeat(batch.lengths, axis=0)}
     if ENV_DISCOUNT in batch.extras:
@@ -72,9 +72,9 @@ def judge_episodes(
     for name, positions in (("now", batch.frame_of_step), ("next", batch.frame_of_step + 1)):
         leaves = tf.nest.flatten(_as_nest(batch, vectors[positions]))
         extras |= {f"{name}/{i}": np.asarray(leaf, np.float32) for i, leaf in enumerate(leaves)}
-    logs = dataclasses.replace(batch, rewards=batch.rewards / np.float32(scale), extras=extras)
+    dataset = dataclasses.replace(batch, rewards=batch.rewards / np.float32(scale), extras=extras)
 
-    starts = rng.permutation(starts)[:MOST_STARTS]
+    starts = rng.permutation(starts)[:MAX_STARTS]
     firsts = batch.row_splits[starts] + starts
     quarter = -(-updates // 4)
     values: list[np.ndarray] = []  # Of each critic, after three quarters and at the end.
@@ -85,12 +85,12 @@ def judge_episodes(
             values.append(scale * np.average(at_starts, axis=0, weights=weights[starts]))
 
     options: dict[str, Any] = {"log_every": quarter, "progress": False, "seed": seed}
-    run = train_offline(model, logs, updates=updates, callbacks=[measure], **options)
+    run = train_offline(model, dataset, updates=updates, callbacks=[measure], **options)
     # One action that the logs lack may decide a whole episode, if it comes first.
     first_covered = _at_starts(model, model.algorithm.is_covered, batch, vectors, firsts).mean()
     coverage = float(min(run.history[-1]["train/covered"], first_covered))
     estimate = Estimate("fitted_q", None, None, float(returns.mean()), coverage)
-    if coverage < LEAST_COVERAGE:
+    if coverage < MIN_COVERAGE:
         problem = (
             f"at about {1 - coverage:.0%} of the logged steps or starts, the policy takes an "
             "action that the logs hardly ever try there. Log with more exploration."
@@ -119,12 +119,12 @@ def _bounds(rewards: np.ndarray, discount: float) -> dict[str, float]:
     }
 
 
-def _policy_actions(played: PolicyOnLogs, batch: SequenceBatch) -> np.ndarray:
-    """For each frame. After an episode has ended for good, the policy is not asked."""
+def _policy_actions(policy: PolicyOnLogs, batch: SequenceBatch) -> np.ndarray:
+    """Returns the policy's action for each frame, and zeros for terminal ones."""
     is_asked = np.ones(batch.steps + len(batch), bool)
     is_asked[(batch.row_splits[1:] + np.arange(len(batch)))[batch.terminated]] = False
     vectors = np.zeros((len(is_asked), batch.interface.action.size), np.float32)
-    vectors[is_asked] = played.actions(np.flatnonzero(is_asked))
+    vectors[is_asked] = policy.actions(np.flatnonzero(is_asked))
     return vectors
 
 
@@ -140,10 +140,10 @@ def _at_starts(
     positions: np.ndarray,
 ) -> np.ndarray:
     parts = []
-    for own in np.array_split(positions, -(-len(positions) // 512)):
-        frames = batch.frames.map(operator.itemgetter(own))
-        memory = np.zeros((len(own), model.policy.policy_spec.memory_size), np.float32)
+    for rows in np.array_split(positions, -(-len(positions) // 512)):
+        frames = batch.frames.map(operator.itemgetter(rows))
+        memory = np.zeros((len(rows), model.policy.policy_spec.memory_size), np.float32)
         frames = frames._replace(memory=memory).map(tf.constant)
-        action = _as_nest(batch, vectors[own])
+        action = _as_nest(batch, vectors[rows])
         parts.append(function(Inputs(frames, model.agent_core.preprocessor, SeedStream()), action))
     return np.concatenate(parts)

@@ -1,4 +1,4 @@
-"""Estimates from one-step logs, each round weighted by policy's chance / logged propensity."""
+"""Importance sampling. A round's weight is the policy's probability over the logged propensity."""
 
 import math
 
@@ -6,22 +6,22 @@ import numpy as np
 
 from tfagents_lite.off_policy_evaluation.estimate import half_width
 
-FEWEST_EFFECTIVE_ROUNDS = 30
-SMALLEST_GAP = 0.01  # Between the mean weight and 1, or in the policy's share of untried choices.
-SURE_ERRORS = 4.0
+MIN_EFFECTIVE_SAMPLE_SIZE = 30
+MIN_GAP = 0.01  # Between the mean weight and 1, or in the policy's share of untried choices.
+SIGNIFICANT_ERRORS = 4.0  # A gap of this many standard errors is no accident.
 
 
-def effective_rounds(weights: np.ndarray) -> float:
+def effective_sample_size(weights: np.ndarray) -> float:
     """Kish's effective sample size."""
     return float(weights.sum() ** 2 / np.square(weights).sum()) if weights.any() else 0.0
 
 
 def problem_with(weights: np.ndarray, untried_share: float) -> str | None:
-    """Where the logs try all that the policy does, the weights have a mean of 1."""
-    mean, effective = weights.mean(), effective_rounds(weights)
-    gap = max(SURE_ERRORS * weights.std() / math.sqrt(len(weights)), SMALLEST_GAP)
+    """Says why these weights allow no estimate, if so. With full support, their mean is 1."""
+    mean, effective = weights.mean(), effective_sample_size(weights)
+    gap = max(SIGNIFICANT_ERRORS * weights.std() / math.sqrt(len(weights)), MIN_GAP)
     lacking = max(untried_share, 1 - mean if mean < 1 - gap else 0)
-    if lacking > SMALLEST_GAP:
+    if lacking > MIN_GAP:
         return (
             f"in about {lacking:.0%} of the rounds, the policy takes an action that the logs never "
             "try there, or else the propensities are too large. Log with more exploration."
@@ -31,7 +31,7 @@ def problem_with(weights: np.ndarray, untried_share: float) -> str | None:
             f"the weights have a mean of {mean:.3g}, not 1. The propensities are too small, or the "
             "policy was trained on these very rounds."
         )
-    if effective < FEWEST_EFFECTIVE_ROUNDS:
+    if effective < MIN_EFFECTIVE_SAMPLE_SIZE:
         return (
             f"the logs so seldom take the policy's actions that their {len(weights):,} rounds are "
             f"worth {effective:.0f} of its own. Log more rounds, or with more exploration."
@@ -71,4 +71,6 @@ def _value_and_margin(
     correction = np.average(residuals, weights=weights)
     influences = predictions + weights / weights.mean() * (residuals - correction)
     error = influences.std(ddof=1) / math.sqrt(len(weights))
-    return float(predictions.mean() + correction), half_width(error, effective_rounds(weights) - 1)
+    return float(predictions.mean() + correction), half_width(
+        error, effective_sample_size(weights) - 1
+    )

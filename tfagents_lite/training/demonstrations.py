@@ -1,4 +1,4 @@
-"""Logs that fill a share of every batch that a run's agents draw from their replays."""
+"""Datasets that fill a share of every batch that agents draw from their replay buffers."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -28,29 +28,31 @@ class Demonstrations:
                 f"There are demonstrations for {min(unknown)!r}, but the agents are "
                 f"{list(self._agents)}."
             )
-        self._logs = {
+        self._datasets = {
             name: OfflineData(self._agents[name].agent_core, batch, "demonstrations")
             for name, batch in batches.items()
         }
 
     def identity(self) -> dict[str, Any]:
-        if not self._logs:
+        if not self._datasets:
             return {}
-        names = sorted(self._logs)
-        prints = [f"{name} {fingerprint(self._logs[name].given)}".lstrip() for name in names]
-        return {"demonstrations": "; ".join(prints), "demonstration_share": self._share}
+        names = sorted(self._datasets)
+        fingerprints = [
+            f"{name} {fingerprint(self._datasets[name].given)}".lstrip() for name in names
+        ]
+        return {"demonstrations": "; ".join(fingerprints), "demonstration_share": self._share}
 
-    def hand_out(self, resumed: Tree | None = None) -> dict[str, np.ndarray]:
-        """Returns the rewards that each agent gets to see."""
-        for name, logs in self._logs.items():
-            logs.open(resumed["demonstrations"][name] if resumed else None)
-            self._agents[name].replay_learner.demonstrate(logs.dataset, self._share)
-        return {name: logs.given.rewards for name, logs in self._logs.items()}
+    def attach(self, resumed: Tree | None = None) -> dict[str, np.ndarray]:
+        """Gives each agent's learner its demonstrations, and returns their rewards by agent."""
+        for name, data in self._datasets.items():
+            data.open(resumed["demonstrations"][name] if resumed else None)
+            self._agents[name].replay_learner.demonstrate(data.dataset, self._share)
+        return {name: data.given.rewards for name, data in self._datasets.items()}
 
-    def withdraw(self) -> None:
-        for name in self._logs:
+    def detach(self) -> None:
+        for name in self._datasets:
             self._agents[name].replay_learner.demonstrate(None, 0)
 
     def state(self) -> Tree:
-        states = {name: logs.state() for name, logs in self._logs.items()}
+        states = {name: data.state() for name, data in self._datasets.items()}
         return {"demonstrations": states} if states else {}

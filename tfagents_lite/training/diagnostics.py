@@ -18,7 +18,7 @@ _LONG_EPISODE = 10_000  # Steps of one environment.
 _MANY_EPISODES = 50
 _MANY_STEPS = 10_000
 _SHORT_RUN = 2_000  # Steps, below which a whole run shows nothing about its episodes.
-_SETTLING_UPDATES = 500  # A new network's values say nothing about the rewards.
+_INITIAL_UPDATES = 500  # A new network's values say nothing about the rewards.
 _VALUE_MARGIN = 0.25  # Of the width of the possible range.
 
 
@@ -39,17 +39,17 @@ class Diagnostics:
     streak_return: float = 0.0  # The latest episodes all ended with this.
     streak_episodes: int = 0
     streak_from_step: int = 0
-    said: list[str] = dataclasses.field(default_factory=list)
+    said: list[str] = dataclasses.field(default_factory=list)  # The topics warned of.
 
     def __post_init__(self) -> None:
         self.observations = ObservationChecks()  # No field: it starts afresh after a resume.
 
-    def see_rewards(self, rewards: np.ndarray) -> None:
+    def record_rewards(self, rewards: np.ndarray) -> None:
         self.lowest_reward = float(rewards.min(initial=self.lowest_reward))
         self.highest_reward = float(rewards.max(initial=self.highest_reward))
 
-    def see_returns(self, totals: list[float], step: int) -> None:
-        """Takes those of the episodes that ended in one collection."""
+    def record_returns(self, totals: list[float], step: int) -> None:
+        """Takes the returns of the episodes that ended in one collection."""
         self.early_return_sum += sum(totals[: max(_MANY_EPISODES - self.episodes, 0)])
         self.episodes += len(totals)
         self.worst_return = min([self.worst_return, *totals])
@@ -66,7 +66,7 @@ class Diagnostics:
     def check(
         self, agent: "Agent", row: Mapping[str, float], num_envs: int, is_finished: bool
     ) -> None:
-        """Is called with each row of metrics."""
+        """Checks one row of metrics."""
         step = int(row["step"])
         updates = agent.counters.gradient_steps - self.first_gradient_step
         if is_finished and not updates:
@@ -75,7 +75,7 @@ class Diagnostics:
         is_blind = self._check_observations(agent)
         steps_per_env = (step - self.first_step) // num_envs
         if not self.episodes and steps_per_env >= (_SHORT_RUN if is_finished else _LONG_EPISODE):
-            self._say(
+            self._warn_once(
                 "no episode",
                 f"No episode has finished in {steps_per_env:,} steps of each environment, so there "
                 "is no return to show. Unless the task is endless, return terminated or truncated, "
@@ -87,7 +87,9 @@ class Diagnostics:
 
     def check_bounds(self) -> None:
         if found := next(self.observations.far_outside(), None):
-            self._say("outside", f"{found}. Give what the space declares, or widen the space.")
+            self._warn_once(
+                "outside", f"{found}. Give what the space declares, or widen the space."
+            )
 
     def _check_observations(self, agent: "Agent") -> bool:
         """Returns whether the agent is blind, which explains any poor return."""
@@ -99,7 +101,7 @@ class Diagnostics:
             return False
         if agent.counters.saw_masks or seen.constant != list(agent.interface.observation.labels):
             return False
-        self._say(
+        self._warn_once(
             "constant",
             f"{' and '.join(seen.constant[:3])} has not changed in {seen.steps:,} steps, so the "
             "agent cannot tell its states apart. Return the new state from step().",
@@ -110,13 +112,13 @@ class Diagnostics:
         advice = "Train for longer."
         if warmup := getattr(agent.config, "warmup_steps", None):
             advice = f"Learning starts after warmup_steps={warmup:,}. Lower that, or train longer."
-        self._say(
+        self._warn_once(
             "no update",
             f"The run ended at step {step:,} without an update, so nothing was learned. {advice}",
         )
 
     def check_values(self, agent: "Agent", row: Mapping[str, float], advice: str = "") -> None:
-        if agent.counters.gradient_steps - self.first_gradient_step < _SETTLING_UPDATES:
+        if agent.counters.gradient_steps - self.first_gradient_step < _INITIAL_UPDATES:
             return
         prefix = f"{self.name}/train/" if self.name else "train/"
         metrics = {name.removeprefix(prefix): value for name, value in row.items()}
@@ -134,7 +136,7 @@ class Diagnostics:
         highest = (self.highest_reward + self.largest_entropy_bonus) / (1 - discount)
         margin = _VALUE_MARGIN * (highest - lowest)
         if not lowest - margin <= metrics["q"] <= highest + margin:
-            self._say(
+            self._warn_once(
                 "values",
                 f"Q-values average {metrics['q']:.4g} at step {row['step']:,}, but these rewards "
                 f"and discount={discount} allow only {lowest:.4g} to {highest:.4g}, so they have "
@@ -156,14 +158,14 @@ class Diagnostics:
         advice = "Check the reward, or explore more with NoveltyBonus or hindsight."
         if constant := self.observations.constant:
             advice = f"{', '.join(constant[:3])} never changed; check that first. {advice}"
-        self._say(
+        self._warn_once(
             "same return",
             f"The last {self.streak_episodes:,} episodes all ended with a return of "
             f"{self.streak_return:.6g}, and {how_poor}. The agent finds nothing better to learn "
             f"from. {advice}",
         )
 
-    def _say(self, topic: str, message: str) -> None:
+    def _warn_once(self, topic: str, message: str) -> None:
         if topic not in self.said:
             self.said.append(topic)
             who = f"Policy {self.name!r}: " if self.name else ""

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import tqdm
 
-from tfagents_lite.errors import DivergedError, UserError
+from tfagents_lite.errors import DivergedError
 from tfagents_lite.storage import files
 from tfagents_lite.storage.migrations import Tree
 from tfagents_lite.training.run import Run
@@ -51,13 +51,6 @@ def run_to_end(run: Run, settings: RunSettings, callbacks: list[Callback], unit:
     if caught:
         raise KeyboardInterrupt if caught[0] == signal.SIGINT else SystemExit(128 + caught[0])
     return run
-
-
-def checked_callbacks(callbacks: Iterable[Callback]) -> list[Callback]:
-    listed = list(callbacks) if isinstance(callbacks, Iterable) else None
-    if listed is None or not all(map(callable, listed)):
-        raise UserError(f"callbacks takes a list of functions, but is {callbacks!r:.80}.")
-    return listed
 
 
 def _loop(

@@ -23,12 +23,12 @@ STEPS_PER_SECOND = "time/steps_per_second"
 WALL_TIME = "time/unix"
 _RESERVED_NAMES = ("step", SECONDS, STEPS_PER_SECOND, WALL_TIME)
 
-_BOARD_FOLDER = "tensorboard"
+_TENSORBOARD_FOLDER = "tensorboard"
 _EVENTS = "events.out.tfevents"
 
 
-def checked(values: Mapping[str, float]) -> Row:
-    """What a callback logs, as floats."""
+def checked_values(values: Mapping[str, float]) -> Row:
+    """Returns what a callback logs, as floats."""
     if not isinstance(values, Mapping):
         raise UserError(f"run.log takes a dict from names to numbers, not {values!r:.60}.")
     row = {}
@@ -79,7 +79,7 @@ class Means:
 
 
 class MetricFiles:
-    """Continues after the first `size` bytes, which a checkpoint vouches for.
+    """Writes rows to metrics.jsonl and TensorBoard, after the `size` bytes that a resume keeps.
 
     No file stays open between rows: a mount such as Google Drive uploads only closed files.
     """
@@ -99,7 +99,7 @@ class MetricFiles:
         # TensorBoard's files cannot be cut back, so they are written again.
         for old in event_files(root):
             old.unlink()
-        self._events = root / _BOARD_FOLDER / f"{_EVENTS}.{time.time():.6f}.tfagents_lite"
+        self._events = root / _TENSORBOARD_FOLDER / f"{_EVENTS}.{time.time():.6f}.tfagents_lite"
         migrations.upgrade_rows(self.rows, last_written)
         for row in self.rows:
             self._write_event(row)
@@ -139,7 +139,7 @@ def _from_json(line: bytes) -> Row:
 def event_files(root: Path) -> list[Path]:
     """The TensorBoard files that a run wrote, known by a metric that every row has."""
     found = []
-    for path in (root / _BOARD_FOLDER).glob(f"{_EVENTS}.*"):
+    for path in (root / _TENSORBOARD_FOLDER).glob(f"{_EVENTS}.*"):
         with open(path, "rb") as file:
             if STEPS_PER_SECOND.encode() in file.read(2**20):
                 found.append(path)

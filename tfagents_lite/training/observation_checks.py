@@ -16,13 +16,13 @@ class ObservationChecks:
         self._latest: SequenceBatch | None = None
         self._first: dict[int, list[np.ndarray]] = {}  # Of each leaf that has not changed.
 
-    def see(self, batch: SequenceBatch) -> None:
+    def record(self, batch: SequenceBatch) -> None:
         if not batch.steps:
             return
         if self._first or not self.steps:
             leaves = list(batch.interface.observation.by_leaf(batch.frames.observation))
             if not self.steps:
-                self._first = {i: [c[0].copy() for c in own] for i, (_, own) in enumerate(leaves)}
+                self._first = {i: [c[0].copy() for c in cs] for i, (_, cs) in enumerate(leaves)}
             self._first = {
                 position: first
                 for position, first in self._first.items()

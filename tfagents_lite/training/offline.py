@@ -1,4 +1,4 @@
-"""A run that learns from logs. Its steps are updates."""
+"""Offline training: learns from a fixed dataset. The run's steps are updates."""
 
 import dataclasses
 from typing import Any, NoReturn
@@ -7,8 +7,7 @@ from tfagents_lite.agents.agent import Agent
 from tfagents_lite.collectors.lineup import SOLE
 from tfagents_lite.errors import UserError
 from tfagents_lite.evaluation.episodes import Evaluation
-from tfagents_lite.learners.factory import make_offline_learner
-from tfagents_lite.learners.offline import OfflineLearner
+from tfagents_lite.learners.offline import OfflineLearner, make_offline_learner
 from tfagents_lite.learners.offline_data import OfflineData
 from tfagents_lite.parts.schedule import Schedule
 from tfagents_lite.storage.migrations import Tree, legacy_behavior
@@ -28,42 +27,42 @@ class OfflineTraining(Training):
         self,
         settings: RunSettings,
         agent: Agent,
-        logs: OfflineData,
+        data: OfflineData,
         eval_env: Any,
         identity: dict[str, Any],
     ) -> None:
         super().__init__()
         self._settings = settings
         self._agent = agent
-        self._logs = logs
+        self._data = data
         self._eval_env = eval_env
         self._identity = identity
         self._schedule_length = agent.agent_core.settings.schedule_steps or settings.steps
         self._rate_steps = self._schedule_length  # It grows when the run is extended.
-        self._diagnosis = Diagnostics(SOLE, 0, agent.counters.gradient_steps)
+        self._diagnostics = Diagnostics(SOLE, 0, agent.counters.gradient_steps)
 
     @property
     def agents(self) -> dict[str, Agent]:
         return {SOLE: self._agent}
 
     def add_policy(self, *_: Any) -> NoReturn:
-        raise UserError("A run on logs plays no game that a policy could join.")
+        raise UserError("An offline run plays no game that a policy could join.")
 
     def call_envs(self, *_: Any) -> NoReturn:
-        raise UserError("A run on logs has no training environments to call.")
+        raise UserError("An offline run has no training environments to call.")
 
     def _open(self, stored: Tree | None) -> None:
-        identity, logs = self._identity, self._logs
-        logs.open(stored, identity["validation_share"], identity["seed"])
+        identity, data = self._identity, self._data
+        data.open(stored, identity["validation_share"], identity["seed"])
         self._offline_learner = make_offline_learner(
-            self._agent.replay_learner, logs, identity["stream_seed"]
+            self._agent.replay_learner, data, identity["stream_seed"]
         )
 
     def begin(self) -> None:
         self._open(None)
-        self._diagnosis.see_rewards(self._logs.given.rewards)
-        self._diagnosis.observations.see(self._logs.given)
-        self._diagnosis.check_bounds()
+        self._diagnostics.record_rewards(self._data.given.rewards)
+        self._diagnostics.observations.record(self._data.given)
+        self._diagnostics.check_bounds()
 
     def has_stopped_learning(self, steps: int) -> bool:
         return self._agent.agent_core.has_stopped_learning(Schedule(steps, self._rate_steps))
@@ -72,9 +71,11 @@ class OfflineTraining(Training):
         """Stops wherever the loop has something to do, which changes no result."""
         settings, done = self._settings, progress.steps
         intervals = (settings.log_every, settings.eval_every, settings.checkpoint_every)
-        most = min(settings.steps - done, *(every - done % every for every in intervals if every))
+        max_updates = min(
+            settings.steps - done, *(every - done % every for every in intervals if every)
+        )
         result = self._offline_learner.learn(
-            Schedule(done, self._schedule_length), self._rate_steps, most
+            Schedule(done, self._schedule_length), self._rate_steps, max_updates
         )
         progress.steps += result.gradient_steps
         means.add(result.metrics, result.gradient_steps, "train/")
@@ -93,19 +94,19 @@ class OfflineTraining(Training):
         return scores
 
     def check(self, row: Row) -> None:
-        self._diagnosis.check_values(self._agent, row, _ADVICE_ON_VALUES)
+        self._diagnostics.check_values(self._agent, row, _ADVICE_ON_VALUES)
 
     def policies(self) -> Tree:
         agents = {SOLE: self._agent.state()}
         return {"agents": agents, "frozen": {}, "names": [SOLE], "lineup": [SOLE], "pool": None}
 
     def state(self) -> Tree:
-        study = {
-            "logs": self._logs.state(),
+        offline = {
+            "logs": self._data.state(),
             "schedule_length": self._schedule_length,
             "owed_errors": self._offline_learner.owed_errors,
         }
-        return {"study": study, "diagnoses": [dataclasses.asdict(self._diagnosis)]}
+        return {"study": offline, "diagnoses": [dataclasses.asdict(self._diagnostics)]}
 
     def differences(self, tree: Tree) -> list[str]:
         if SOLE not in tree["agents"]:
@@ -115,11 +116,11 @@ class OfflineTraining(Training):
         )
 
     def restore(self, tree: Tree) -> bool:
-        study = tree["study"]
-        self._open(study["logs"])
+        offline = tree["study"]
+        self._open(offline["logs"])
         self._agent.restore(tree["agents"][SOLE])
-        self._schedule_length = study["schedule_length"]
+        self._schedule_length = offline["schedule_length"]
         self._rate_steps = max(self._rate_steps, self._schedule_length)
-        self._offline_learner.owed_errors = study["owed_errors"]
-        self._diagnosis = Diagnostics(**tree["diagnoses"][0])
+        self._offline_learner.owed_errors = offline["owed_errors"]
+        self._diagnostics = Diagnostics(**tree["diagnoses"][0])
         return True

@@ -1,4 +1,4 @@
-"""A run that learns from its own play: it collects, and takes the updates that this has earned."""
+"""Online training: collects steps from environments, and runs the updates that are then due."""
 
 import contextlib
 import dataclasses
@@ -47,16 +47,15 @@ class OnlineTraining(Training):
         self._policy_set = policy_set
         self._eval_env = eval_env
         self._demonstrations = demonstrations
-        self._diagnoses: dict[str, Diagnostics] = {}
-        self._ahead: CollectResult | None = (
-            None  # With overlap: collected, and not yet learned from.
-        )
+        self._diagnostics: dict[str, Diagnostics] = {}
+        # With overlap: collected, and not yet learned from.
+        self._ahead: CollectResult | None = None
         self._collecting = False
         self._episodes_seen = 0  # Since this process took up the run.
         self._check_overlap(self.agents)
-        self._loans = contextlib.ExitStack()
+        self._goal_reward_scopes = contextlib.ExitStack()
         self._ask_for_extras()
-        self._lend_judge()
+        self._provide_goal_rewards()
 
     @property
     def agents(self) -> dict[str, Agent]:
@@ -67,7 +66,7 @@ class OnlineTraining(Training):
         return list(self._policy_set.pool.snapshots) if self._policy_set.pool else []
 
     def add_policy(self, name: str, policy: Any, policy_for: PolicyFor, steps: int) -> None:
-        self._settle()
+        self._finish_collection()
         self._check_overlap({name: policy})
         remaining = max(self._settings.steps - steps, 1)
         with contextlib.ExitStack() as stack:
@@ -78,16 +77,16 @@ class OnlineTraining(Training):
             self._policy_set.add(name, policy, policy_for)
         if name in self.agents:
             self.agents[name].begin(remaining)
-            self._watch_new_agents(steps)
+            self._start_diagnostics(steps)
             self._ask_for_extras()
-            self._lend_judge()
+            self._provide_goal_rewards()
 
     def call_envs(self, name: str, *arguments: object) -> list[Any]:
-        self._settle()
+        self._finish_collection()
         return self._runners.call_envs(name, *arguments)
 
     def close(self) -> None:
-        self._loans.close()
+        self._goal_reward_scopes.close()
 
     def _ask_for_extras(self) -> None:
         agent_cores = [agent.agent_core for agent in self.agents.values()]
@@ -100,14 +99,16 @@ class OnlineTraining(Training):
         has_hindsight = any(agent_core.hindsight for agent_core in agent_cores)
         self._runners.extras = ExtrasRequest(tuple(sorted(keys)), whole_info=has_hindsight)
 
-    def _lend_judge(self) -> None:
+    def _provide_goal_rewards(self) -> None:
         for agent in self.agents.values():
             if agent.agent_core.hindsight:
-                self._judge_goals([])  # Refuses at once an environment that cannot judge.
-                self._loans.enter_context(agent.agent_core.judging_goals(self._judge_goals))
+                self._goal_rewards([])  # Refuses at once an environment without `compute_reward`.
+                self._goal_reward_scopes.enter_context(
+                    agent.agent_core.judging_goals(self._goal_rewards)
+                )
 
-    def _judge_goals(self, pairs: Sequence[GoalPair]) -> np.ndarray:
-        self._settle()
+    def _goal_rewards(self, pairs: Sequence[GoalPair]) -> np.ndarray:
+        self._finish_collection()
         return self._runners.judge_goals(pairs)
 
     def _check_overlap(self, given: Mapping[str, Any]) -> None:
@@ -116,17 +117,17 @@ class OnlineTraining(Training):
             name = on_policy[0].name
             raise UserError(f"overlap needs a replay. {name} needs steps from its present weights.")
 
-    def _watch_new_agents(self, steps: int) -> None:
+    def _start_diagnostics(self, steps: int) -> None:
         for name, agent in self.agents.items():
-            if name not in self._diagnoses:
-                self._diagnoses[name] = Diagnostics(name, steps, agent.counters.gradient_steps)
+            if name not in self._diagnostics:
+                self._diagnostics[name] = Diagnostics(name, steps, agent.counters.gradient_steps)
 
     def begin(self) -> None:
         for agent in self.agents.values():
             agent.begin(self._settings.steps)
-        self._watch_new_agents(0)
-        for name, rewards in self._demonstrations.hand_out().items():
-            self._diagnoses[name].see_rewards(rewards)
+        self._start_diagnostics(0)
+        for name, rewards in self._demonstrations.attach().items():
+            self._diagnostics[name].record_rewards(rewards)
 
     def has_stopped_learning(self, steps: int) -> bool:
         return any(agent.has_stopped_learning for agent in self.agents.values())
@@ -136,16 +137,16 @@ class OnlineTraining(Training):
         self._runners.start(min([agent.collection_length(envs) for agent in self.agents.values()]))
         self._collecting = True
 
-    def _settle(self) -> None:
+    def _finish_collection(self) -> None:
         if self._collecting:
             self._ahead = self._runners.finish()
             self._collecting = False
 
     def advance(self, progress: Progress, means: Means) -> None:
-        """Collects once, and runs the updates that are then owed."""
+        """Collects once, and runs the updates that are then due."""
         if not self._ahead and not self._collecting:
             self._start_collection()
-        self._settle()
+        self._finish_collection()
         collected = self._ahead
         assert collected
         self._ahead = None
@@ -155,12 +156,12 @@ class OnlineTraining(Training):
         if self._settings.overlap:
             self._start_collection()
         for name, batch in collected.batches.items():
-            self._diagnoses[name].see_rewards(batch.rewards)
-            self._diagnoses[name].observations.see(batch)
+            self._diagnostics[name].record_rewards(batch.rewards)
+            self._diagnostics[name].observations.record(batch)
             self._learn(name, batch, collected.steps, means)
         progress.episodes = []
         if collected.episodes:
-            self._count(collected.episodes, progress, means)
+            self._record_episodes(collected.episodes, progress, means)
         if self._policy_set.pool:
             self._policy_set.pool.record(collected.episodes, progress.steps, means)
 
@@ -168,8 +169,8 @@ class OnlineTraining(Training):
         agent = self.agents[name]
         prefix = "" if name == SOLE else f"{name}/"
         if asked := self._runners.extras.keys:  # What only another agent wants may come and go.
-            own = [check_info_keys(each.info_extras) for each in agent.agent_core.transforms]
-            unwanted = set(asked).difference(*own)
+            wanted = [check_info_keys(each.info_extras) for each in agent.agent_core.transforms]
+            unwanted = set(asked).difference(*wanted)
             extras = {key: values for key, values in batch.extras.items() if key not in unwanted}
             batch = dataclasses.replace(batch, extras=extras)
         for result in agent.learn(batch, steps, self._runners.num_envs):
@@ -179,18 +180,22 @@ class OnlineTraining(Training):
                 if len(values):
                     means.add({metric: float(np.mean(values))}, len(values), prefix)
 
-    def _count(self, episodes: list[list[EpisodeResult]], progress: Progress, means: Means) -> None:
+    def _record_episodes(
+        self, episodes: list[list[EpisodeResult]], progress: Progress, means: Means
+    ) -> None:
         self._episodes_seen += len(episodes)
         results = [result for episode in episodes for result in episode]
         agents = self.agents
         progress.episodes = [result for result in results if result.policy in agents]
         means.add_episodes(progress.episodes, "episode/")
         for name in self._policy_set.given:
-            own = [result for result in results if result.policy == name]
+            of_policy = [result for result in results if result.policy == name]
             if name != SOLE:
-                means.add_episodes(own, f"{name}/episode/")
+                means.add_episodes(of_policy, f"{name}/episode/")
             if name in agents:
-                self._diagnoses[name].see_returns([result.total for result in own], progress.steps)
+                self._diagnostics[name].record_returns(
+                    [result.total for result in of_policy], progress.steps
+                )
 
     def evaluate(self, seed: int) -> Evaluation:
         return run_evaluation.evaluate_policy_set(
@@ -212,16 +217,16 @@ class OnlineTraining(Training):
     def check(self, row: Row) -> None:
         is_finished = row["step"] >= self._settings.steps
         for name, agent in self.agents.items():
-            self._diagnoses[name].check(agent, row, self._runners.num_envs, is_finished)
+            self._diagnostics[name].check(agent, row, self._runners.num_envs, is_finished)
         if is_finished or self._episodes_seen >= _EPISODES_TO_SHOW_A_KEY:
-            with self.new_warnings.only():
+            with self.warning_filter.without_repeats():
                 self._runners.warn_of_missing_info_keys()
 
     def policies(self) -> Tree:
         return self._policy_set.state()
 
     def state(self) -> Tree:
-        self._settle()
+        self._finish_collection()
         ahead = None
         if self._ahead:
             batches = {name: batch.state() for name, batch in self._ahead.batches.items()}
@@ -230,25 +235,25 @@ class OnlineTraining(Training):
             "held": {name: agent.held_steps() for name, agent in self.agents.items()},
             "fleet": self._runners.state(),
             "ahead": ahead,
-            "diagnoses": [dataclasses.asdict(each) for each in self._diagnoses.values()],
+            "diagnoses": [dataclasses.asdict(each) for each in self._diagnostics.values()],
         }
 
     def differences(self, tree: Tree) -> list[str]:
         return self._policy_set.differences(tree)
 
     def restore(self, tree: Tree) -> bool:
-        self._demonstrations.hand_out(tree)  # The agents' own states then replace what this moved.
+        self._demonstrations.attach(tree)  # The agents' states then replace what this moved.
         self._policy_set.restore(tree)
         self._ask_for_extras()
-        self._lend_judge()
+        self._provide_goal_rewards()
         for name, agent in self.agents.items():
             if tree["replay_is_whole"]:
                 agent.restore_held_steps(tree["held"][name])
                 agent.plan(self._settings.steps - tree["steps"])
             else:
                 agent.begin(self._settings.steps - tree["steps"])
-        self._diagnoses = {each["name"]: Diagnostics(**each) for each in tree["diagnoses"]}
-        self._watch_new_agents(tree["steps"])
+        self._diagnostics = {each["name"]: Diagnostics(**each) for each in tree["diagnoses"]}
+        self._start_diagnostics(tree["steps"])
         if tree["ahead"]:
             fields, episodes, steps = tree["ahead"]
             batches = {

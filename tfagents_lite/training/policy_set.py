@@ -15,6 +15,8 @@ from tfagents_lite.user_warnings import warn_once
 
 
 class PolicySet:
+    """A run's policies by name, and which player each controls. It keeps the runners in step."""
+
     def __init__(
         self,
         given: dict[str, Any],
@@ -26,7 +28,7 @@ class PolicySet:
         self.given: dict[str, Any] = {}
         self.agents: dict[str, Agent] = {}
         self.lineup = make_lineup(runners.info, list(given), policy_for)
-        self._seat(given, self.lineup)
+        self._register(given, self.lineup)
         runners.seating = [[self.lineup]]
         self.pool = None
         if self_play:
@@ -34,7 +36,7 @@ class PolicySet:
                 raise UserError("self_play takes one agent. Add other opponents from a callback.")
             self.pool = OpponentPool(self_play, *next(iter(self.agents.items())), runners)
 
-    def _seat(self, given: dict[str, Any], lineup: list[str]) -> None:
+    def _register(self, given: dict[str, Any], lineup: list[str]) -> None:
         agents = self.agents | {name: a for name, a in given.items() if isinstance(a, Agent)}
         if len(set(map(id, agents.values()))) < len(agents):
             raise UserError("One agent has two names. To share it, let policy_for give one name.")
@@ -64,16 +66,16 @@ class PolicySet:
         if bool(self.pool) == bool(policy_for):
             raise UserError("add_policy needs policy_for, except in self-play, which takes none.")
         if self.pool:
-            self._seat({name: item}, [name] * len(self.lineup))
-            self.pool.admit(name)
+            self._register({name: item}, [name] * len(self.lineup))
+            self.pool.add_opponent(name)
         else:
             lineup = make_lineup(self._runners.info, [*self.given, name], policy_for)
-            self._seat({name: item}, lineup)
+            self._register({name: item}, lineup)
             self.lineup = lineup
             self._runners.seating = [[lineup]]
 
     def state(self) -> dict[str, Any]:
-        """All but the steps that agents hold."""
+        """Returns the policies for a checkpoint, without replay buffers and unfinished rollouts."""
         frozen: dict[str, Any] = {}
         for name in [name for name in self.given if name not in self.agents]:
             policy = self._runners.policies[name]
@@ -99,8 +101,8 @@ class PolicySet:
                 found.append(f"the policy {name!r} learns in one and not in the other")
             elif name in stored:
                 agent_core = self.agents[name].agent_core
-                own = stored_agents.agent_differences(stored[name]["description"], agent_core)
-                found += [f"for {name!r}, {text}" if name else text for text in own]
+                of_agent = stored_agents.agent_differences(stored[name]["description"], agent_core)
+                found += [f"for {name!r}, {text}" if name else text for text in of_agent]
         return found
 
     def restore(self, tree: dict[str, Any]) -> None:
@@ -121,7 +123,7 @@ class PolicySet:
                     raise UserError(f"A script cannot be stored. Pass the policy {name!r} again.")
                 added[name] = state
         self.lineup = tree["lineup"]
-        self._seat(added, self.lineup)
+        self._register(added, self.lineup)
         for name, agent in self.agents.items():
             agent.restore(tree["agents"][name])
         self._runners.seating = [[self.lineup]]

@@ -27,8 +27,8 @@ Record = dict[str, Any]
 
 NO_ENV: Record = {"env": None, "env_function": None}
 
-_LONGEST_VALUE = 80
-_DEEPEST = 5  # Objects may refer to each other in a circle.
+_MAX_VALUE_LENGTH = 80
+_MAX_DEPTH = 5  # Objects may refer to each other in a circle.
 _KNOWN_BY_TEXT = (
     *(enum.Enum, os.PathLike, numbers.Number, range),
     *(datetime.date, datetime.timedelta, np.datetime64),
@@ -106,7 +106,7 @@ def recorded(value: Any) -> Any:
     """A JSON value, or the checksum of a long one."""
     plain = _plain(value)
     text = json.dumps(plain, sort_keys=True)
-    if len(text) <= _LONGEST_VALUE or isinstance(plain, str):
+    if len(text) <= _MAX_VALUE_LENGTH or isinstance(plain, str):
         return plain
     return f"data with checksum {zlib.crc32(text.encode()):08x}"
 
@@ -121,7 +121,7 @@ def _plain(value: Any, depth: int = 0) -> Any:
         return str(value)
     if _is_array(value):
         array = np.asarray(value)
-        if array.dtype == object or array.size <= _LONGEST_VALUE:
+        if array.dtype == object or array.size <= _MAX_VALUE_LENGTH:
             return _plain(array.tolist(), depth)
         content = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
         return f"data with checksum {zlib.crc32(content.data):08x}"
@@ -129,9 +129,9 @@ def _plain(value: Any, depth: int = 0) -> Any:
         value = {
             field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)
         }
-    if depth < _DEEPEST and isinstance(value, Mapping):
+    if depth < _MAX_DEPTH and isinstance(value, Mapping):
         return {str(_plain(key)): _plain(item, depth + 1) for key, item in value.items()}
-    if depth < _DEEPEST and isinstance(value, list | tuple | set | frozenset):
+    if depth < _MAX_DEPTH and isinstance(value, list | tuple | set | frozenset):
         items = [_plain(item, depth + 1) for item in value]
         return items if isinstance(value, list | tuple) else sorted(items, key=repr)
     return name_of(value)

@@ -23,13 +23,13 @@ from tfagents_lite.training.settings import VALIDATION, RunSettings
 from tfagents_lite.training.training import Training
 
 # Runs that have none of these leave them out of their identity.
-_WITHOUT_LOGS = {"data": None, "demonstrations": None}
+_WITHOUT_DATASETS = {"data": None, "demonstrations": None}
 
 _log = logging.getLogger("tfagents_lite")
 
 
 class Run:
-    """What callbacks get, and `train` returns.
+    """A training run. Callbacks get it, and `train` and `train_offline` return it.
 
     Attributes:
         steps: The run's environment steps so far. In `train_offline`, its updates.
@@ -66,7 +66,7 @@ class Run:
         self._last_row_time = time.monotonic()
         self._last_row_step = 0
         self._last_checkpoint_step = 0
-        self._has_evaluated = False  # Since this process took up the run.
+        self._has_evaluated = False  # Since this process began or resumed the run.
 
     @property
     def agents(self) -> dict[str, Agent]:
@@ -85,7 +85,7 @@ class Run:
             values: Numbers by name.
             count: Their weight in those means.
         """
-        self._means.add(metrics.checked(values), count)
+        self._means.add(metrics.checked_values(values), count)
 
     def add_policy(self, name: str, policy: Any, policy_for: PolicyFor = None) -> None:
         """Adds a player from the next episodes on. In self-play it joins the opponents.
@@ -138,7 +138,7 @@ class Run:
 
     def evaluate(self) -> None:
         """Evaluates, and keeps the policies if they are the best so far."""
-        with self._training.new_warnings.only():
+        with self._training.warning_filter.without_repeats():
             self.evaluation = self._training.evaluate(self._identity["seed"])
             scores = as_metrics(self.evaluation)
             self._means.add(scores)
@@ -180,7 +180,7 @@ class Run:
         scores = self._training.validate()
         self._means.add(scores)
         if self._settings.best_metric.startswith(VALIDATION):
-            with self._training.new_warnings.only():
+            with self._training.warning_filter.without_repeats():
                 self._keep_if_best(scores)
         now = time.monotonic()
         elapsed = now - self._last_row_time
@@ -224,8 +224,8 @@ class Run:
                 _log.warning(f"The agent of step {self.steps:,} is not kept. {error}")
 
     def _check_is_same_run(self, tree: Tree) -> None:
-        stored = _WITHOUT_LOGS | tree["identity"]
-        identity = _WITHOUT_LOGS | self._identity
+        stored = _WITHOUT_DATASETS | tree["identity"]
+        identity = _WITHOUT_DATASETS | self._identity
         del identity["stream_seed"], identity["env_function"]
         if not identity["env"] or not stored["env"]:  # A function is compared below.
             del identity["env"]

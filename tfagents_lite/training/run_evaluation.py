@@ -17,8 +17,8 @@ _SEED_OFFSET = 2**40  # Evaluations play other episodes than training does.
 
 
 @contextlib.contextmanager
-def checking(eval_env: Any, legacy: LegacyBehavior) -> Iterator[EnvironmentSpec]:
-    """For refusing now what would fail at the first evaluation. Errors within name `eval_env`."""
+def checking_eval_env(eval_env: Any, legacy: LegacyBehavior) -> Iterator[EnvironmentSpec]:
+    """Yields the spec of `eval_env`, to check it before training. Errors within then name it."""
     try:
         with contextlib.closing(RunnerPool(eval_env, legacy=legacy)) as runners:
             info = runners.info
@@ -31,7 +31,7 @@ def checking(eval_env: Any, legacy: LegacyBehavior) -> Iterator[EnvironmentSpec]
 def check_fits(
     eval_env: Any, policy_set: PolicySet, trained_in: EnvironmentSpec, legacy: LegacyBehavior
 ) -> None:
-    with checking(eval_env, legacy) as info:
+    with checking_eval_env(eval_env, legacy) as info:
         by_player = dict(zip(trained_in.players, policy_set.lineup))
         policy_for = None if list(policy_set.given) == [SOLE] or policy_set.pool else by_player
         cast(policy_set.given, info, [make_lineup(info, list(policy_set.given), policy_for)])
@@ -45,7 +45,7 @@ def evaluate_policy_set(
     seed: int,
     legacy: LegacyBehavior,
 ) -> Evaluation:
-    """Plays the same episodes every time."""
+    """Evaluates the policies of an online run, on the same episodes every time."""
     players: dict[str, Any]
     if policy_set.pool:
         players = {"policy": next(iter(policy_set.agents.values())), "opponent": "random"}
@@ -66,7 +66,7 @@ def evaluate_policy_set(
 def play(
     players: dict[str, Any], env: Any, settings: RunSettings, seed: int, legacy: LegacyBehavior
 ) -> Evaluation:
-    """`players` holds the arguments of `evaluate` that say who plays."""
+    """Calls `evaluate`. `players` holds the arguments of `evaluate` that say who plays."""
     return evaluate(
         legacy=legacy,
         env=env,

@@ -27,6 +27,8 @@ _log = logging.getLogger("tfagents_lite")
 
 
 class RunFolder:
+    """Writes a run's summary, metrics, checkpoints and best agent."""
+
     metrics: MetricFiles
 
     def __init__(self, root: Path) -> None:

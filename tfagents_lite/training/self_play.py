@@ -16,7 +16,7 @@ from tfagents_lite.training.metrics import Means
 from tfagents_lite.training.settings import SelfPlay
 
 RANDOM = "pool/random"
-TICKETS_FOR_EACH = 8  # On average. The hard opponents share them, beside the one that each has.
+EXTRA_ENTRIES = 8  # For each opponent on average, in the list that an episode draws one from.
 
 
 class WinRecord(NamedTuple):
@@ -47,28 +47,28 @@ class OpponentPool:
         self.added = 0
         self._last_added = 0
         self._recent: collections.deque[float] = collections.deque(maxlen=settings.min_games)
-        self._guests: list[str] = []
+        self._added_opponents: list[str] = []
         self._records: dict[str, WinRecord] = {}
         runners.add_policy(
             RANDOM, cast({RANDOM: "random"}, runners.info, [])[RANDOM], records=False
         )
-        self._seat_all()
+        self._register_snapshots()
 
-    def _seat_all(self) -> None:
-        for place, snapshot in enumerate(self.snapshots):
-            own = snapshot.parameters()._replace(exploration=self._settings.snapshot_epsilon)
-            playing = NetworkPolicy(snapshot.source, own)
-            self._runners.add_policy(_name_of(place), playing, records=False)
-        self._deal_tickets()
+    def _register_snapshots(self) -> None:
+        for index, snapshot in enumerate(self.snapshots):
+            parameters = snapshot.parameters()._replace(exploration=self._settings.snapshot_epsilon)
+            playing = NetworkPolicy(snapshot.source, parameters)
+            self._runners.add_policy(_name_of(index), playing, records=False)
+        self._weight_opponents()
 
-    def _deal_tickets(self) -> None:
+    def _weight_opponents(self) -> None:
         """An episode draws one lineup uniformly, so a hard opponent is listed several times."""
-        opponents = [RANDOM, *map(_name_of, range(len(self.snapshots))), *self._guests]
+        opponents = [RANDOM, *map(_name_of, range(len(self.snapshots))), *self._added_opponents]
         if self._settings.opponents == "hard":
             records = [self._records.get(name, WinRecord()) for name in opponents]
             rates = [record.losses / record.games for record in records]
-            tickets = TICKETS_FOR_EACH * len(opponents) / max(sum(rates), 1e-9)
-            counts = [1 + round(tickets * rate) for rate in rates]
+            entries = EXTRA_ENTRIES * len(opponents) / max(sum(rates), 1e-9)
+            counts = [1 + round(entries * rate) for rate in rates]
             opponents = [name for name, count in zip(opponents, counts) for _ in range(count)]
         players = range(len(self._runners.info.players))
         self._runners.seating = [
@@ -76,10 +76,10 @@ class OpponentPool:
             for seat in players
         ]
 
-    def admit(self, name: str) -> None:
-        """Makes a seated policy an opponent for good."""
-        self._guests.append(name)
-        self._seat_all()
+    def add_opponent(self, name: str) -> None:
+        """Makes a policy that the runners already have a permanent opponent."""
+        self._added_opponents.append(name)
+        self._register_snapshots()
 
     def record(self, episodes: list[list[EpisodeResult]], steps: int, means: Means) -> None:
         """Counts the games, and adds a snapshot if one is due."""
@@ -87,21 +87,21 @@ class OpponentPool:
             ours = [result for result in episode if result.policy == self._name]
             theirs = [result for result in episode if result.policy != self._name]
             if ours and theirs:
-                self._count(theirs[0].policy, outcome(ours, theirs), means)
+                self._record_game(theirs[0].policy, outcome(ours, theirs), means)
         settings, recent = self._settings, self._recent
         is_winning = len(recent) == recent.maxlen and statistics.fmean(recent) >= settings.win_rate
         if is_winning or steps - self._last_added >= settings.max_interval:
-            place = self.added % settings.pool_size
-            self.snapshots[place : place + 1] = [self._agent.policy.snapshot()]
-            self._records.pop(_name_of(place), None)
+            index = self.added % settings.pool_size
+            self.snapshots[index : index + 1] = [self._agent.policy.snapshot()]
+            self._records.pop(_name_of(index), None)
             self.added += 1
             self._last_added = steps
             recent.clear()
-            self._seat_all()
+            self._register_snapshots()
         elif episodes and settings.opponents == "hard":
-            self._deal_tickets()
+            self._weight_opponents()
 
-    def _count(self, opponent: str, score: float, means: Means) -> None:
+    def _record_game(self, opponent: str, score: float, means: Means) -> None:
         versus = "random" if opponent == RANDOM else "pool"
         means.add({"win_rate": score, f"win_rate_vs_{versus}": score}, prefix="self_play/")
         record = self._records.get(opponent, WinRecord())
@@ -113,11 +113,11 @@ class OpponentPool:
     def state(self) -> dict[str, Any]:
         parameters = [snapshot.parameters() for snapshot in self.snapshots]
         return {
-            "snapshots": [[own.weights, own.exploration] for own in parameters],
+            "snapshots": [[each.weights, each.exploration] for each in parameters],
             "added": self.added,
             "last_added": self._last_added,
             "recent": list(self._recent),
-            "guests": self._guests,
+            "guests": self._added_opponents,
             "records": {name: list(record) for name, record in self._records.items()},
         }
 
@@ -128,10 +128,10 @@ class OpponentPool:
         self.added = state["added"]
         self._last_added = state["last_added"]
         self._recent.extend(state["recent"])
-        self._guests = state["guests"]
-        self._records = {name: WinRecord(*own) for name, own in state["records"].items()}
-        self._seat_all()
+        self._added_opponents = state["guests"]
+        self._records = {name: WinRecord(*counts) for name, counts in state["records"].items()}
+        self._register_snapshots()
 
 
-def _name_of(place: int) -> str:
-    return f"pool/{place}"
+def _name_of(index: int) -> str:
+    return f"pool/{index}"

@@ -1,6 +1,7 @@
 """Settings of a run. Like the agents' configs, they become flags."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from tfagents_lite.collectors.pool import MAX_RESTARTS, WORKER_TIMEOUT
@@ -11,7 +12,7 @@ from tfagents_lite.settings.base import Settings, setting, unset
 SNAPSHOT_EPSILON = 0.3
 DEFAULT_BEST_METRIC = "eval/return"
 VALIDATION = "validation/"
-_OWN_NAMES = ("return", "length", "win_rate")
+_BUILT_IN_METRICS = ("return", "length", "win_rate")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -44,11 +45,11 @@ class RunSettings(Settings):
     def __post_init__(self) -> None:
         object.__setattr__(self, "info_keys", check_info_keys(self.info_keys))
         super().__post_init__()
-        if taken := set(self.info_keys) & set(_OWN_NAMES):
+        if taken := set(self.info_keys) & set(_BUILT_IN_METRICS):
             raise UserError(
                 f"info_keys holds {min(taken)!r}, a metric of the run's own. Rename it."
             )
-        evaluated = [f"eval/{name}" for name in (*_OWN_NAMES, SUCCESS_KEY, *self.info_keys)]
+        evaluated = [f"eval/{name}" for name in (*_BUILT_IN_METRICS, SUCCESS_KEY, *self.info_keys)]
         if self.best_metric not in evaluated and not self.best_metric.startswith(VALIDATION):
             raise UserError(
                 f"best_metric is {self.best_metric!r}, not one of {', '.join(evaluated)}. "
@@ -59,6 +60,13 @@ class RunSettings(Settings):
 def is_loss(metric: str) -> bool:
     """Whether a metric is one of an algorithm's losses, for which lower is better."""
     return metric.endswith("loss") and bool({"train", "validation"} & set(metric.split("/")[:-1]))
+
+
+def checked_callbacks(callbacks: Iterable[Any]) -> list[Any]:
+    listed = list(callbacks) if isinstance(callbacks, Iterable) else None
+    if listed is None or not all(map(callable, listed)):
+        raise UserError(f"callbacks takes a list of functions, but is {callbacks!r:.80}.")
+    return listed
 
 
 def run_settings(**options: Any) -> RunSettings:
@@ -92,7 +100,7 @@ class DemonstrationSettings(Settings):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SelfPlay(Settings):
-    """Opponents come from a pool of frozen snapshots and a random player."""
+    """Self-play against a pool of frozen snapshots of the agent, and a random player."""
 
     win_rate: float = setting(
         0.7, "A snapshot joins at this win rate against the pool; a draw is half.", 0, 1

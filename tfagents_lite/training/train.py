@@ -24,6 +24,7 @@ from tfagents_lite.training.settings import (
     VALIDATION,
     DemonstrationSettings,
     SelfPlay,
+    checked_callbacks,
     run_settings,
 )
 from tfagents_lite.training.summary import summarize
@@ -70,7 +71,7 @@ def train(
         eval_env: The environment to evaluate in, every `eval_every` steps or else at the end.
             Unset: `env`.
         demonstrations: A `SequenceBatch`, or a dict of them by policy name, that fills a share of
-            every batch that is drawn from a replay.
+            every batch that is drawn from a replay buffer.
         demonstration_share: That share.
         **options: The other run settings of docs/reference.md, such as `eval_every`, `info_keys`
             and `best_metric`.
@@ -83,7 +84,7 @@ def train(
     given = by_name(agent)
     source = as_source(env)
     eval_source = source if eval_env is None else as_source(eval_env)
-    callbacks = loop.checked_callbacks(callbacks)
+    callbacks = checked_callbacks(callbacks)
     learners = [item for item in given.values() if isinstance(item, Agent)]
     if not learners:
         raise UserError("train needs at least one agent. A policy alone is frozen.")
@@ -139,7 +140,7 @@ def train(
             "self_play": self_play and dataclasses.asdict(self_play),
         }
         identity |= demos.identity()
-        stack.callback(demos.withdraw)
+        stack.callback(demos.detach)
         training = OnlineTraining(settings, runners, policy_set, eval_source, demos)
         stack.callback(training.close)
         run = Run(settings, identity, training, folder)

@@ -1,4 +1,4 @@
-"""Training on logs, through the loop that trains on play."""
+"""`train_offline`: sets up a run that learns from a dataset, and takes it through the loop."""
 
 import contextlib
 import dataclasses
@@ -25,6 +25,7 @@ from tfagents_lite.training.settings import (
     VALIDATION,
     OfflineSettings,
     RunSettings,
+    checked_callbacks,
     is_loss,
 )
 from tfagents_lite.training.summary import summarize
@@ -43,17 +44,17 @@ def train_offline(
     eval_env: Any = None,
     **options: Any,
 ) -> Run:
-    """Trains an agent on logged steps alone, and returns the `Run`, whose steps are updates.
+    """Trains an agent on an offline dataset, and returns the `Run`, whose steps are updates.
 
     Args:
-        agent: One whose algorithm learns from a replay, such as `BC` or `IQL`.
-        data: The logs, which stand in for the replay.
+        agent: One whose algorithm learns from a replay buffer, such as `BC` or `IQL`.
+        data: The dataset, which takes the place of the replay buffer.
         updates: Gradient steps. With `root_dir` they are the run's total; without it, each call
             takes this many more.
         root_dir: Where metrics and checkpoints go. If it holds a run, that resumes.
         seed: Seeds the sampling, the held-out episodes and evaluations. Unset: the agent's.
         validation_share: The share of the episodes that is held out. Each row of metrics then has
-            the algorithm's figures on those, as `validation/loss` and so on.
+            the algorithm's metrics on those, as `validation/loss` and so on.
         callbacks: Functions that get the `Run` after at most 100 updates and any evaluation.
         eval_env: An environment to evaluate in, every `eval_every` updates or else at the end.
         **options: The run settings of docs/reference.md that are not about collecting, such as
@@ -61,22 +62,22 @@ def train_offline(
     """
     root = None if root_dir is None else local_path(root_dir, "root_dir")
     prior = options.pop("_prior_run", prior_run.NONE)  # From `train_seeds`.
-    own = OfflineSettings(updates=updates, validation_share=validation_share)
-    settings = _run_settings(own, eval_env is not None, seed=seed, **options)
+    offline = OfflineSettings(updates=updates, validation_share=validation_share)
+    settings = _run_settings(offline, eval_env is not None, seed=seed, **options)
     if not isinstance(agent, Agent):
         raise UserError(f"train_offline takes one agent, not {agent!r:.60}.")
-    callbacks = loop.checked_callbacks(callbacks)
+    callbacks = checked_callbacks(callbacks)
     source = None if eval_env is None else as_source(eval_env)
     described = provenance.describe_env(source)
     with loop.open_folder(root, settings) as (folder, stored), contextlib.ExitStack() as starting:
         prior = prior_run.of_checkpoint(stored) if stored else prior
         facts = RunFacts(settings.steps, is_offline=True)
         starting.enter_context(resolved_for_run({SOLE: agent}, prior, facts, settings.progress))
-        if own.validation_share and agent.agent_core.hindsight:
+        if offline.validation_share and agent.agent_core.hindsight:
             raise UserError(
                 "hindsight would train on copies of the episodes that validation_share holds."
             )
-        logs = OfflineData(agent.agent_core, data, "data")
+        dataset = OfflineData(agent.agent_core, data, "data")
         name = "logs" if source is None else _name_if_it_fits(source, agent, prior.legacy)
         seed = agent.seed if settings.seed is None else settings.seed
         # An agent that trains again must not draw the same batches again.
@@ -88,19 +89,19 @@ def train_offline(
             "environment": name,
             "data": fingerprint(data),
             "began_in": prior.legacy.began_in,
-            "validation_share": own.validation_share,
+            "validation_share": offline.validation_share,
         }
         run = Run(
-            settings, identity, OfflineTraining(settings, agent, logs, source, identity), folder
+            settings, identity, OfflineTraining(settings, agent, dataset, source, identity), folder
         )
-        with _judging_goals(agent, source, prior.legacy):
+        with _goal_rewards(agent, source, prior.legacy):
             run.begin(summarize(identity, run.agents, settings, callbacks), stored)
         starting.close()
         return loop.run_to_end(run, settings, callbacks, "update")
 
 
 @contextlib.contextmanager
-def _judging_goals(agent: Agent, source: Any, legacy: LegacyBehavior) -> Iterator[None]:
+def _goal_rewards(agent: Agent, source: Any, legacy: LegacyBehavior) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if agent.agent_core.hindsight and source is not None:
             runners = RunnerPool(source, legacy=legacy)
@@ -109,22 +110,22 @@ def _judging_goals(agent: Agent, source: Any, legacy: LegacyBehavior) -> Iterato
         yield
 
 
-def _run_settings(own: OfflineSettings, has_env: bool, **options: Any) -> RunSettings:
+def _run_settings(offline: OfflineSettings, has_env: bool, **options: Any) -> RunSettings:
     known = [f.name for f in dataclasses.fields(RunSettings) if f.name not in ONLY_FOR_PLAY]
     if unknown := options.keys() - known:
         raise UserError(
             f"train_offline has no option {min(unknown)!r}. Beside its arguments it takes {known}."
         )
-    settings = RunSettings(steps=own.updates, **options)
+    settings = RunSettings(steps=offline.updates, **options)
     if settings.best_metric.startswith(VALIDATION):
-        if not own.validation_share:
+        if not offline.validation_share:
             raise UserError(f"best_metric={settings.best_metric!r} needs a validation_share.")
         if is_loss(settings.best_metric):
             settings = dataclasses.replace(settings, lower_is_better=True)
     elif not has_env and (settings.best_metric != DEFAULT_BEST_METRIC or settings.lower_is_better):
         raise UserError('best_metric needs an eval_env, or a name such as "validation/loss".')
     if has_env:
-        return dataclasses.replace(settings, eval_every=settings.eval_every or own.updates)
+        return dataclasses.replace(settings, eval_every=settings.eval_every or offline.updates)
     if settings.eval_every or settings.info_keys:
         raise UserError(
             "eval_every and info_keys need an environment to evaluate in: eval_env, or --env. "
@@ -134,6 +135,6 @@ def _run_settings(own: OfflineSettings, has_env: bool, **options: Any) -> RunSet
 
 
 def _name_if_it_fits(source: Any, agent: Agent, legacy: LegacyBehavior) -> str:
-    with run_evaluation.checking(source, legacy) as info:
+    with run_evaluation.checking_eval_env(source, legacy) as info:
         cast({SOLE: agent}, info, [[SOLE] * len(info.players)])
     return info.name

@@ -1,4 +1,4 @@
-"""What a run learns from: its own play, or logs. The loop and the `Run` are the same for both."""
+"""What differs between online and offline runs. The loop and the `Run` are the same for both."""
 
 import abc
 import contextlib
@@ -15,13 +15,17 @@ from tfagents_lite.training.metrics import Means, Row
 
 
 class Progress(Protocol):
+    """The part of a `Run` that `Training.advance` moves."""
+
     steps: int
     episodes: list[EpisodeResult]
 
 
 class Training(abc.ABC):
+    """Gets a run's data and updates its agents: `OnlineTraining` or `OfflineTraining`."""
+
     def __init__(self) -> None:
-        self.new_warnings = NewWarnings()
+        self.warning_filter = WarningFilter()
 
     @property
     @abc.abstractmethod
@@ -39,7 +43,7 @@ class Training(abc.ABC):
 
     @abc.abstractmethod
     def begin(self) -> None:
-        """Is called for a new run, where a resumed one gets `restore`."""
+        """Starts a new run. A resumed one gets `restore` instead."""
 
     @abc.abstractmethod
     def has_stopped_learning(self, steps: int) -> bool: ...
@@ -52,11 +56,11 @@ class Training(abc.ABC):
     def evaluate(self, seed: int) -> Evaluation: ...
 
     def validate(self) -> Row:
-        """The scores on held-out data, for a row of metrics."""
+        """Returns the scores on held-out data, for a row of metrics."""
         return {}
 
     def counts(self) -> Row:
-        """The entries of a row that are no means."""
+        """Returns the entries of a row of metrics that are counts, not means."""
         return {}
 
     @abc.abstractmethod
@@ -65,11 +69,11 @@ class Training(abc.ABC):
 
     @abc.abstractmethod
     def policies(self) -> Tree:
-        """What `load` reads."""
+        """Returns the part of a checkpoint that `load` reads."""
 
     @abc.abstractmethod
     def state(self) -> Tree:
-        """What else a resume needs."""
+        """Returns the rest of what a resume needs."""
 
     @abc.abstractmethod
     def differences(self, tree: Tree) -> list[str]:
@@ -77,17 +81,17 @@ class Training(abc.ABC):
 
     @abc.abstractmethod
     def restore(self, tree: Tree) -> bool:
-        """Returns whether the run goes on as an unbroken one would."""
+        """Resumes from a checkpoint. Returns whether the run goes on as an unbroken one would."""
 
 
-class NewWarnings:
-    """Every evaluation would say the same again."""
+class WarningFilter:
+    """Logs each distinct warning once, though every evaluation raises it again."""
 
     def __init__(self) -> None:
-        self._said: set[str] = set()
+        self._logged: set[str] = set()
 
     @contextlib.contextmanager
-    def only(self) -> Iterator[None]:
+    def without_repeats(self) -> Iterator[None]:
         log = logging.getLogger("tfagents_lite")
         log.addFilter(self._is_new)
         try:
@@ -96,6 +100,6 @@ class NewWarnings:
             log.removeFilter(self._is_new)
 
     def _is_new(self, record: logging.LogRecord) -> bool:
-        was_said = record.getMessage() in self._said
-        self._said.add(record.getMessage())
-        return not was_said
+        was_logged = record.getMessage() in self._logged
+        self._logged.add(record.getMessage())
+        return not was_logged

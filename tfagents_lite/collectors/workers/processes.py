@@ -1,28 +1,22 @@
-"""Workers as processes on this machine, reached through a socket pair and so without a port.
-
-They start as `python -m`: a fork would hang in TensorFlow, and `multiprocessing`'s spawn would
-import the user's script again.
-"""
+"""Workers as processes on this machine."""
 
 import contextlib
 import os
 import signal
-import socket
-import struct
-import subprocess
-import sys
-import threading
 from multiprocessing.connection import Connection
 
 from tfagents_lite.collectors.workers.host import Host
+from tfagents_lite.collectors.workers.launcher import ChildProcess
 from tfagents_lite.collectors.workers.transport import (
     CPU_ONLY,
     WorkerLost,
-    import_path,
     refuse_windows,
 )
 
-STALL_SECONDS = 120
+_VARIABLES = CPU_ONLY | {
+    "PYTHONUNBUFFERED": "1",  # A worker ends by SIGKILL, which flushes nothing.
+    "OPENBLAS_NUM_THREADS": "1",
+}
 
 
 class ProcessWorker:
@@ -30,23 +24,8 @@ class ProcessWorker:
         self._start()
 
     def _start(self) -> None:
-        ours, theirs = socket.socketpair()
-        for option in (socket.SO_SNDTIMEO, socket.SO_RCVTIMEO):  # For a worker frozen mid-message.
-            ours.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", STALL_SECONDS, 0))
-        self._connection = Connection(ours.detach())
-        settings = {
-            "PYTHONPATH": os.pathsep.join(import_path()),
-            "PYTHONUNBUFFERED": "1",  # A worker ends by SIGKILL, which flushes nothing.
-            "OPENBLAS_NUM_THREADS": "1",
-        }
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
-                stdin=subprocess.PIPE,
-                pass_fds=[theirs.fileno()],
-                env=os.environ | settings | CPU_ONLY,
-                start_new_session=True,  # Ctrl-C is for the parent, which still has to checkpoint.
-            )
+        self._child = ChildProcess(_serve, _VARIABLES)
+        self._connection, self._process = self._child.connection, self._child.popen
 
     def send(self, message: bytes) -> None:
         try:
@@ -70,8 +49,7 @@ class ProcessWorker:
     def close(self) -> None:
         self._connection.close()
         if self._process.returncode is None:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)  # With any simulator that it started.
+            self._child.kill_group()
             self._process.communicate()
 
 
@@ -86,22 +64,9 @@ class ProcessCluster:
         """Each worker closes itself; nothing else runs."""
 
 
-def _die_with_parent() -> None:
-    os.read(0, 1)  # Only the parent holds the other end, and it never writes.
-    os.killpg(0, signal.SIGKILL)
-
-
 def _serve(connection: Connection) -> None:
-    # The learner sees a death as a closed socket, so no child of an environment may keep it open.
-    os.set_inheritable(connection.fileno(), False)
-    os.register_at_fork(after_in_child=connection.close)
-    threading.Thread(target=_die_with_parent, daemon=True).start()
     host = Host()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             connection.send_bytes(host.handle(connection.recv_bytes()))
     os.killpg(0, signal.SIGKILL)
-
-
-if __name__ == "__main__":
-    _serve(Connection(int(sys.argv[1])))

@@ -75,7 +75,10 @@ def stored_space(description: Iterable[tuple[str, list[Any]]]) -> dict[str, Dime
 
 
 class SearchSpace:
-    """Optuna's choices must be scalars, so it sees each as text, such as "64,64"."""
+    """Turns dimensions into Optuna's distributions, and its draws into configs.
+
+    Optuna's choices must be scalars, so it sees each as text, such as "64,64".
+    """
 
     def __init__(self, config: Any, dimensions: Mapping[str, Dimension]) -> None:
         self._config = config
