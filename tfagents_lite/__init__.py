@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from tfagents_lite.experiments.tuning.search import tune
     from tfagents_lite.off_policy_evaluation.evaluate import evaluate_offline
     from tfagents_lite.parts.algorithm import Algorithm
-    from tfagents_lite.policies.export.formats import export
+    from tfagents_lite.policies.export.exporter import export
     from tfagents_lite.policies.policy import RandomPolicy
     from tfagents_lite.settings.configs import AgentConfig, OffPolicyConfig
     from tfagents_lite.training.settings import SelfPlay
@@ -136,7 +136,7 @@ _WITH_TENSORFLOW = {
     "parts.algorithm": ("Algorithm",),
     "algorithms.agents": ("BC", "DQN", "IQL", "LinearBandit", "PPO", "SAC", "TD3"),
     "off_policy_evaluation.evaluate": ("evaluate_offline",),
-    "policies.export.formats": ("export",),
+    "policies.export.exporter": ("export",),
     "training.stored_agents": ("load",),
     "training.train": ("train",),
     "training.train_offline": ("train_offline",),

@@ -233,7 +233,7 @@ def test_the_suffix_picks_the_exports_format(tmp_path):
     agent = idler()
     tfl.export(agent, tmp_path / "policy.tflite")
     assert (tmp_path / "policy.tflite").read_bytes()[4:8] == b"TFL3"
-    for name, options in (("policy.onnx", {}), ("other.tflite", {"format": "saved_model"})):
+    for name, options in (("policy.h5", {}), ("other.tflite", {"format": "saved_model"})):
         with pytest.raises(tfl.UserError, match="LiteRT"):
             tfl.export(agent, tmp_path / name, **options)
         assert not (tmp_path / name).exists()

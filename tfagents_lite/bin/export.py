@@ -1,7 +1,8 @@
-"""Exports a trained policy, to run without this toolkit.
+"""Exports a trained policy as ONNX, LiteRT or a SavedModel, to run without this toolkit.
 
-tfagents-export --root_dir=runs/cartpole --output=policy
+tfagents-export --root_dir=runs/cartpole --output=policy.onnx
 tfagents-export --root_dir=runs/cartpole --output=policy.tflite
+tfagents-export --root_dir=runs/cartpole --output=policy
 """
 
 from absl import flags as absl_flags
@@ -17,8 +18,8 @@ absl_flags.DEFINE_string("output", None, "The folder or file to write.", flag_va
 absl_flags.DEFINE_enum(
     "format",
     None,
-    ["saved_model", "litert"],
-    "What to write. Unset: litert for an output that ends in .tflite, else saved_model.",
+    ["saved_model", "litert", "onnx"],
+    "What to write. Unset: onnx for a .onnx file, litert for a .tflite file, else saved_model.",
     flag_values=FLAGS,
 )
 absl_flags.DEFINE_string("policy", None, "Which of several policies.", flag_values=FLAGS)

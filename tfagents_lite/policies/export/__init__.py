@@ -1,1 +1,1 @@
-"""A trained policy as a file that runs without this toolkit."""
+"""Exports: a greedy policy as a SavedModel, LiteRT or ONNX file that runs without this toolkit."""
