@@ -146,7 +146,7 @@ def for_a_box(kind):
         (nested("ours", "theirs"), 'observation["ours"] and observation["theirs"] each hold'),
         (nested("other", size=4), 'observation["other"]["action_mask"] cannot be used'),
         (for_a_box(in_info(np.array)), "has no discrete actions"),
-        (for_a_box(in_observation("action_mask", {"action_mask": FLAGS})), "no choices"),
+        (for_a_box(in_observation("action_mask", {"action_mask": FLAGS})), "no discrete actions"),
     ],
 )
 def test_a_mask_that_cannot_be_used_is_refused_except_in_an_older_run(

@@ -135,11 +135,8 @@ def _transforms(flags: absl_flags.FlagValues, override: dict[str, str]) -> list[
         raise UserError(f"--{min(given)} needs --novelty_bonus.")
     if not novelty.novelty_bonus:
         return []
-    return [
-        NoveltyBonus(
-            novelty.novelty_bonus, leaves=novelty.novelty_leaves, bins=novelty.novelty_bins
-        )
-    ]
+    options = {"leaves": novelty.novelty_leaves, "bins": novelty.novelty_bins}
+    return [NoveltyBonus(novelty.novelty_bonus, **options)]
 
 
 def _constructor(kind: str) -> Callable[..., Any]:

@@ -55,7 +55,7 @@ def _space(config: Any) -> dict[str, Dimension] | None:
         default = default_space(config)
         # A field of a user's config may be given at its default, which the config cannot show.
         free = {name: dimension for name, dimension in default.items() if not FLAGS[name].present}
-        if FLAGS.optimizer:  # It has its dimension rate.
+        if FLAGS.optimizer:  # It has its own learning rate.
             free.pop("learning_rate", None)
         return None if free == default else free
     annotations = {field.name: field.type for field in dataclasses.fields(config)}
@@ -76,9 +76,8 @@ def _space(config: Any) -> dict[str, Dimension] | None:
 
 def _dimension(text: str, annotation: Any) -> Dimension:
     if ".." in text:
-        ends = [
-            setting_flags.parse(end, annotation) for end in text.removeprefix("log:").split("..")
-        ]
+        parts = text.removeprefix("log:").split("..")
+        ends = [setting_flags.parse(part, annotation) for part in parts]
         return (*ends, "log") if text.startswith("log:") else tuple(ends)
     if "/" not in text:  # `hidden=64,128` would be one choice, where two were probably meant.
         raise ValueError(text)

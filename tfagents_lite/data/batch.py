@@ -6,6 +6,9 @@ from typing import Any, Self
 
 from tfagents_lite.data import ragged
 from tfagents_lite.data.extras import EXTRA, PROPENSITY, numeric
+from tfagents_lite.data.io import batch_files, minari_reader, minari_writer
+from tfagents_lite.data.io.table_columns import Columns
+from tfagents_lite.data.io.tables import TableReader
 from tfagents_lite.data.sequences import (
     RUNNING,
     TERMINATED,
@@ -109,8 +112,6 @@ class SequenceBatch(Sequences):
             next_mask: The same, for `next_observation`.
             propensity: The chance with which the action was taken. It becomes an extra.
         """
-        from tfagents_lite.data.io.tables import Columns, TableReader  # It imports this module.
-
         columns = Columns(
             observation=observation,
             action=action,
@@ -134,8 +135,6 @@ class SequenceBatch(Sequences):
         Args:
             dataset: The id of one on this machine, or a `MinariDataset`. Nothing is downloaded.
         """
-        from tfagents_lite.data.io import minari_reader  # It imports this module.
-
         return cls(**vars(minari_reader.read(dataset)))
 
     def to_minari(self, dataset_id: str, **metadata: Any) -> Any:
@@ -145,8 +144,6 @@ class SequenceBatch(Sequences):
             dataset_id: Such as "cartpole/expert-v0".
             **metadata: For `minari.create_dataset_from_buffers`: `env`, `author` and so on.
         """
-        from tfagents_lite.data.io import minari_writer
-
         batch = dataclasses.replace(self, extras=numeric(self.extras))
         return minari_writer.write(batch, dataset_id, metadata)
 
@@ -157,8 +154,6 @@ class SequenceBatch(Sequences):
         Args:
             path: A file that `save` wrote.
         """
-        from tfagents_lite.data.io import batch_files  # It imports this module.
-
         return cls(**vars(batch_files.load(path)))
 
     def save(self, path: PathLike) -> None:
@@ -167,6 +162,4 @@ class SequenceBatch(Sequences):
         Args:
             path: The file, such as "logs.zip".
         """
-        from tfagents_lite.data.io import batch_files
-
         batch_files.save(self, path)

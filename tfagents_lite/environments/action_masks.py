@@ -38,9 +38,8 @@ class MaskFinder:
         self._mask_method: Callable[[], Mask] | None = None
         if isinstance(env, gymnasium.Env) and env.has_wrapper_attr(MASK_METHOD):
             member = env.get_wrapper_attr(MASK_METHOD)
-            self._mask_method = (
-                member if callable(member) and _accepts_positional(member, 0) else None
-            )
+            if callable(member) and _accepts_positional(member, 0):
+                self._mask_method = member
         self._readers: dict[int, Callable[[Hashable], Mask]] = {}
         self._searches_left = [_SEARCHES] * len(adapter.spec.players)
 
@@ -68,19 +67,15 @@ class MaskFinder:
     ) -> bool:
         """Searches for a mask, and reports any that would go unused. True ends the search."""
         observation_space, action_space = self._adapter.spec.spaces[player]
-        choices = count_options(from_space(action_space, "action"))
-        for fault in unused_masks(self._adapter.spec, observation, mask is not None, player):
+        num_options = count_options(from_space(action_space, "action"))
+        for message in unused_masks(self._adapter.spec, observation, mask is not None, player):
             if self._adapter.is_checked:
-                raise_or_warn(fault, self._adapter.legacy)
+                raise_or_warn(message, self._adapter.legacy)
             else:
-                warn_once(fault)
-        if (
-            mask is not None
-            or self._mask_method
-            or observation_has_mask(observation, observation_space)
-        ):
+                warn_once(message)
+        if mask is not None or self._mask_method or not num_options:
             return True
-        if not choices:
+        if observation_has_mask(observation, observation_space):
             return True
         if reader := self._find_reader(action_space):
             self._readers[player] = reader
@@ -91,21 +86,21 @@ class MaskFinder:
 
     def _find_reader(self, action_space: object) -> Callable[[Hashable], Mask] | None:
         """Returns a function from a player's id to the mask in a method or attribute."""
-        for layer in wrapper_chain(self._adapter.env):
-            inner_space = getattr(layer, "action_space", action_space)
+        for wrapper in wrapper_chain(self._adapter.env):
+            inner_space = getattr(wrapper, "action_space", action_space)
             if not callable(inner_space) and inner_space != action_space:
                 return None  # A wrapper has changed what the actions mean.
             for name in MASK_NAMES:
-                if hasattr(layer, name) and (reader := self._reader(layer, name)):
+                if hasattr(wrapper, name) and (reader := self._reader(wrapper, name)):
                     return reader
         return None
 
-    def _reader(self, layer: object, name: str) -> Callable[[Hashable], Mask] | None:
-        member = getattr(layer, name)
+    def _reader(self, wrapper: object, name: str) -> Callable[[Hashable], Mask] | None:
+        member = getattr(wrapper, name)
         if isinstance(member, gymnasium.Space):
             return None
         if not callable(member):
-            return lambda player: self._for_player(getattr(layer, name), player)
+            return lambda player: self._for_player(getattr(wrapper, name), player)
         if self._has_players and _accepts_positional(member, 1):
             return member
         if _accepts_positional(member, 0):

@@ -41,9 +41,9 @@ def make_adapter(source: EnvSource, legacy: LegacyBehavior | None = None) -> Env
 
         env = OpenSpielGame(env)
     if open_spiel := sys.modules.get("tfagents_lite.environments.open_spiel"):
-        for layer in wrapper_chain(env):
-            if isinstance(layer, open_spiel.OpenSpielGame):
-                layer.set_legacy(legacy or NO_LEGACY)
+        for wrapper in wrapper_chain(env):
+            if isinstance(wrapper, open_spiel.OpenSpielGame):
+                wrapper.set_legacy(legacy or NO_LEGACY)
     adapter = _adapt(as_gymnasium(env))
     check_distinct([adapter.env])
     if legacy is not None:

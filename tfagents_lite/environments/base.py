@@ -43,9 +43,9 @@ class EnvAdapter:
 
     def call(self, name: str, *arguments: Any) -> Any:
         """Calls a method of the user's environment, through any wrappers."""
-        for layer in wrapper_chain(self.env):
-            if hasattr(layer, name):
-                method = getattr(layer, name)
+        for wrapper in wrapper_chain(self.env):
+            if hasattr(wrapper, name):
+                method = getattr(wrapper, name)
                 if not callable(method):
                     raise UserError(
                         f"{name} of {self.spec.name} is {method!r:.40}, not a method. Give the "

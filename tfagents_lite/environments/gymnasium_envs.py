@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium
 
-from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED
+from tfagents_lite.data.sequences import RUNNING, TERMINATED, TRUNCATED
 from tfagents_lite.environments.action_masks import MaskFinder
 from tfagents_lite.environments.atari import RomCache
 from tfagents_lite.environments.base import EnvironmentSpec, PlayerStep, UnbatchedAdapter, name_of

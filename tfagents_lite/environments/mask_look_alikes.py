@@ -54,9 +54,9 @@ def warn_of_look_alikes(
 
 
 def _look_alike_attributes(env: object) -> Iterator[str]:
-    for layer in wrapper_chain(env):
-        for name in filter(_LOOK_ALIKE.fullmatch, dir(layer)):
-            if callable(getattr(type(layer), name, None)):
+    for wrapper in wrapper_chain(env):
+        for name in filter(_LOOK_ALIKE.fullmatch, dir(wrapper)):
+            if callable(getattr(type(wrapper), name, None)):
                 yield f"The method {name}"
             elif "mask" in name.lower():  # A plain `valid_actions` is mostly a fixed list.
                 yield f"The attribute {name}"

@@ -23,7 +23,7 @@ else:
 MAX_TEXT_LENGTH = 2**16
 MAX_DEALS = 1_000
 SEED_PARAMETER = "rng_seed"  # Of the games that draw their own chance outcomes.
-OBSERVATION_PARAMETER = "information_state"  # Ours, not the game's.
+OBSERVATION_PARAMETER = "information_state"  # Read here, and not passed to the game.
 
 
 class OpenSpielGame(AECEnv):
@@ -101,9 +101,8 @@ class OpenSpielGame(AECEnv):
         observation = getattr(self.game_state, self._observation_method)(self._indices[agent])
         if isinstance(observation, str):
             return observation
-        return np.array(observation, self._observation_space.dtype).reshape(
-            self._observation_space.shape
-        )
+        space = self._observation_space
+        return np.array(observation, space.dtype).reshape(space.shape)
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         """Starts a game, and plays chance up to the first decision."""

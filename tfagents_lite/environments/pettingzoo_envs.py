@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-from tfagents_lite.data.batch import RUNNING, TERMINATED, ending
+from tfagents_lite.data.sequences import RUNNING, TERMINATED, ending
 from tfagents_lite.environments.action_masks import MaskFinder
 from tfagents_lite.environments.base import EnvironmentSpec, PlayerStep, UnbatchedAdapter, name_of
 from tfagents_lite.errors import UserError

@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from tfagents_lite.data.batch import TRUNCATED
+from tfagents_lite.data.sequences import TRUNCATED
 from tfagents_lite.environments.base import PlayerStep
 from tfagents_lite.environments.pettingzoo_envs import ParallelEnvAdapter
 from tfagents_lite.errors import UserError

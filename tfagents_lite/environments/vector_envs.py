@@ -1,7 +1,7 @@
 """The adapter for Gymnasium's vector environments. Arrays have a row for each sub-environment."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,22 +11,20 @@ from tfagents_lite.env_wrappers import wrapper_chain
 from tfagents_lite.environments.action_masks import unused_masks
 from tfagents_lite.environments.base import EnvAdapter, EnvironmentSpec, name_of
 from tfagents_lite.environments.mask_look_alikes import warn_of_look_alikes
+from tfagents_lite.environments.vector_info import (
+    RowValues,
+    VectorInfo,
+    has_key,
+    read_info,
+    select_rows,
+    take_rows,
+)
 from tfagents_lite.environments.wrapper_checks import raise_or_warn
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.masks import MASK_NAMES
 
-# A dict of batched values, or a dict (or None) for each row, as `DictInfoToList` makes it.
-VectorInfo = Mapping[Any, Any] | Sequence[Mapping[Any, Any] | None]
-
 # Where environments that reset in the same step put an episode's last observation.
 _FINAL_KEYS = ("final_obs", "final_observation", "terminal_observation")
-
-
-class RowValues(NamedTuple):
-    """The values of one info key, and the rows that have it."""
-
-    rows: np.ndarray
-    values: Any  # For those rows alone: a nest of batched arrays, or a list.
 
 
 class VectorObservation(NamedTuple):
@@ -44,46 +42,6 @@ class VectorStep(NamedTuple):
     rewards: Any
     terminated: np.ndarray
     truncated: np.ndarray
-
-
-def read_info(info: VectorInfo, key: str, count: int) -> RowValues | None:
-    """Reads one key from the info of `count` sub-environments. None if no row has it."""
-    if not isinstance(info, Mapping):
-        found = {
-            row: row_info[key] for row, row_info in enumerate(info) if row_info and key in row_info
-        }
-        return RowValues(np.array(list(found)), list(found.values())) if found else None
-    if info.get(key) is None:
-        return None
-    flags = info.get(f"_{key}")
-    rows = np.arange(count) if flags is None else np.flatnonzero(flags)
-    try:
-        return RowValues(rows, take_rows(info[key], rows)) if len(rows) else None
-    except (IndexError, TypeError):
-        raise UserError(
-            f'info["{key}"] is {info[key]!r:.60}, not a value for each of {count} rows.'
-        ) from None
-
-
-def take_rows(values: Any, rows: np.ndarray) -> Any:
-    """Copies some rows of a nest of batched values, without Gymnasium's `_key` flags."""
-    if isinstance(values, Mapping):
-        flags = {f"_{key}" for key in values}
-        return {key: _take_flagged(values, key, rows) for key in values if key not in flags}
-    if isinstance(values, tuple):
-        return tuple(take_rows(part, rows) for part in values)
-    if isinstance(values, list):
-        return [values[row] for row in rows]
-    return None if values is None else np.asarray(values)[rows]
-
-
-def _take_flagged(values: Mapping[Any, Any], key: object, rows: np.ndarray) -> Any:
-    """Rows that lack the key get None."""
-    taken = take_rows(values[key], rows)
-    flags = values.get(f"_{key}")
-    if flags is None or isinstance(taken, Mapping) or flags[rows].all():
-        return taken
-    return [value if flag else None for value, flag in zip(taken, flags[rows])]
 
 
 class VectorEnvAdapter(EnvAdapter):
@@ -113,17 +71,15 @@ class VectorEnvAdapter(EnvAdapter):
 
     def reset(self, seed: int) -> VectorObservation:
         observations, info = self.env.reset(seed=seed)
-        is_first = not self._was_reset
-        if is_first:  # An attribute may exist only from now on.
-            self._was_reset = True
-            self._mask_reader = self._find_mask_reader()
-        observed = self._observe(observations, info)
         self._resetting = np.zeros(self.count, bool)
-        for fault in (
-            unused_masks(self.spec, observations, bool(observed.masks)) if is_first else ()
-        ):
-            raise_or_warn(fault, self.legacy)
-        if is_first and observed.masks is None and isinstance(info, Mapping):
+        if self._was_reset:
+            return self._observe(observations, info)
+        self._was_reset = True
+        self._mask_reader = self._find_mask_reader()  # An attribute may exist only from now on.
+        observed = self._observe(observations, info)
+        for message in unused_masks(self.spec, observations, bool(observed.masks)):
+            raise_or_warn(message, self.legacy)
+        if observed.masks is None and isinstance(info, Mapping):
             warn_of_look_alikes(self.env, self.spec, observations, info, rows=self.count)
         return observed
 
@@ -150,7 +106,7 @@ class VectorEnvAdapter(EnvAdapter):
         resetting, done = self._resetting, step.terminated | step.truncated
         self._resetting = done
         evidence = None
-        if done.any() and (keys := [k for k in _FINAL_KEYS if _has(step.observed.info, k)]):
+        if done.any() and (keys := [k for k in _FINAL_KEYS if has_key(step.observed.info, k)]):
             evidence = f'gives info["{keys[0]}"] when an episode ends'
         elif resetting.any():
             if done[resetting].any():
@@ -170,10 +126,10 @@ class VectorEnvAdapter(EnvAdapter):
 
     def check_final_info(self, info: VectorInfo, keys: Iterable[str]) -> None:
         """In SAME_STEP mode, refuses an end whose values for `keys` cannot be known."""
-        if _has(info, "final_info"):
+        if has_key(info, "final_info"):
             return
         for key in keys:
-            if _has(info, key):
+            if has_key(info, key):
                 raise_or_warn(
                     f'info["{key}"] belongs to the new episode in SAME_STEP mode, and there is no '
                     'info["final_info"] with the last step\'s. Add that, or use NEXT_STEP mode: '
@@ -195,7 +151,7 @@ class VectorEnvAdapter(EnvAdapter):
             final_info = info.get("final_info", {})
         else:
             final_info = [row_info and row_info.get("final_info") for row_info in info]
-        last_info = _some_rows(final_info, rows)
+        last_info = select_rows(final_info, rows)
         return VectorObservation(observations, _masks_in(last_info, len(rows)), last_info)
 
     def split(self, observations: Any) -> list[object]:
@@ -208,9 +164,7 @@ class VectorEnvAdapter(EnvAdapter):
         unwrapped = self.env.unwrapped
         if not self._sub_envs_have(name):
             return [super().call(name, *arguments)]
-        if isinstance(
-            unwrapped, SyncVectorEnv
-        ):  # Its `call` would have them share one list or array.
+        if isinstance(unwrapped, SyncVectorEnv):  # Its `call` would share one list or array.
             return [env.get_wrapper_attr(name)(*copy.deepcopy(arguments)) for env in unwrapped.envs]
         return list(unwrapped.call(name, *arguments))
 
@@ -222,9 +176,9 @@ class VectorEnvAdapter(EnvAdapter):
     def _find_mask_reader(self) -> Callable[[], Any] | None:
         """Returns a function that reads the masks from a method or attribute, if there is one."""
         for name in MASK_NAMES:
-            for layer in wrapper_chain(self.env):
-                if hasattr(layer, name):
-                    return lambda: _value_of(getattr(layer, name))
+            for wrapper in wrapper_chain(self.env):
+                if hasattr(wrapper, name):
+                    return lambda: _value_of(getattr(wrapper, name))
             if self._sub_envs_have(name):
                 return lambda: list(self.env.unwrapped.call(name))
         return None
@@ -243,24 +197,9 @@ class VectorEnvAdapter(EnvAdapter):
         return flags
 
 
-def _has(info: VectorInfo, key: str) -> bool:
-    return (
-        key in info
-        if isinstance(info, Mapping)
-        else any(row_info and key in row_info for row_info in info)
-    )
-
-
 def _value_of(member: Any) -> Any:
     return member() if callable(member) else member
 
 
 def _masks_in(info: VectorInfo, count: int) -> RowValues | None:
     return next(filter(None, (read_info(info, name, count) for name in MASK_NAMES)), None)
-
-
-def _some_rows(info: Any, rows: np.ndarray) -> VectorInfo:
-    """An info of fewer rows, with its flags."""
-    if isinstance(info, Mapping):
-        return {key: _some_rows(values, rows) for key, values in info.items()}
-    return take_rows(info, rows)

@@ -50,18 +50,19 @@ def raise_or_warn(mistake: str, legacy: LegacyBehavior) -> None:
 def check_wrappers(env: object, legacy: LegacyBehavior) -> None:
     """Refuses running normalisation, Shimmy's OpenSpiel wrapper and unasked reward clipping."""
     shimmy = sys.modules.get("shimmy.openspiel_compatibility")
-    for layer in wrapper_chain_with_sub_env(env):
-        name = "A sub-env's wrapper" if isinstance(layer, AsyncVectorEnv) else type(layer).__name__
+    for wrapper in wrapper_chain_with_sub_env(env):
+        is_remote = isinstance(wrapper, AsyncVectorEnv)
+        name = "A sub-environment's wrapper" if is_remote else type(wrapper).__name__
         for attribute, consequence in _STATISTICS.items():
-            if _has_running_statistics(layer, attribute):
+            if _has_running_statistics(wrapper, attribute):
                 raise_or_warn(f"{name} scales {consequence} {_FROZEN_IS_FINE}", legacy)
-        if shimmy and isinstance(layer, shimmy.OpenSpielCompatibilityV0):
+        if shimmy and isinstance(wrapper, shimmy.OpenSpielCompatibilityV0):
             raise_or_warn(
                 "Shimmy gives wrong returns for games with chance or simultaneous moves, and may "
-                f'drop their parameters. Use the id "open_spiel:{layer.game_name}" instead.',
+                f'drop their parameters. Use the id "open_spiel:{wrapper.game_name}" instead.',
                 legacy,
             )
-        if _clips_rewards_by_default(layer):
+        if _clips_rewards_by_default(wrapper):
             raise_or_warn(
                 "ALE's vector environment clips rewards by default, so returns would not be the "
                 "game's score. Make it with gym.make_vec(..., reward_clipping=False), or with "
@@ -70,16 +71,16 @@ def check_wrappers(env: object, legacy: LegacyBehavior) -> None:
             )
 
 
-def _has_running_statistics(layer: object, attribute: str) -> bool:
-    """Whether a layer has running statistics that are not frozen."""
-    if isinstance(layer, AsyncVectorEnv):
-        if not any(layer.call("has_wrapper_attr", attribute)):
+def _has_running_statistics(wrapper: object, attribute: str) -> bool:
+    """Whether a wrapper keeps running statistics that are not frozen."""
+    if isinstance(wrapper, AsyncVectorEnv):
+        if not any(wrapper.call("has_wrapper_attr", attribute)):
             return False
         # Asking for a name that is missing would end its processes.
-        return not all(layer.call("has_wrapper_attr", _UPDATE_FLAG)) or any(
-            layer.call(_UPDATE_FLAG)
+        return not all(wrapper.call("has_wrapper_attr", _UPDATE_FLAG)) or any(
+            wrapper.call(_UPDATE_FLAG)
         )
-    return attribute in getattr(layer, "__dict__", {}) and getattr(layer, _UPDATE_FLAG, True)
+    return attribute in getattr(wrapper, "__dict__", {}) and getattr(wrapper, _UPDATE_FLAG, True)
 
 
 def _clips_rewards_by_default(env: object) -> bool:

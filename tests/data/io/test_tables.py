@@ -149,6 +149,7 @@ def test_a_bad_cell_is_refused_with_its_row_and_column(row, column, value, messa
             "Row 4, column 'step': 0 does not follow",
         ),
         (with_arrays, {"observation": ["seen", "y"]}, "'seen': .* is not a number"),
+        (lambda t: pd.read_csv(io.StringIO(t.to_csv(sep=";"))), {}, "check sep="),
         (lambda t: t[:0], {}, "no rows"),
         (lambda t: "logs.csv", {}, "Read a file with pandas"),
     ],

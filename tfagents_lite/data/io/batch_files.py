@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tfagents_lite.data.batch import EXTRA, SequenceBatch
+from tfagents_lite.data.extras import EXTRA
+from tfagents_lite.data.sequences import Sequences
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.layout import describe
@@ -15,7 +16,7 @@ from tfagents_lite.storage.paths import PathLike, local_path
 FRAME = "frame/"
 
 
-def save(batch: SequenceBatch, path: PathLike) -> None:
+def save(batch: Sequences, path: PathLike) -> None:
     interface = batch.interface
     arrays = batch.state()
     arrays |= {f"{FRAME}{i}": column for i, column in enumerate(arrays.pop("frames"))}
@@ -31,7 +32,7 @@ def save(batch: SequenceBatch, path: PathLike) -> None:
     archive.write(local_path(path, "The file to save in"), {"spaces": spaces, "steps": aligned})
 
 
-def load(path: PathLike) -> SequenceBatch:
+def load(path: PathLike) -> Sequences:
     path = local_path(path, "The file of steps")
     if not path.is_file():
         found = "is a folder, not a file" if path.is_dir() else "does not exist"
@@ -52,4 +53,4 @@ def load(path: PathLike) -> SequenceBatch:
         "frames": [arrays[f"{FRAME}{i}"] for i in columns],
         "extras": {k.removeprefix(EXTRA): v for k, v in arrays.items() if k.startswith(EXTRA)},
     }
-    return SequenceBatch.from_state(interface, arrays | state)
+    return Sequences.from_state(interface, arrays | state)

@@ -56,7 +56,10 @@ class Cells:
             raise UserError(f"The table has several columns {name!r}. Rename or drop the others.")
         if name not in self:
             close = self.closest(name)
-            known = f"Its columns are {list(self._known)!r:.200}."
+            known = (
+                f"Its columns are {list(self._known)!r:.200}. If those are not the file's, check "
+                "sep= and skiprows= of pandas.read_csv."
+            )
             hint = known if close is None else f"Is it {close!r}?"
             raise UserError(f"The table has no column {name!r} for {role}. {hint}{advice}")
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tfagents_lite.data.batch import TERMINATED, TRUNCATED, SequenceBatch
 from tfagents_lite.data.frame_filler import FrameFiller, breaks_mask
+from tfagents_lite.data.sequences import TERMINATED, TRUNCATED, Sequences
 from tfagents_lite.errors import UserError, require
 from tfagents_lite.runtime import quiet
 from tfagents_lite.specs.frames import Frame
@@ -17,7 +17,7 @@ from tfagents_lite.specs.masks import mask_entry
 EXTRAS_KEY = "extras"  # In an episode's infos.
 
 
-def read(dataset: Any) -> SequenceBatch:
+def read(dataset: Any) -> Sequences:
     """Reads a `MinariDataset`, or the local one with this id."""
     minari = require("minari", extra="minari")
     if isinstance(dataset, str):
@@ -66,9 +66,7 @@ def read(dataset: Any) -> SequenceBatch:
         raise UserError(miscounted)
     ids = np.arange(count)
     offsets = np.zeros_like(ids)
-    return SequenceBatch(
-        interface, frames.whole, actions, rewards, splits, ids, offsets, ends, extras
-    )
+    return Sequences(interface, frames.whole, actions, rewards, splits, ids, offsets, ends, extras)
 
 
 def _shapes(extras: dict[str, np.ndarray]) -> dict[str, tuple[int, ...]]:

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from tfagents_lite.data.batch import TERMINATED, SequenceBatch
 from tfagents_lite.data.io.minari_reader import EXTRAS_KEY
 from tfagents_lite.data.rewards import require_rewards
+from tfagents_lite.data.sequences import TERMINATED, Sequences
 from tfagents_lite.errors import UserError, require
 from tfagents_lite.specs.layout import Layout
 from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec, TextSpec
@@ -21,7 +21,7 @@ from tfagents_lite.specs.masks import MASK_KEY
 from tfagents_lite.specs.raw_observations import legal_options, restore_observations
 
 
-def write(batch: SequenceBatch, dataset_id: str, metadata: dict[str, Any]) -> Any:
+def write(batch: Sequences, dataset_id: str, metadata: dict[str, Any]) -> Any:
     """Creates a local dataset, and returns it. `metadata` goes to Minari."""
     minari = require("minari", extra="minari")
     if not batch.steps:
@@ -57,7 +57,7 @@ def _removed_on_failure(folder: Path) -> Iterator[None]:
         raise
 
 
-def _buffers(batch: SequenceBatch) -> Iterator[Any]:
+def _buffers(batch: Sequences) -> Iterator[Any]:
     from minari.data_collector import EpisodeBuffer
 
     interface = batch.interface

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from tfagents_lite.data.batch import PROPENSITY, TERMINATED, TRUNCATED, SequenceBatch
+from tfagents_lite.data.extras import PROPENSITY
 from tfagents_lite.data.frame_filler import FrameFiller, breaks_mask
 from tfagents_lite.data.io.cells import Cells
 from tfagents_lite.data.io.table_columns import Columns, NestColumns, fill_defaults
 from tfagents_lite.data.io.table_episodes import Episodes, find_episodes
+from tfagents_lite.data.sequences import TERMINATED, TRUNCATED, Sequences
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.frames import Frame, widen
 from tfagents_lite.specs.interface import Interface
@@ -42,7 +43,7 @@ class TableReader:
             raise UserError(f"{role}= is for discrete actions, and this action space has none.")
         return None if given is None else NestColumns(self.cells, spec, given, role)
 
-    def read(self) -> SequenceBatch:
+    def read(self) -> Sequences:
         interface = self.interface
         episodes = find_episodes(self.cells, self.columns, self.action.names, self._splits_at_flags)
         splits = np.append(0, np.cumsum(episodes.lengths))
@@ -70,7 +71,7 @@ class TableReader:
         ends = np.where(episodes.terminated, TERMINATED, TRUNCATED)
         ids = np.arange(count)
         offsets = np.zeros(count, np.int64)
-        return SequenceBatch(
+        return Sequences(
             interface, frames.whole, actions, rewards, splits, ids, offsets, ends, extras
         )
 
@@ -98,7 +99,7 @@ class TableReader:
     def _put_final_observations(
         self, frames: FrameFiller, places: np.ndarray, episodes: Episodes
     ) -> None:
-        """A terminated episode's is never read, so its last step's observation may stand in."""
+        """After termination nothing is bootstrapped, so the last step's observation will do."""
         last_steps = episodes.starts + episodes.lengths - 1
         rows = episodes.order[np.where(episodes.has_final_row, last_steps + 1, last_steps)]
         is_next = np.zeros(len(rows), bool)
