@@ -17,7 +17,6 @@ theme:
   features:
     - content.code.copy
     - navigation.footer
-    - navigation.indexes
     - navigation.sections
     - navigation.tabs
     - search.highlight
@@ -63,21 +62,29 @@ markdown_extensions:
 
 nav:
   - First steps:
-      - README.md
+      - Overview: README.md
       - first-steps.md
       - guides/stable-baselines3.md
       - guides/tf-agents.md
   - Guides:
       - Environments:
+          - guides/environments.md
           - guides/spaces.md
           - guides/action-masks.md
           - guides/vector-environments.md
           - guides/multi-agent.md
+          - guides/self-play.md
       - Training:
           - guides/training.md
+          - guides/callbacks.md
+          - guides/logging.md
           - guides/defaults.md
+          - guides/memory.md
           - guides/sparse-rewards.md
+          - guides/troubleshooting.md
+      - Experiments:
           - guides/experiments.md
+          - guides/tuning.md
           - guides/scaling.md
           - guides/ray.md
       - Saving and deploying:
@@ -87,12 +94,13 @@ nav:
       - Offline data:
           - guides/offline-datasets.md
           - guides/offline-rl.md
+          - guides/off-policy-evaluation.md
       - Your own code:
           - guides/custom-networks.md
-          - guides/memory.md
           - guides/custom-loop.md
           - guides/custom-algorithms.md
   - Algorithms:
+      - algorithms/README.md
       - algorithms/ppo.md
       - algorithms/dqn.md
       - algorithms/sac.md
