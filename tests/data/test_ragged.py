@@ -14,7 +14,7 @@ from algorithms.reinforce import Reinforce
 from tests.tasks import UNIT, Counter, Sampled, spaces_of
 from tfagents_lite.data.replay.buffer import Sample
 from tfagents_lite.data.replay.windows import WindowShape, sequences
-from tfagents_lite.networks.memory import LSTMCore
+from tfagents_lite.networks.lstm import LSTMCore
 
 TWO = spaces.Discrete(2)
 SEEN = spaces.Dict(at=spaces.Discrete(99, start=-1), x=UNIT)

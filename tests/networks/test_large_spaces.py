@@ -10,7 +10,7 @@ from tests.tasks import UNIT
 from tfagents_lite.networks.encoders import leaf_groups
 from tfagents_lite.networks.encoders.default import GraphEncoder, SetEncoder
 from tfagents_lite.networks.heads.discrete import Categoricals
-from tfagents_lite.networks.inputs import InputKind, PreprocessingOptions, Preprocessor
+from tfagents_lite.networks.preprocessor import InputKind, PreprocessingOptions, Preprocessor
 from tfagents_lite.specs.interface import Interface
 
 TWO = spaces.Discrete(2)
@@ -119,8 +119,8 @@ def mixed_leaves():
     return spaces.Tuple([kind(i) for i in range(4) for kind in kinds], seed=0)
 
 
-@pytest.mark.parametrize("reading", [InputKind(), InputKind(True), InputKind(takes_ids=True)])
-def test_bundled_leaves_are_read_and_normalised_as_single_ones(reading, monkeypatch):
+@pytest.mark.parametrize("kind", [InputKind(), InputKind(True), InputKind(takes_ids=True)])
+def test_bundled_leaves_are_read_and_normalised_as_single_ones(kind, monkeypatch):
     space = mixed_leaves()
     interface = Interface(space, TWO, space)
     singles = [interface.frame(space.sample(), None, np.zeros(0, np.float32)) for _ in range(6)]
@@ -132,7 +132,7 @@ def test_bundled_leaves_are_read_and_normalised_as_single_ones(reading, monkeypa
         )
         given = (preprocessor.group_leaves(frames) if joins_first else frames).map(tf.constant)
         preprocessor.update(given, tf.constant([1.0] * 5 + [0.0]))
-        results = tf.nest.flatten([preprocessor.read(given, reading), preprocessor.variables])
+        results = tf.nest.flatten([preprocessor.read(given, kind), preprocessor.variables])
         return len(given.observation), [result.numpy() for result in results]
 
     (columns, in_numpy), (_, in_graph) = read(True), read(False)

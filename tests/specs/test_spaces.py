@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import tfagents_lite as tfl
 from tests.tasks import UNIT, draw_mask, flat_mask
-from tfagents_lite.networks.inputs import DEFAULT_INPUT, PreprocessingOptions, Preprocessor
+from tfagents_lite.networks.preprocessor import DEFAULT_INPUT, PreprocessingOptions, Preprocessor
 from tfagents_lite.specs.actions import ActionLayout
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.layout import describe

@@ -20,7 +20,7 @@ from tfagents_lite.learners.factory import make_learner
 from tfagents_lite.learners.learner import Learner, TrainResult
 from tfagents_lite.learners.off_policy import OffPolicyLearner
 from tfagents_lite.learners.offline_data import check_rewards
-from tfagents_lite.networks.inputs import PreprocessingOptions
+from tfagents_lite.networks.preprocessor import PreprocessingOptions
 from tfagents_lite.networks.user_modules import Factory, check_factory
 from tfagents_lite.parts.algorithm import Algorithm, Replay
 from tfagents_lite.parts.schedule import Counters

@@ -13,7 +13,8 @@ from tfagents_lite.errors import DivergedError, UserError
 from tfagents_lite.learners.agent_core import AgentCore
 from tfagents_lite.networks import actions
 from tfagents_lite.networks.heads.custom import CustomCriticHead
-from tfagents_lite.networks.inputs import Inputs, PreprocessingOptions
+from tfagents_lite.networks.inputs import Inputs
+from tfagents_lite.networks.preprocessor import PreprocessingOptions
 from tfagents_lite.networks.tracking import Network, all_layers, held_by
 from tfagents_lite.networks.user_modules import UserModule
 from tfagents_lite.parts.schedule import Counters

@@ -14,10 +14,10 @@ from tfagents_lite.specs.masks import (
     MASK_METHOD,
     MASK_NAMES,
     Mask,
-    ObservedMasks,
     count_options,
     mask_entry,
 )
+from tfagents_lite.specs.observed_masks import ObservedMasks
 from tfagents_lite.specs.spaces import from_space
 from tfagents_lite.user_warnings import warn_once
 

@@ -159,6 +159,7 @@ class AgentCore:
             draws=draws,
             noise_color=getattr(self.feed, "noise_color", 0.0),
             extras=policy_function.extra_shapes,
+            takes_sequences=any(torso.module.takes_sequences for torso in built.torsos),
         )
         known = set(map(id, self.variables))
         for variable in traced.graph.variables:

@@ -115,7 +115,10 @@ def read_steps(
         split = shape.burn_in
         restart = arrays["restart"]
         burn_in = inputs_between(0, split, restart=restart[:split]) if split else None
-        unrolled = inputs_between(split, None, restart=restart[split:], burn_in=burn_in)
+        has_frame = tf.pad(arrays["exists"], [[1, 0], [0, 0]], constant_values=1)
+        unrolled = inputs_between(
+            split, None, restart=restart[split:], real=has_frame, burn_in=burn_in
+        )
         count = shape.length * restart.shape[1]
         ahead = tf.range(count) + restart.shape[1] * tf.cast(merge_axes(summed), tf.int32)
         inputs = unrolled.select(lambda values: values[:count])

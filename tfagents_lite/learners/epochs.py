@@ -22,7 +22,13 @@ def _read_steps(
     flat = tf.nest.map_structure(merge_axes, arrays)
     restart = arrays.get("restart") if unrolls else None
     return Steps(
-        inputs=Inputs(frames.map(merge_axes), agent_core.preprocessor, seeds, restart=restart),
+        inputs=Inputs(
+            frames.map(merge_axes),
+            agent_core.preprocessor,
+            seeds,
+            restart=restart,
+            real=arrays["real"],
+        ),
         action=actions.from_vectors(agent_core.interface.action, flat["action"]),
         reward=flat["reward"],
         discount=discount_of(flat, agent_core.settings.discount),

@@ -28,8 +28,8 @@ from tfagents_lite.learners.learner import (
     TrainResult,
 )
 from tfagents_lite.learners.rollout_functions import RolloutFunctions
-from tfagents_lite.networks.encoders.default import join
 from tfagents_lite.networks.inputs import Inputs
+from tfagents_lite.networks.ops import join
 from tfagents_lite.parts.algorithm import Rollouts
 from tfagents_lite.parts.rollout import Arrays, Rollout
 from tfagents_lite.runtime.compiled_function import CompiledFunction
@@ -120,13 +120,14 @@ class OnPolicyLearner(Learner):
         arrays |= {"action": batch.actions, "reward": batch.rewards}
         arrays["terminated"] = rollout.terminated.astype(np.float32)
         length = agent_core.unroll_length
+        apart = agent_core.policy_spec.takes_sequences
         frames = SizedFrames(batch)
         if frames.has_large_sets:
             outputs = self._run_minibatches_singly(
-                frames, pack(_numbered(batch), arrays, length), **context
+                frames, pack(_numbered(batch), arrays, length, apart), **context
             )
         else:
-            packed = pack(batch, arrays, length)
+            packed = pack(batch, arrays, length, apart)
             order, count = self._minibatches(packed)
             outputs = self._update(
                 packed.frames,

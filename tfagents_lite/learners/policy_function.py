@@ -9,10 +9,11 @@ import tensorflow as tf
 from tfagents_lite.data.extras import ENV_DISCOUNT, ENV_INFO, RANDOM_ACTION
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks import actions
-from tfagents_lite.networks.encoders.default import join
 from tfagents_lite.networks.heads.discrete import Categoricals
-from tfagents_lite.networks.inputs import Inputs, Preprocessor
+from tfagents_lite.networks.inputs import Inputs
 from tfagents_lite.networks.network_spec import Slot
+from tfagents_lite.networks.ops import join
+from tfagents_lite.networks.preprocessor import Preprocessor
 from tfagents_lite.networks.tracking import Network
 from tfagents_lite.parts.algorithm import Algorithm, Decision
 from tfagents_lite.policies.noise import split_noise

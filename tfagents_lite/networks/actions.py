@@ -10,8 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfagents_lite.errors import UserError
-from tfagents_lite.networks.encoders.default import flatten, join
-from tfagents_lite.networks.encoders.leaves import reshape_rows
+from tfagents_lite.networks.ops import flatten, join, reshape_rows
 from tfagents_lite.specs.actions import ActionLayout, BoxScale
 
 NEAREST_TO_BOUND = 1e-3
@@ -38,16 +37,16 @@ def _plain(spec: Any, nest: Any) -> Any:
     return nest
 
 
-def to_nest(layout: ActionLayout, choices: tf.Tensor | None, numbers: tf.Tensor | None) -> Any:
-    """Takes the indices of all choices, [N, components], and all numbers, [N, numbers]."""
+def to_nest(layout: ActionLayout, discrete: tf.Tensor | None, continuous: tf.Tensor | None) -> Any:
+    """Takes the discrete actions, [N, num_discrete], and the continuous, [N, num_continuous]."""
     leaves = []
     for leaf, span, scale in zip(layout.leaves, layout.spans, layout.scales):
         if scale:
             values = _columns(
-                numbers, span.start - layout.num_discrete, span.stop - layout.num_discrete
+                continuous, span.start - layout.num_discrete, span.stop - layout.num_discrete
             )
         else:
-            values = tf.cast(_columns(choices, span.start, span.stop), tf.int32)
+            values = tf.cast(_columns(discrete, span.start, span.stop), tf.int32)
         leaves.append(reshape_rows(values, 1, list(leaf.shape)))
     return tf.nest.pack_sequence_as(layout.spec, leaves)
 
@@ -57,16 +56,16 @@ def _columns(values: Any, first: int, last: int) -> tf.Tensor:
 
 
 def from_nest(layout: ActionLayout, action: Any) -> tuple[tf.Tensor | None, tf.Tensor | None]:
-    """Undoes `to_nest`. The choices come back as floats."""
-    choices: list[tf.Tensor] = []
-    numbers: list[tf.Tensor] = []
+    """Undoes `to_nest`. The discrete actions come back as floats."""
+    discrete: list[tf.Tensor] = []
+    continuous: list[tf.Tensor] = []
     leaves = leaves_of(layout, action, "An action")
     for values, name, span, scale in zip(leaves, layout.labels, layout.spans, layout.scales):
         flat = flatten(tf.cast(values, tf.float32))
         if flat.shape[1] != span.stop - span.start:
             raise UserError(f"{name} has shape {values.shape}, which does not fit its space.")
-        (numbers if scale else choices).append(flat)
-    return join(choices) if choices else None, join(numbers) if numbers else None
+        (continuous if scale else discrete).append(flat)
+    return join(discrete) if discrete else None, join(continuous) if continuous else None
 
 
 def from_vectors(layout: ActionLayout, vectors: tf.Tensor) -> Any:
@@ -77,16 +76,16 @@ def to_vectors(layout: ActionLayout, action: Any) -> tf.Tensor:
     return join([part for part in from_nest(layout, action) if part is not None])
 
 
-def per_choice(layout: ActionLayout, values: tf.Tensor) -> Any:
-    """Splits [N, choices] into a nest like the action, with None for each Box leaf."""
+def nest_options(layout: ActionLayout, values: tf.Tensor) -> Any:
+    """Splits [N, num_options] into a nest like the action, with None for each Box leaf."""
     widths = [0 if scale else leaf.width for leaf, scale in zip(layout.leaves, layout.scales)]
     parts = tf.split(values, widths, axis=1)
     leaves = [None if scale else part for part, scale in zip(parts, layout.scales)]
     return tf.nest.pack_sequence_as(layout.spec, leaves)
 
 
-def per_number(layout: ActionLayout, values: tf.Tensor) -> Any:
-    """Splits [N, numbers] into a nest like the action, with None for each discrete leaf."""
+def nest_continuous(layout: ActionLayout, values: tf.Tensor) -> Any:
+    """Splits [N, num_continuous] into a nest like the action, with None for each discrete leaf."""
     widths = [leaf.width if scale else 0 for leaf, scale in zip(layout.leaves, layout.scales)]
     leaves = [
         reshape_rows(part, 1, list(leaf.shape)) if scale else None
@@ -123,13 +122,13 @@ def within_bounds(values: tf.Tensor, box: BoxScale) -> tf.Tensor:
 
 
 def to_environment(layout: ActionLayout, vectors: tf.Tensor) -> Any:
-    """`ActionLayout.decode` in TensorFlow. Floats are float32, and whole numbers int64."""
+    """`ActionLayout.decode` in TensorFlow. Floats are float32, and integers int64."""
     leaves = []
     for leaf, span, box in zip(layout.leaves, layout.spans, layout.scales):
         values = vectors[:, span]
         if not box:
             values = tf.cast(values, tf.int64) + leaf.start.ravel()
-        elif box.whole:
+        elif box.is_integer:
             values = tf.cast(within_bounds(tf.round(unscale(values, box)), box), tf.int64)
         else:
             values = within_bounds(unscale(values, box), box)

@@ -1,16 +1,14 @@
 """Recurrent cores. A state is one flat vector, whatever nest the cell uses."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import tensorflow as tf
-import tf_keras
 
 from tfagents_lite.errors import UserError
-from tfagents_lite.networks.encoders.default import flatten, join
-from tfagents_lite.networks.encoders.leaves import reshape_rows
+from tfagents_lite.networks.inputs import Sequences
+from tfagents_lite.networks.ops import flatten, join, reshape_rows
 from tfagents_lite.networks.tracking import Part
-from tfagents_lite.networks.user_modules import Mode, UserModule
+from tfagents_lite.networks.user_modules import Factory, Mode, UserModule
 from tfagents_lite.runtime.seeding import SeedStream
 
 
@@ -40,7 +38,7 @@ class Core(Part):
         state = join([flatten(tf.cast(part, tf.float32)) for part in tf.nest.flatten(nest)])
         if state.shape[1] != self.size:
             raise UserError(
-                f"The {self.user.name} returned a state of {state.shape[1]} numbers, but its "
+                f"The {self.user.name} returned a state of {state.shape[1]} entries, but its "
                 f"state_size says {self.size}."
             )
         return state
@@ -51,23 +49,25 @@ class Core(Part):
         return flatten(tf.cast(output, tf.float32)), self.pack(nest)
 
     def unroll(
-        self, inputs: Any, stored: tf.Tensor, restart: tf.Tensor, state: tf.Tensor, mode: Mode
+        self, inputs: Any, stored: tf.Tensor, sequences: Sequences, state: tf.Tensor, mode: Mode
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Runs over [T, B, F] from `state`, taking `stored` wherever `restart` is true.
+        """Runs over [T, B, F] from `state`, taking `stored` wherever a sequence restarts.
 
         Returns the outputs and the last state.
         """
 
+        restart = sequences.restart
+
         def advance(carry: _Carry, given: Any) -> _Carry:
-            own, kept, restarts, seed = given
-            before = tf.where(restarts[:, None], kept, carry.state)
-            output, after = self.step(own, before, mode._replace(draws=SeedStream(seed)))
+            features, stored_state, restarts, seed = given
+            before = tf.where(restarts[:, None], stored_state, carry.state)
+            output, after = self.step(features, before, mode._replace(seeds=SeedStream(seed)))
             penalty = self.user.penalty()
             return _Carry(output, after, tf.constant(0.0) if penalty is None else penalty)
 
         first = tf.nest.map_structure(lambda values: values[0], inputs)
         start = _Carry(tf.zeros(self.step(first, state, mode)[0].shape), state, tf.constant(0.0))
-        seeds = mode.draws.next() + tf.range(restart.shape[0])[:, None] * [0, 1_000_003]
+        seeds = mode.seeds.next() + tf.range(restart.shape[0])[:, None] * [0, 1_000_003]
         results = tf.scan(advance, (inputs, stored, restart, seeds), start)
         if self.user.last_penalty is not None:
             self.user.last_penalty = tf.reduce_mean(results.penalty)
@@ -80,85 +80,61 @@ class _Carry(NamedTuple):
     penalty: tf.Tensor
 
 
-def _built_in(cell: type, size: int) -> UserModule:
-    return UserModule(lambda: cell(size, dtype="float32"), "memory")
+class SequenceCore(Core):
+    """A network that reads whole sequences at once, as a transformer does.
 
-
-class LSTMCore(Core):
-    """Keras' LSTM cell, unrolled with a gradient of its own that XLA runs twice as fast.
-
-    The input projection and both kernels' gradients are single products outside the time loop.
+    It is called with features [T, B, F], the state before them, and a mask [T, B] of the real
+    steps, which come before the padding. It returns outputs [T, B, ...] and the state after the
+    last real step. Acting calls it with T = 1.
     """
 
-    def __init__(self, size: int) -> None:
-        super().__init__(_built_in(tf_keras.layers.LSTMCell, size))
+    def step(self, inputs: Any, state: tf.Tensor, mode: Mode) -> tuple[tf.Tensor, tf.Tensor]:
+        real = tf.ones_like(inputs[None, :, 0], tf.bool)
+        outputs, state = self._call(inputs[None], state, real, mode)
+        return outputs[0], state
 
     def unroll(
-        self, inputs: Any, stored: tf.Tensor, restart: tf.Tensor, state: tf.Tensor, mode: Mode
+        self, inputs: Any, stored: tf.Tensor, sequences: Sequences, state: tf.Tensor, mode: Mode
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        cell = self.user.model
-        time, rows, _ = inputs.shape
-        projected = tf.reshape(inputs, (time * rows, -1)) @ cell.kernel + cell.bias
-        run = tf.custom_gradient(lambda x, w: _lstm(x, w, stored, restart[..., None], state))
-        kernel = tf.convert_to_tensor(cell.recurrent_kernel)
-        return run(tf.reshape(projected, (time, rows, -1)), kernel)
+        """Each column holds one sequence, from its last restart. A burn-in has padding first."""
+        length = inputs.shape[0]
+        times = tf.range(length)[:, None]
+        restarts = sequences.restart & sequences.real
+        first = tf.reduce_max(tf.where(restarts, times, 0), axis=0)
+        restarted = tf.reduce_any(restarts, axis=0)[:, None]
+        state = tf.where(restarted, _at_times(stored, first[None])[0], state)
+        count = tf.reduce_sum(tf.cast(sequences.real, tf.int32), axis=0) - first
+        real = times < tf.maximum(count, 1)  # A softmax over no real step could give NaN.
+        outputs, state = self._call(_at_times(inputs, (times + first) % length), state, real, mode)
+        return _at_times(outputs, (times - first) % length), state
+
+    def _call(
+        self, inputs: tf.Tensor, state: tf.Tensor, real: tf.Tensor, mode: Mode
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        nest = self.unpack(state)
+        if not tf.nest.is_nested(self.user.model.state_size):
+            (nest,) = nest
+        result = self.user((inputs, nest, real), mode._replace(training=False))
+        is_pair = isinstance(result, tuple | list) and len(result) == 2 and tf.is_tensor(result[0])
+        if not is_pair or not result[0].shape[:2].is_compatible_with(inputs.shape[:2]):
+            found = tf.nest.map_structure(lambda leaf: str(getattr(leaf, "shape", leaf)), result)
+            raise UserError(
+                "A cell with takes_sequences must return (outputs, state), with outputs of "
+                f"[time, batch, ...]. For features of shape {inputs.shape} it returned {found}."
+            )
+        return flatten(tf.cast(result[0], tf.float32), axes=2), self.pack(result[1])
 
 
-def _lstm(
-    projected: tf.Tensor, kernel: tf.Tensor, stored: tf.Tensor, restart: tf.Tensor, state: tf.Tensor
-) -> tuple[tuple[tf.Tensor, tf.Tensor], Callable[..., Any]]:
-    size = kernel.shape[0]
-
-    def activate(sums: tf.Tensor) -> list[tf.Tensor]:
-        write, keep, content, show = tf.split(sums, 4, axis=-1)
-        return [tf.sigmoid(write), tf.sigmoid(keep), tf.tanh(content), tf.sigmoid(show)]
-
-    def forward(carry: Any, step: Any) -> Any:
-        carried, _ = carry
-        own, kept, restarts = step
-        hidden, memory = tf.split(tf.where(restarts, kept, carried), 2, axis=1)
-        sums = own + hidden @ kernel
-        write, keep, content, show = activate(sums)
-        memory = keep * memory + write * content
-        return tf.concat([show * tf.tanh(memory), memory], axis=1), sums
-
-    start = (state, tf.zeros(projected.shape[1:]))
-    states, sums = tf.scan(forward, (projected, stored, restart), start)
-
-    def gradient(d_outputs: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        # All that does not depend on later steps is worked out for the whole sequence at once.
-        before = tf.where(restart, stored, tf.concat([state[None], states[:-1]], axis=0))
-        write, keep, content, show = activate(sums)
-        squashed = tf.tanh(states[..., size:])
-        carries = 1 - tf.cast(restart, tf.float32)
-        slopes = [
-            content * write * (1 - write),
-            before[..., size:] * keep * (1 - keep),
-            write * (1 - content**2),
-            squashed * show * (1 - show),
-        ]
-        transposed = tf.transpose(kernel)
-
-        def backward(carry: Any, step: Any) -> Any:
-            d_output, slope, into_memory, kept, carried = step
-            d_later_hidden, d_later_memory, _ = carry
-            d_hidden = d_later_hidden + d_output
-            d_memory = d_later_memory + d_hidden * into_memory
-            d_sums = slope * tf.concat([d_memory, d_memory, d_memory, d_hidden], axis=1)
-            return d_sums @ transposed * carried, d_memory * kept, d_sums
-
-        steps = (d_outputs, join(slopes), show * (1 - squashed**2), keep * carries, carries)
-        zero = tf.zeros(d_outputs.shape[1:])
-        d_sums = tf.scan(backward, steps, (zero, zero, start[1]), reverse=True)[2]
-        hidden = tf.reshape(before[..., :size], (-1, size))
-        return d_sums, tf.matmul(hidden, tf.reshape(d_sums, (-1, 4 * size)), transpose_a=True)
-
-    return (states[..., :size], states[-1]), gradient
+def _at_times(values: tf.Tensor, times: tf.Tensor) -> tf.Tensor:
+    """Takes from each column of [T, B, F] the steps that the same column of `times` names."""
+    columns = tf.broadcast_to(tf.range(times.shape[1]), times.shape)
+    return tf.gather_nd(values, tf.stack([times, columns], axis=2))
 
 
-def make_core(kind: str | None, size: int, cell: Callable[[], Any] | None) -> Core | None:
-    if cell:
-        return Core(UserModule(cell, "cell"))
-    if kind == "gru":
-        return Core(_built_in(tf_keras.layers.GRUCell, size))
-    return LSTMCore(size) if kind == "lstm" else None
+def custom_core(factory: Factory) -> Core:
+    cell = UserModule(factory, "cell")
+    return SequenceCore(cell) if getattr(cell.model, "takes_sequences", False) else Core(cell)
+
+
+def built_in_cell(cell: type, size: int) -> UserModule:
+    return UserModule(lambda: cell(size, dtype="float32"), "memory")

@@ -1,4 +1,4 @@
-"""The plan that all of an agent's networks are built from."""
+"""The spaces and settings that all of an agent's networks are built from."""
 
 import dataclasses
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from tfagents_lite import specs
 from tfagents_lite.errors import UserError
+from tfagents_lite.networks.encoders.default import Encoder
 from tfagents_lite.networks.inputs import Inputs
 from tfagents_lite.specs import previous_step
 from tfagents_lite.specs.actions import ActionLayout
@@ -16,16 +17,16 @@ T = TypeVar("T")
 
 
 class Slot(NamedTuple):
-    """A part of the action that is chosen from its own part of the observation.
+    """One member of a team under `multiagent_networks`: its part of the observation and action.
 
-    An ordinary agent has one slot, which is everything.
+    Any other agent has a single slot, which is everything.
     """
 
     position: int | None
     observation: Layout
     action: ActionLayout
     hidden: tuple[int, ...]
-    options: slice  # Its share of all discrete choices.
+    options: slice  # Its share of the team's options, discrete actions and continuous actions.
     discrete: slice
     continuous: slice
 
@@ -40,8 +41,8 @@ def make_slots(
     slot_hidden: tuple[tuple[int, ...], ...] | None,
 ) -> list[Slot]:
     if not sharing:
-        whole = slice(None)
-        return [Slot(None, interface.observation, interface.action, hidden, whole, whole, whole)]
+        everything = [slice(None)] * 3
+        return [Slot(None, interface.observation, interface.action, hidden, *everything)]
     observations, actions = interface.observation.spec, interface.action.spec
     tuples = isinstance(observations, tuple) and isinstance(actions, tuple)
     if not tuples or len(observations) != len(actions):
@@ -83,10 +84,11 @@ class NetworkSpec:
     hidden: tuple[int, ...]
     activation: str
     encoder: Callable[[], Any] | None
-    core: Callable[[], Any]  # Returns a new memory, or None.
+    core: Callable[[], Any] | None  # Returns a new memory.
     feed_previous: bool
     point_at: dict[str, str]
     example: Callable[[int], Inputs]  # Two frames of zeros, with a memory of the given size.
+    default_encoder: Callable[[Layout, dict[str, str]], Any] = Encoder
 
     @property
     def previous_size(self) -> int:

@@ -17,14 +17,14 @@ class BatchNorm(Part):
         self.mean = tf.Variable(tf.zeros(width), name="mean", trainable=False)
         self.variance = tf.Variable(tf.ones(width), name="variance", trainable=False)
 
-    def __call__(self, values: tf.Tensor, measured: tf.Tensor | None) -> tf.Tensor:
-        """With `measured`, it takes the moments of the rows that are 1, and moves its own."""
-        if measured is None:
+    def __call__(self, values: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
+        """Uses the statistics of the rows where `mask` is 1. Without it, uses the running ones."""
+        if mask is None:
             mean, variance = self.mean, self.variance
         else:
-            shares = (measured / tf.reduce_sum(measured))[:, None]
-            mean = tf.reduce_sum(shares * values, axis=0)
-            variance = tf.reduce_sum(shares * tf.square(values - tf.stop_gradient(mean)), axis=0)
+            weights = (mask / tf.reduce_sum(mask))[:, None]
+            mean = tf.reduce_sum(weights * values, axis=0)
+            variance = tf.reduce_sum(weights * tf.square(values - tf.stop_gradient(mean)), axis=0)
             self.mean.assign_add((1 - MOMENTUM) * (mean - self.mean))
             self.variance.assign_add((1 - MOMENTUM) * (variance - self.variance))
         return (values - mean) * (self.scale * tf.math.rsqrt(variance + EPSILON)) + self.shift
@@ -37,7 +37,7 @@ class LayerNorm(Part):
         self.scale = tf.Variable(tf.ones(width), name="scale")
         self.shift = tf.Variable(tf.zeros(width), name="shift")
 
-    def __call__(self, values: tf.Tensor, measured: tf.Tensor | None) -> tf.Tensor:
+    def __call__(self, values: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
         centred = values - tf.reduce_mean(values, axis=1, keepdims=True)
         variance = tf.reduce_mean(centred * centred, axis=1, keepdims=True)
         return centred * tf.math.rsqrt(variance + EPSILON) * self.scale + self.shift

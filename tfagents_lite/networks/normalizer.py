@@ -1,13 +1,13 @@
-"""Running moments of the Box leaves of observations."""
+"""Running statistics that normalise the Box leaves of observations."""
 
 import numpy as np
 import tensorflow as tf
 
 from tfagents_lite import specs
-from tfagents_lite.networks.encoders.leaves import reshape_rows
+from tfagents_lite.networks.ops import reshape_rows
 
 LIMIT = 10.0
-LARGEST_CODE = 31  # A picture with no larger byte holds codes, not brightness.
+LARGEST_CODE = 31  # An image with no larger byte holds codes, not brightness.
 
 
 def _take(vector: tf.Tensor, indices: np.ndarray) -> tf.Tensor:
@@ -18,22 +18,22 @@ def _take(vector: tf.Tensor, indices: np.ndarray) -> tf.Tensor:
 
 
 class Normalizer:
-    """All leaves lie end to end in one vector."""
+    """A running mean and variance. All leaves lie end to end in one vector."""
 
-    def __init__(self, places: list[np.ndarray]) -> None:
-        """`places` says where the numbers of each leaf, or bundle of leaves, lie in that vector."""
-        self._places = places
-        width = sum(map(len, places))
+    def __init__(self, indices: list[np.ndarray]) -> None:
+        """`indices` says where the entries of each leaf, or group of leaves, lie in that vector."""
+        self._indices = indices
+        width = sum(map(len, indices))
         # Count, mean and variance in float64, and what acting needs of them in float32.
-        self._moments = tf.Variable(np.zeros((3, width)), trainable=False, name="moments")
+        self._statistics = tf.Variable(np.zeros((3, width)), trainable=False, name="moments")
         self._shift = tf.Variable(tf.zeros(width), trainable=False, name="shift")
         self._scale = tf.Variable(tf.ones(width), trainable=False, name="scale")
         self.acting_variables = [self._shift, self._scale]
-        self.variables = [self._moments, *self.acting_variables]
+        self.variables = [self._statistics, *self.acting_variables]
 
     def standardize(self, values: tf.Tensor, leaf: int, shape: tuple[int, ...]) -> tf.Tensor:
-        shift = tf.reshape(_take(self._shift.value(), self._places[leaf]), shape)
-        scale = tf.reshape(_take(self._scale.value(), self._places[leaf]), shape)
+        shift = tf.reshape(_take(self._shift.value(), self._indices[leaf]), shape)
+        scale = tf.reshape(_take(self._scale.value(), self._indices[leaf]), shape)
         return tf.clip_by_value((values - shift) * scale, -LIMIT, LIMIT)
 
     @staticmethod
@@ -51,40 +51,40 @@ class Normalizer:
 
     def merge(self, measured: list[tf.Tensor], unit_free: bool) -> None:
         """Takes what `measure` gave for each leaf (Chan et al. 1979)."""
-        in_order = _take(tf.concat(measured, axis=1), np.concatenate(self._places).argsort())
+        in_order = _take(tf.concat(measured, axis=1), np.concatenate(self._indices).argsort())
         added, added_mean, added_squares = tf.unstack(in_order)
-        count, mean, variance = tf.unstack(self._moments)
+        count, mean, variance = tf.unstack(self._statistics)
         total = tf.maximum(count + added, 1)
         gap = added_mean - mean
         mean += gap * added / total
         variance = (variance * count + added_squares + gap**2 * count * added / total) / total
-        self._moments.assign(tf.stack([count + added, mean, variance]))
+        self._statistics.assign(tf.stack([count + added, mean, variance]))
         self._shift.assign(tf.cast(mean, tf.float32))
         scale = tf.math.rsqrt(variance + 1e-8)
-        if unit_free:  # A number that has varied by no more than its rounding says nothing.
+        if unit_free:  # An entry that has varied by no more than its rounding says nothing.
             scale = tf.where(variance > 1e-16 * mean**2 + 1e-60, tf.math.rsqrt(variance), 0)
         self._scale.assign(tf.cast(scale, tf.float32))
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         """It standardises as it does now until the next `merge`, which starts afresh."""
-        self._moments.assign(tf.zeros_like(self._moments))
+        self._statistics.assign(tf.zeros_like(self._statistics))
 
     @property
     def is_fitted(self) -> bool:
-        return bool(self._moments.numpy()[0].any())
+        return bool(self._statistics.numpy()[0].any())
 
 
 class ByteRanges:
-    """What each picture is divided by: 255, or its largest byte so far if all are small codes."""
+    """What each image is divided by: 255, or its largest byte so far if all are small codes."""
 
     def __init__(self, count: int) -> None:
         self._largest = tf.Variable(tf.zeros(count), trainable=False, name="largest_byte")
         self.variables = [self._largest]
 
-    def divisor(self, picture: int) -> tf.Tensor:
-        largest = self._largest.value()[picture]
+    def divisor(self, image: int) -> tf.Tensor:
+        largest = self._largest.value()[image]
         return tf.where((largest > 0) & (largest <= LARGEST_CODE), largest, 255.0)
 
-    def merge(self, pictures: list[tf.Tensor]) -> None:
-        largest = tf.stack([tf.cast(tf.reduce_max(picture), tf.float32) for picture in pictures])
+    def merge(self, images: list[tf.Tensor]) -> None:
+        largest = tf.stack([tf.cast(tf.reduce_max(image), tf.float32) for image in images])
         self._largest.assign(tf.maximum(self._largest, largest))

@@ -10,7 +10,13 @@ from typing import Any, Generic, TypeVar
 import tensorflow as tf
 
 from tfagents_lite.errors import UserError
-from tfagents_lite.runtime.keras_versions import identity, is_layer, is_variable, layers_within
+from tfagents_lite.runtime.keras_versions import (
+    identity,
+    is_layer,
+    is_model_counter,
+    is_variable,
+    layers_within,
+)
 from tfagents_lite.runtime.modules import PlainModule
 
 Output = TypeVar("Output")
@@ -64,9 +70,10 @@ def all_layers(root: Any) -> list[Any]:
 
 
 class Network(PlainModule, Generic[Output]):
-    """What a `Builder` returns. Call it on `Inputs`, and give it to an optimizer or a target.
+    """A network that a `Builder` made, such as an actor, a critic or a torso.
 
-    Its variables are listed in the order in which they were created.
+    Call it on `Inputs`, and give it to `Builder.optimizer` or `Builder.target`. Its `variables`
+    are listed in the order in which they were created.
     """
 
     def __init__(self, make: Callable[..., Any], torso: "Network[Any] | None" = None) -> None:
@@ -76,7 +83,7 @@ class Network(PlainModule, Generic[Output]):
         self.torso = torso
         with recording() as everything:
             self.module: Any = make(torso.module) if torso else make()
-        self.created = [variable for variable in everything if not _is_model_counter(variable)]
+        self.created = [variable for variable in everything if not is_model_counter(variable)]
         held = list(held_by(self.module))
         self.layers = all_layers(self.module)
         self._outer_layers = [item for item in held if is_layer(item)]
@@ -85,9 +92,9 @@ class Network(PlainModule, Generic[Output]):
         weights = [weight for layer in self._outer_layers for weight in layer.weights]
         weights += [item for item in held if is_variable(item)]
         self._wrappers = {identity(weight): weight for weight in weights}
-        own = set(map(identity, self.created))
+        created = set(map(identity, self.created))
         for key, weight in self._wrappers.items():
-            if key not in own:
+            if key not in created:
                 raise shared_variable(weight)
 
     def __call__(self, inputs: Any, *arguments: Any) -> Output:
@@ -99,13 +106,13 @@ class Network(PlainModule, Generic[Output]):
 
     @property
     def trainable_variables(self) -> tuple[tf.Variable, ...]:
-        """As the layers say now, since users freeze and unfreeze them."""
-        says: dict[int, bool] = {}
+        """The variables that an optimizer moves. Those of frozen Keras layers are left out."""
+        is_trainable: dict[int, bool] = {}
         for layer in self._outer_layers:
-            says |= {identity(weight): True for weight in layer.trainable_weights}
-            says |= {identity(weight): False for weight in layer.non_trainable_weights}
+            is_trainable |= {identity(weight): True for weight in layer.trainable_weights}
+            is_trainable |= {identity(weight): False for weight in layer.non_trainable_weights}
         floats = [variable for variable in self.created if variable.dtype.is_floating]
-        return tuple(v for v in floats if says.get(identity(v), v.trainable))
+        return tuple(v for v in floats if is_trainable.get(identity(v), v.trainable))
 
     @property
     def has_statistics(self) -> bool:
@@ -140,12 +147,6 @@ def with_torsos(networks: Iterable[Network[Any]]) -> list[Network[Any]]:
     return list(dict.fromkeys([*torsos, *networks]))
 
 
-def _is_model_counter(variable: tf.Variable) -> bool:
-    """Every tf_keras Model has three batch counters that only `fit` and its kin use."""
-    first_replica = variable.aggregation == tf.VariableAggregation.ONLY_FIRST_REPLICA
-    return first_replica and variable.dtype == tf.int64 and variable.shape == ()
-
-
 def shared_variable(variable: Any) -> UserError:
     return UserError(
         f"The variable {getattr(variable, 'path', variable.name)!r} is shared: it was not made by "
@@ -154,9 +155,10 @@ def shared_variable(variable: Any) -> UserError:
 
 
 class Target(PlainModule):
-    """Second copies of networks, paired once with the online ones, variable by variable.
+    """Target networks: copies that follow the online networks when `update` is called.
 
-    Call it as you would its one network, or iterate over its several.
+    Variables are paired by their order of creation. A target of one network is called like that
+    network. Iterate over a target of several to call each.
     """
 
     def __init__(
@@ -182,7 +184,7 @@ class Target(PlainModule):
         """Moves the copies towards the online networks, BatchNorm statistics included.
 
         Args:
-            tau: The share of the way.
+            tau: The rate of Polyak averaging. 1 copies the weights.
             when: A boolean tensor. If it is given and false, nothing moves.
         """
         if when is not None:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfagents_lite.errors import UserError
-from tfagents_lite.networks.encoders.default import flatten
-from tfagents_lite.networks.inputs import InputKind
+from tfagents_lite.networks.ops import flatten
+from tfagents_lite.networks.preprocessor import InputKind
 from tfagents_lite.networks.tracking import Part, all_layers, held_by
 from tfagents_lite.runtime.graphs import current_graph
 from tfagents_lite.runtime.keras_versions import check_backend, is_layer
@@ -23,7 +23,7 @@ class Mode(NamedTuple):
     """How the user's code is to run."""
 
     training: bool
-    draws: SeedStream
+    seeds: SeedStream
 
 
 def check_factory(name: str, factory: Any) -> None:
@@ -64,27 +64,27 @@ class UserModule(Part):
         named = [name for name, parameter in self._parameters.items() if parameter.kind in kinds]
         return len(set(named) - {"training", "mask"})
 
-    def reading(self, is_whole: bool) -> InputKind:
+    def input_kind(self, is_complete: bool) -> InputKind:
         kinds = {kind.__name__ for layer in all_layers(self.model) for kind in type(layer).__mro__}
-        return InputKind(True, is_whole, takes_ids=bool(kinds & _READERS_OF_IDS))
+        return InputKind(True, is_complete, takes_ids=bool(kinds & _READERS_OF_IDS))
 
     def __call__(self, arguments: tuple[Any, ...], mode: Mode) -> Any:
         options = {"training": mode.training} if self._has_modes else {}
         if not self._is_built:
-            self._build(arguments, options, mode.draws)
+            self._build(arguments, options, mode.seeds)
         call = _call if tf.executing_eagerly() else self._traceable
-        with mode.draws.replacing_generators(mode.training):
+        with mode.seeds.replacing_generators(mode.training):
             result = call(self.model, arguments, options)
         if not tf.executing_eagerly():
             self._keep_penalty()
         return result
 
     def _build(
-        self, arguments: tuple[Any, ...], options: dict[str, Any], draws: SeedStream
+        self, arguments: tuple[Any, ...], options: dict[str, Any], seeds: SeedStream
     ) -> None:
         """The first call may make variables, whose first values follow the global seeds."""
         try:
-            with draws.replacing_keras_global():
+            with seeds.replacing_keras_global():
                 self.model(*arguments, **options)
         except UserError:
             raise

@@ -8,18 +8,21 @@ from typing import Any, Literal
 
 import numpy as np
 import tensorflow as tf
+import tf_keras
 
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks import actions
-from tfagents_lite.networks.heads import custom, default
-from tfagents_lite.networks.heads.arms import Arms, ArmsHead, PlainSlot
+from tfagents_lite.networks.heads import arms, custom, default
+from tfagents_lite.networks.heads.arms import Arms
 from tfagents_lite.networks.heads.distributions import ActionDistribution
 from tfagents_lite.networks.heads.mixer import MixedHead
 from tfagents_lite.networks.heads.q_values import QValues
-from tfagents_lite.networks.inputs import Inputs, Preprocessor
-from tfagents_lite.networks.memory import make_core
+from tfagents_lite.networks.inputs import Inputs
+from tfagents_lite.networks.lstm import LSTMCore
+from tfagents_lite.networks.memory import Core, built_in_cell, custom_core
 from tfagents_lite.networks.network_spec import NetworkSpec, Slot, make_slots
 from tfagents_lite.networks.norm_layers import BatchNorm, LayerNorm
+from tfagents_lite.networks.preprocessor import Preprocessor
 from tfagents_lite.networks.torso import Features, Torso
 from tfagents_lite.networks.tracking import Network, Part, Target, held_by, with_torsos
 from tfagents_lite.networks.user_modules import Factory, UserModule
@@ -29,7 +32,7 @@ from tfagents_lite.parts.update_rules import Adam, KerasRule
 from tfagents_lite.runtime.seeding import SeedStream
 from tfagents_lite.settings.configs import AgentConfig
 
-ROLES = ("q", "actor", "critic")  # The user may give a whole network for each.
+ROLES = ("q", "actor", "critic")  # The user may give a custom network for each.
 
 
 @dataclasses.dataclass
@@ -51,11 +54,13 @@ class Built:
 
 
 class Builder:
-    """An algorithm's constructor makes all of its variables with this.
+    """Makes an algorithm's networks, target networks, variables and optimizers.
 
-    Networks are called on `Inputs`. They read any space, apply masks, keep a memory and act for
-    several slots as the agent's settings say, and are the user's own where the user gave one.
-    `action_spec` is the nest of the action's specs, and `hidden` the widths that were asked for.
+    An `Algorithm` gets one in its constructor, and must make all of its variables with it, so
+    that they are stored. The networks are called on `Inputs`. They read any observation space,
+    apply action masks, and are recurrent or act for a team if the agent's settings say so. Where
+    the user gave a custom network, that is used. `action_spec` is the nest of the action's specs,
+    and `hidden` the widths of the hidden layers.
     """
 
     def __init__(
@@ -81,7 +86,7 @@ class Builder:
             hidden=settings.hidden,
             activation=settings.activation,
             encoder=factories["network"],
-            core=lambda: make_core(settings.memory, settings.memory_size, factories["cell"]),
+            core=_core_factory(settings, factories["cell"]),
             feed_previous=settings.feed_previous,
             point_at=dict(pair.split(":") for pair in settings.point_at),
             example=functools.partial(_example, preprocessor),
@@ -89,22 +94,22 @@ class Builder:
 
     @property
     def action_numbers(self) -> int:
-        """How many continuous numbers an action holds."""
+        """The number of continuous dimensions of an action."""
         return self._layout.num_continuous
 
     @property
     def action_choices(self) -> int:
-        """How many discrete decisions an action holds: 1 for `Discrete(5)`, not its 5 options."""
+        """The number of discrete dimensions of an action: 1 for `Discrete(5)`, not 5."""
         return self._layout.num_discrete
 
     @property
     def example(self) -> Inputs:
-        """Two frames of zeros, on which the networks made so far can be called."""
+        """A batch of two observations of zeros, on which the networks made so far can be called."""
         return self._network_spec.example(self.built.memory_size + self._network_spec.previous_size)
 
     @property
     def example_action(self) -> Any:
-        """Two actions of zeros."""
+        """A batch of two actions of zeros."""
         return actions.from_vectors(self._layout, tf.zeros((2, self._layout.size)))
 
     def torso(self, role: str = "torso") -> Network[Features] | None:
@@ -112,7 +117,7 @@ class Builder:
 
         Args:
             role: Its name in `agent.networks`. For "q", "actor" or "critic", it returns None if
-                the user gave that whole network; the heads take None too.
+                the user gave a custom network for that role. The other methods take None too.
         """
         if role in ROLES and self._factories[f"{role}_network"]:
             return None
@@ -134,20 +139,23 @@ class Builder:
 
         Args:
             torso: One to share. Unset: it gets its own.
-            log_std: Where the log deviations of numbers start. None makes them outputs.
-            squashed: Keep bounded numbers in bounds with tanh, not by clipping.
+            log_std: The first log standard deviation of continuous actions, which is then a
+                variable. None makes it an output of the network.
+            squashed: Keep bounded continuous actions in bounds with tanh, not by clipping.
             squash_mean: Put only their means through tanh. None: unless the actor is the user's.
-            least_log_std: A floor, for an actor that may learn to give some action exactly.
+            least_log_std: A floor on `log_std`, for an actor that may become deterministic.
             orthogonal: Start with orthogonal weights and small outputs.
-            delay: Hold the actor still for this many updates, then speed it up over as many again.
-                Use it when a trained actor gets a new critic.
+            delay: Train only the critic for this many updates, then raise the actor's learning rate
+                from zero over as many again. Use it when a trained actor gets a new critic.
         """
         self.built.actor_delay = delay
-        if own := self._whole("actor", custom.ActorSlot):
-            form = default.Gaussians(log_std, squashed, bool(squash_mean), least_log_std)
-            actor = self._add(lambda made: custom.CustomPolicyHead(made, form), own)
+        if users := self._custom("actor", custom.ActorSlot):
+            form = default.GaussianOptions(log_std, squashed, bool(squash_mean), least_log_std)
+            actor = self._add(lambda made: custom.CustomPolicyHead(made, form), users)
         else:
-            form = default.Gaussians(log_std, squashed, squash_mean is not False, least_log_std)
+            form = default.GaussianOptions(
+                log_std, squashed, squash_mean is not False, least_log_std
+            )
             torso = torso or self.torso("actor")
             actor = self._add(lambda made: default.PolicyHead(made, form, orthogonal), torso)
         self.built.actors.append(actor)
@@ -160,16 +168,18 @@ class Builder:
         orthogonal: bool = False,
         is_critic: bool = True,
     ) -> Network[tf.Tensor]:
-        """Returns a critic of states: `value(inputs)` is [N]. It reads `state()` if there is one.
+        """Returns a state-value network: `value(inputs)` is [N].
+
+        It also reads the environment's `state()`, if the agent has a `state_space`.
 
         Args:
             torso: One to share. Unset: it gets its own.
             orthogonal: Start with orthogonal weights.
-            is_critic: False leaves the user's `critic_network` to a critic of actions beside it.
+            is_critic: False leaves the user's `critic_network` to a `critic` beside this one.
         """
         self.built.reads_central = True
-        if is_critic and (own := self._whole("critic", custom.ValueSlot, sees_all=True)):
-            return self._add(custom.CustomValueHead, own)
+        if is_critic and (users := self._custom("critic", custom.ValueSlot, sees_all=True)):
+            return self._add(custom.CustomValueHead, users)
         torso = torso or self.torso("critic" if is_critic else "value")
         return self._add(lambda made: default.ValueHead(made, orthogonal), torso)
 
@@ -191,20 +201,20 @@ class Builder:
             quantiles: Give this many quantiles of the return.
             max_joint_actions: Most combinations of leaves that get a value each.
             mixer: Mixes the slots' values, reading `state()` if there is one. Unset: their sum.
-            layer_norm: Normalise each hidden layer.
+            layer_norm: Add layer normalisation to each hidden layer.
         """
         self._check_discrete()
         norm = self._layer_norm("q_network") if layer_norm else None
         if quantiles and self._factories["q_network"]:
-            raise UserError("A q_network gives one value a choice. With quantiles, use network=.")
-        own = self._whole("q", custom.QSlot)
+            raise UserError("A q_network gives one value an option. With quantiles, use network=.")
+        users = self._custom("q", custom.QSlot)
 
         def make_head(made: Torso) -> Any:
-            if own:
+            if users:
                 return custom.CustomQHead(made)
             return default.QHead(made, max_joint_actions, dueling, quantiles or 1, norm)
 
-        torso = own or torso or self.torso("q")
+        torso = users or torso or self.torso("q")
         if not mixer:
             return self._add(make_head, torso)
         if not self._settings.multiagent_networks:
@@ -224,48 +234,43 @@ class Builder:
     ) -> Network[QValues]:
         """Returns a critic of any actions: `critic(inputs, action)` is a `QValues`.
 
-        It reads the action's numbers, and gives a value for every discrete choice beside them.
+        It reads the action's continuous leaves, and gives a value for every discrete option.
 
         Args:
             torso: One to share. Unset: it gets its own.
             max_joint_actions: Most combinations of discrete leaves that get a value each.
             quantiles: Give this many quantiles of the return.
-            batch_norm: Normalise each hidden layer, by the moments of `steps.with_next`.
-            layer_norm: Normalise each hidden layer by its own moments in each step.
+            batch_norm: Add batch normalisation to each hidden layer. Its statistics come from
+                `inputs.with_batch_statistics` or `steps.with_next`.
+            layer_norm: Add layer normalisation to each hidden layer.
         """
         norm = self._layer_norm("critic_network") if layer_norm else None
         if quantiles and self._factories["critic_network"]:
             raise UserError("A critic_network gives one value. With quantiles, use network=.")
-        if own := self._whole("critic", custom.CriticSlot, sees_all=True):
-            if batch_norm and not own.has_statistics:
+        if users := self._custom("critic", custom.CriticSlot, sees_all=True):
+            if batch_norm and not users.has_statistics:
                 raise UserError(
-                    "Nothing is put into a whole critic_network, so with batch_norm it needs "
+                    "No layer is added to a custom critic_network, so with batch_norm it needs "
                     "BatchNormalization layers of its own. Or pass an encoder as network=."
                 )
-            return self._add(lambda made: custom.CustomCriticHead(made, max_joint_actions), own)
+            return self._add(lambda made: custom.CustomCriticHead(made, max_joint_actions), users)
         torso = torso or self.torso("critic")
         options = (max_joint_actions, quantiles or 1, BatchNorm if batch_norm else norm)
         return self._add(lambda made: default.CriticHead(made, *options), torso)
 
     def arms(self, *, interactions: bool = True) -> Network[Arms]:
-        """Returns features for each option of discrete actions: `arms(inputs)` is an `Arms`.
+        """Returns a contextual bandit's features for each arm: `arms(inputs)` is an `Arms`.
 
-        Without `hidden` layers or a user's `network`, they are the observation's own numbers.
+        Without `hidden` layers or a user's `network`, they are the flattened observation.
 
         Args:
-            interactions: Multiply each such number of an element with each of the others.
+            interactions: Add the products of an arm's features with the context's.
         """
         self._check_discrete()
-        settings = self._settings
-        if settings.memory or self._factories["cell"] or settings.multiagent_networks:
-            raise UserError(f"{self._name} has no memory and no multiagent_networks.")
-        is_learned = bool(self.hidden or self._factories["network"])
-        if is_learned:
-            torso = self.torso("encoder")
-        else:
-            self.built.used_factories.add("network")
-            torso = self._add_torso("encoder", lambda at: Torso(self._network_spec, at, PlainSlot))
-        return self._add(lambda made: ArmsHead(made, is_learned, interactions), torso)
+        network_spec = arms.torso_spec(self._network_spec, self._name)
+        self.built.used_factories.add("network")
+        torso = self._add_torso("encoder", functools.partial(Torso, network_spec))
+        return self._add(lambda made: arms.ArmsHead(made, interactions), torso)
 
     def model(
         self, factory: Factory, torso: Network[Features] | None = None, *examples: Any
@@ -298,7 +303,7 @@ class Builder:
     def reward_scale(
         self, enabled: bool = True, *, size: float = 1.0, floor: float = 0.5
     ) -> RewardScale:
-        """Returns a running unit for replayed rewards. `inspect` converts values back from it.
+        """Returns a normaliser of replayed rewards. `inspect` shows values in the original unit.
 
         Args:
             enabled: If false, the unit stays 1 and nothing is stored.
@@ -310,7 +315,7 @@ class Builder:
         return self.built.reward_scale
 
     def target(self, *networks: Network[Any]) -> Target:
-        """Returns copies that follow the networks on `update`, paired by order of creation.
+        """Returns target networks: copies that follow the given ones when they are updated.
 
         Args:
             *networks: They are copied with their torsos.
@@ -344,17 +349,17 @@ class Builder:
         if factory:
             rule = functools.partial(KerasRule, factory=factory)
         networks = with_torsos(map(self._network_of, trained))
-        networks = [own for own in networks if not leaving or own not in leaving.networks]
+        networks = [n for n in networks if not leaving or n not in leaving.networks]
         self.built.optimizers.append(
             Optimizer(networks, rule, learning_rate, settings.max_gradient_norm)
         )
         return self.built.optimizers[-1]
 
-    def _layer_norm(self, whole_network: str) -> type[LayerNorm]:
-        if self._factories[whole_network]:
+    def _layer_norm(self, custom_network: str) -> type[LayerNorm]:
+        if self._factories[custom_network]:
             raise UserError(
-                f"Nothing is put into a whole {whole_network}, so layer_norm cannot apply. Give it "
-                "LayerNormalization layers of its own, or pass an encoder as network=."
+                f"No layer is added to a custom {custom_network}, so layer_norm cannot apply. "
+                "Give it LayerNormalization layers of its own, or pass an encoder as network=."
             )
         return LayerNorm
 
@@ -393,10 +398,10 @@ class Builder:
         count = self._names[name]
         self.built.users_models[name if count == 1 else f"{name}_{count}"] = model
 
-    def _whole(
+    def _custom(
         self, role: str, kind: type[custom.CustomSlot], sees_all: bool = False
     ) -> Network[Features] | None:
-        """The user's whole network for a role, if there is one, in the place of a torso."""
+        """The user's custom network for a role, if there is one, in the place of a torso."""
         name, network_spec = f"{role}_network", self._network_spec
         if not (factory := self._factories[name]):
             return None
@@ -406,10 +411,10 @@ class Builder:
             network_spec = dataclasses.replace(network_spec, slots=slots, shared=False)
         make_slot = functools.partial(kind, name, factory)
         torso = self._add_torso(role, lambda offset: Torso(network_spec, offset, make_slot))
-        if (self._settings.memory or self._factories["cell"]) and not torso.module.memory_size:
+        if network_spec.core and not torso.module.memory_size:
             raise UserError(
-                f"Nothing is put into a whole {name}, so it gets no memory. Give it a state_size "
-                "and a memory of its own, or pass an encoder as network=."
+                f"No layer is added to a custom {name}, so it gets no memory. Give it a "
+                "state_size and a memory of its own, or pass an encoder as network=."
             )
         return torso
 
@@ -423,6 +428,14 @@ class _OnTorso(Part):
     def __call__(self, features: Features, *arguments: Any) -> Any:
         inputs = (features.vector, *arguments) if arguments else features.vector
         return self.user((inputs,), features.mode)
+
+
+def _core_factory(settings: AgentConfig, cell: Factory | None) -> Callable[[], Core] | None:
+    if cell:
+        return lambda: custom_core(cell)
+    if settings.memory == "gru":
+        return lambda: Core(built_in_cell(tf_keras.layers.GRUCell, settings.memory_size))
+    return (lambda: LSTMCore(settings.memory_size)) if settings.memory else None
 
 
 def _example(preprocessor: Preprocessor, memory_size: int) -> Inputs:

@@ -1,7 +1,6 @@
-"""What a policy shows of itself: Q-values, probabilities and values."""
+"""What `policy.inspect` computes: Q-values, probabilities and state values."""
 
 import functools
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ import tensorflow as tf
 
 from tfagents_lite.policies.noise import noise_size
 from tfagents_lite.policies.policy_function import PolicyFunction
+from tfagents_lite.runtime.graphs import is_computed_from, other_variables
 from tfagents_lite.runtime.variable_watcher import unwatched
 from tfagents_lite.specs.frames import Frame
 
@@ -17,7 +17,7 @@ IN_REWARD_UNITS = ("value", "q_values")
 
 class _Traced(NamedTuple):
     function: Any
-    known: list[str]  # The entries that need no `state()`.
+    without_central: list[str]  # The entries that need no `state()`.
     frozen: list[str]  # The entries that need only the acting variables, which snapshots keep.
 
 
@@ -32,7 +32,7 @@ def in_reward_units(shown: dict[str, Any], reward_scale: float) -> dict[str, Any
 
 
 class Inspector:
-    """One graph for any number of rows, traced on first use."""
+    """Runs what an algorithm shows, in one graph for any number of rows, traced on first use."""
 
     def __init__(
         self, policy_function: PolicyFunction, acting_variables: list[tf.Variable]
@@ -43,7 +43,7 @@ class Inspector:
     def names(self, is_frozen: bool, has_central: bool = False) -> list[str]:
         traced = self._traced
         names = traced.frozen if is_frozen else traced.function.structured_outputs
-        return [name for name in names if has_central or name in traced.known]
+        return [name for name in names if has_central or name in traced.without_central]
 
     @property
     def variables(self) -> list[tf.Variable]:
@@ -76,29 +76,11 @@ class Inspector:
 
         with unwatched():
             function = tf.function(show, autograph=False).get_concrete_function(*specs.values())
-            acting = {id(variable.handle) for variable in self._acting_variables}
-        graph = function.graph
-        central = {
-            tensor.op for tensor in graph.inputs[len(policy_function.specs(None)) : len(specs)]
-        }
-        of_learner = {
-            inner.op
-            for outer, inner in graph.captures
-            if outer.dtype == tf.resource and id(outer) not in acting
-        }
-        needs = {
-            name: _ancestors(leaf for leaf in tf.nest.flatten(nest) if leaf is not None)
-            for name, nest in graph.structured_outputs.items()
-        }
-        known = [name for name in needs if not needs[name] & central]
-        return _Traced(function, known, [name for name in needs if not needs[name] & of_learner])
+            learners_variables = other_variables(function, self._acting_variables)
+        central = function.inputs[len(policy_function.specs(None)) : len(specs)]
 
+        def free_of(sources: list[tf.Tensor]) -> list[str]:
+            outputs = function.graph.structured_outputs
+            return [name for name in outputs if not is_computed_from(outputs[name], sources)]
 
-def _ancestors(tensors: Iterable[tf.Tensor]) -> set[tf.Operation]:
-    found: set[tf.Operation] = set()
-    waiting = [tensor.op for tensor in tensors]
-    while waiting:
-        if (operation := waiting.pop()) not in found:
-            found.add(operation)
-            waiting += [tensor.op for tensor in operation.inputs]
-    return found
+        return _Traced(function, free_of(central), free_of(learners_variables))

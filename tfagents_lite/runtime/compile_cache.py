@@ -46,7 +46,10 @@ class _File(NamedTuple):
 
 
 def enable() -> None:
-    """Tells TensorFlow where to look. It reads that once, when it first runs something."""
+    """Tells TensorFlow where to look. It reads that once, when it first runs something.
+
+    Nothing is written until `fill` is called, or until TensorFlow compiles something.
+    """
     global _private
     flags = _OUR_FLAG.sub("", os.environ.get("TF_XLA_FLAGS", "")).strip()  # A parent process's.
     root = _root()
@@ -65,14 +68,16 @@ def _root() -> Path | None:
     if chosen.lower() in ("off", "0", "false") or re.search(r'["$`\\]', Path(chosen).as_posix()):
         return None
     root = Path(chosen).expanduser().absolute() / "xla"
-    try:
-        root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = root.stat()
-        free = shutil.disk_usage(root).free
-    except OSError:
+    existing = next((folder for folder in (root, *root.parents) if os.path.exists(folder)), root)
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
         return None
-    is_shared = os.name == "posix" and (status.st_uid != os.getuid() or status.st_mode & 0o022)
-    return None if is_shared or free < MOST_BYTES or not os.access(root, os.W_OK) else root
+    has_room = shutil.disk_usage(existing).free >= MOST_BYTES
+    return root if has_room and (existing != root or _is_only_ours(root)) else None
+
+
+def _is_only_ours(folder: Path) -> bool:
+    status = folder.stat()
+    return os.name != "posix" or (status.st_uid == os.getuid() and not status.st_mode & 0o022)
 
 
 @functools.cache
@@ -82,9 +87,11 @@ def fill(tensorflow_version: str, threads: int) -> None:
     if not _private:
         return
     facts = [tensorflow_version, threads, *map(os.environ.get, _SETTINGS), *_processor()]
-    _shared = _private.parent / hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
     with contextlib.suppress(OSError):
+        _private.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _private.parent.chmod(0o700)  # This fails if another user has made it since `enable`.
         _private.mkdir(exist_ok=True)
+        _shared = _private.parent / hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
         _shared.mkdir(exist_ok=True)
         for path in _shared.iterdir():
             if entry := _ENTRY.fullmatch(path.name):
@@ -159,3 +166,5 @@ def _close(pid: int) -> None:
     if _private and pid == os.getpid():  # A forked child leaves its parent's folder alone.
         publish()
         shutil.rmtree(_private, ignore_errors=True)
+        with contextlib.suppress(OSError):  # TensorFlow may have made it, with the user's umask.
+            _private.parent.chmod(0o700)

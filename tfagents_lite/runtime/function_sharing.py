@@ -42,7 +42,7 @@ def release(concrete: Any) -> None:
 
 
 def _library(concrete: Any) -> Library:
-    return {own.signature.name: own for own in concrete.graph.as_graph_def().library.function}
+    return {inner.signature.name: inner for inner in concrete.graph.as_graph_def().library.function}
 
 
 def _callees(node: Any) -> list[Any]:

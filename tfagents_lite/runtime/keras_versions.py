@@ -50,3 +50,9 @@ def check_backend(item: object) -> None:
 
 def is_variable(item: object) -> bool:
     return isinstance(item, tf.Variable) or is_keras3_variable(item)
+
+
+def is_model_counter(variable: tf.Variable) -> bool:
+    """Every tf_keras Model has three batch counters that only `fit` and its kin use."""
+    first_replica = variable.aggregation == tf.VariableAggregation.ONLY_FIRST_REPLICA
+    return first_replica and variable.dtype == tf.int64 and variable.shape == ()

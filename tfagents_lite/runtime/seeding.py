@@ -74,8 +74,8 @@ class SeedStream:
         Under XLA, TensorFlow's global generator would give the same numbers in every call. A
         layer's own generator works in training, but acting must not change any variable.
         """
-        own = [] if training else self._layers_generators()
-        with self._replacing([*self._tensorflow_global(), *self._keras_global(), *own]):
+        of_layers = [] if training else self._layers_generators()
+        with self._replacing([*self._tensorflow_global(), *self._keras_global(), *of_layers]):
             yield
 
     @contextlib.contextmanager

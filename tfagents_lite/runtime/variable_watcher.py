@@ -26,6 +26,8 @@ def unwatched() -> Iterator[None]:
 
 
 class VariableWatcher:
+    """TensorFlow has no hook on writes, so each variable becomes a subclass that reports them."""
+
     def __init__(self, variables: Iterable[tf.Variable]) -> None:
         self._was_touched = False
         self._is_written_by_a_graph = False  # The user may run that graph at any time.

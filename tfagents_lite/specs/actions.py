@@ -1,4 +1,4 @@
-"""Actions as one float vector on the policy's scale: all choices from 0, then all numbers."""
+"""Actions as one float vector on the policy's scale: discrete ones from 0, then continuous."""
 
 from typing import Any, NamedTuple
 
@@ -13,12 +13,12 @@ OPEN_BOUND = 1e9
 
 
 class Noise(NamedTuple):
-    """The randomness of one action for each row. Zeros give the greedy action.
+    """The random numbers from which a batch of actions is sampled. Zeros give greedy actions.
 
     Args:
-        gumbel: One for each discrete option.
-        normal: One for each number.
-        uniform: One for each number, from -1 to 1.
+        gumbel: Gumbel noise, one for each option of the discrete actions.
+        normal: Standard normal noise, one for each continuous dimension.
+        uniform: One for each continuous dimension, from -1 to 1.
         coin: From 0 to 1. It decides whether the row acts at random.
     """
 
@@ -31,16 +31,16 @@ class Noise(NamedTuple):
 class BoxScale:
     """Maps the policy's scale to a flattened Box.
 
-    Bounded numbers span -1 to 1. A half-open number is a softplus away from its bound.
+    Bounded entries span -1 to 1. A half-open entry is a softplus away from its bound.
     """
 
     def __init__(self, spec: BoxSpec) -> None:
         low, high = spec.low.ravel(), spec.high.ravel()
-        self.whole = spec.dtype.kind != "f"
+        self.is_integer = spec.dtype.kind != "f"
         has_low, has_high = low > -OPEN_BOUND, high < OPEN_BOUND
         self.bounded = has_low & has_high
         self.half_open = has_low != has_high
-        margin = 0.5 if self.whole else 0.0  # Gives the outermost whole numbers their full share.
+        margin = 0.5 if self.is_integer else 0.0  # Gives the outermost integers their full share.
         bottom, top = np.where(has_low, low - margin, 0), np.where(has_high, high + margin, 0)
         self.shift = np.where(self.bounded, (bottom + top) / 2, bottom + top)
         self.scale = np.where(self.bounded, (top - bottom) / 2, np.where(has_high, -1.0, 1.0))
@@ -53,7 +53,7 @@ class BoxScale:
             values = np.where(self.half_open, np.logaddexp(0, values), values)
         values = values * self.scale + self.shift
         return np.minimum(
-            np.maximum(np.rint(values) if self.whole else values, self.low), self.high
+            np.maximum(np.rint(values) if self.is_integer else values, self.low), self.high
         )
 
     def encode(self, values: np.ndarray) -> np.ndarray:
@@ -63,7 +63,10 @@ class BoxScale:
 
 
 class ActionLayout(Layout):
-    """A component is one choice: Discrete has one, MultiDiscrete([2, 3]) has two."""
+    """Where each leaf lies in an action vector.
+
+    MultiDiscrete([2, 3]) is two discrete actions, of `sizes` 2 and 3, which have five options.
+    """
 
     def __init__(self, spec: Any) -> None:
         super().__init__(spec, "action")
@@ -92,11 +95,11 @@ class ActionLayout(Layout):
             first = ends[is_discrete]
             ends[is_discrete] += int(np.prod(leaf.shape))
             self.spans.append(slice(first, ends[is_discrete]))
-        lone_choice = isinstance(spec, DiscreteSpec) and not spec.shape
-        self._lone_start = int(spec.start) if lone_choice else None
+        is_lone_discrete = isinstance(spec, DiscreteSpec) and not spec.shape
+        self._lone_start = int(spec.start) if is_lone_discrete else None
 
     def chosen_options(self, vectors: np.ndarray) -> np.ndarray:
-        """Where each row's choices lie in a flat mask. Returns [rows, components]."""
+        """The place of each discrete action among all options: [rows, num_discrete]."""
         return vectors[:, : self.num_discrete].astype(np.int64) + self.offsets[:-1]
 
     def decode_leaves(self, vectors: np.ndarray) -> list[np.ndarray]:
@@ -119,7 +122,7 @@ class ActionLayout(Layout):
         """`decode` for each row. Columns beyond the action's are ignored."""
         start = self._lone_start
         if start is not None:
-            return [int(choice) + start for choice in vectors[:, 0].tolist()]
+            return [int(option) + start for option in vectors[:, 0].tolist()]
         leaves = [
             [rows[row, ...] for row in range(len(rows))] if scale or leaf.shape else rows.tolist()
             for rows, leaf, scale in zip(self.decode_leaves(vectors), self.leaves, self.scales)

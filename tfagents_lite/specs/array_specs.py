@@ -36,7 +36,7 @@ def dtype_limits(dtype: np.dtype) -> tuple[float, float]:
 def as_space(spec: Any, root: str, path: Path = ()) -> spaces.Space[Any]:
     """Converts an array spec, or a nest of them.
 
-    Under the root "action", booleans and bounded integers are choices. All else is a Box.
+    Under the root "action", booleans and bounded integers are discrete. All else is a Box.
     """
     if isinstance(spec, Mapping | tuple | list):
         parts = {key: as_space(child, root, (*path, key)) for key, child in children(spec)}

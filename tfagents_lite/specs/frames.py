@@ -17,7 +17,7 @@ Array = Any  # A NumPy array on the acting side, and a tensor inside a compiled 
 
 class Frame(NamedTuple):
     observation: Sequence[Array]  # One array for each column of the observation's layout.
-    illegal: Array  # 1 for each choice that is ruled out. A batch without masks has width 0.
+    illegal: Array  # 1 for each option that is masked. A batch without masks has width 0.
     memory: Array  # The policy's recurrent state, of width 0 if it has none.
     central: Sequence[Array] = ()  # The environment's `state()`, for a critic or a mixer.
 
@@ -44,11 +44,12 @@ class PolicySpec(NamedTuple):
     """What whoever runs a policy must know about it, beside its spaces."""
 
     memory_size: int = 0
-    feeds_reward: bool = False  # The memory's last entry is the previous reward.
+    feeds_reward: bool = False  # The state holds the previous reward: see `previous_step`.
     points: bool = False  # An action points at an element of the observation.
     draws: bool = False  # Its network draws random numbers, seeded by the first row's noise.
     noise_color: float = 0.0  # Of its exploration in a collector: 0 is white, and 1 pink.
     extras: tuple[tuple[str, tuple[int, ...]], ...] = ()  # What `act` records: names and shapes.
+    takes_sequences: bool = False  # Its memory is trained on rows that hold one sequence each.
 
     @property
     def extras_size(self) -> int:

@@ -11,7 +11,8 @@ from tfagents_lite.specs.frames import Array, Frame, stack
 from tfagents_lite.specs.information_states import InformationStateSpace, needs_observation_tensor
 from tfagents_lite.specs.layout import Layout, difference
 from tfagents_lite.specs.leaves import Column, SpecNest
-from tfagents_lite.specs.masks import ObservedMasks, illegal_options, illegal_rows
+from tfagents_lite.specs.masks import illegal_options, illegal_rows
+from tfagents_lite.specs.observed_masks import ObservedMasks
 from tfagents_lite.specs.spaces import from_space
 
 

@@ -16,7 +16,7 @@ from tfagents_lite.user_warnings import warn_once
 
 _FLOAT32 = np.dtype(np.float32)
 LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
-LARGEST_EXACT = 2**24  # Up to here, float32 holds every whole number.
+LARGEST_EXACT = 2**24  # Up to here, float32 holds every integer.
 
 SpecNest: TypeAlias = "Spec | dict[Any, SpecNest] | tuple[SpecNest, ...]"
 
@@ -194,11 +194,11 @@ class BoxSpec(Spec):
 
 
 class DiscreteSpec(Spec):
-    """One choice among `n`, or an array of choices if `n` is an array. Stored counting from 0.
+    """A Discrete, MultiDiscrete or MultiBinary space: one of `n` options, or an array of those.
 
     Args:
-        n: The number of choices, or an array of such numbers.
-        start: The value of the first choice: one number, or an array shaped like `n`.
+        n: The number of options, or an array of such numbers.
+        start: The value of the first option: one number, or an array shaped like `n`.
         dtype: The dtype of an array of actions.
         binary: Marks a MultiBinary space, whose masks have a form of their own.
     """

@@ -1,4 +1,4 @@
-"""Stored frames as the environment gave them, for code that reads observations of its own."""
+"""Stored frames as the environment gave them, for a user's code that reads observations."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -29,7 +29,7 @@ def restore_observations(interface: Interface, frames: Frame) -> Any:
 
 
 def legal_options(interface: Interface, frames: Frame) -> np.ndarray:
-    """Flat masks, [frames, choices]."""
+    """Flat masks, [frames, mask_size]."""
     if frames.illegal.shape[1]:
         return frames.illegal == 0
     return np.ones((len(frames.illegal), interface.action.mask_size), bool)
@@ -42,7 +42,7 @@ def _with_mask(nest: Any, spec: Any, action: Any, legal: np.ndarray) -> Any:
 
 
 def _as_declared(spec: Any, action: Any, legal: np.ndarray) -> Any:
-    """A mask's space is flat, a nest like the action, or a tuple with an entry for each choice."""
+    """A mask's space is flat, a nest like the action, or a tuple of one mask a discrete action."""
     if isinstance(spec, dict | tuple):
         keys = sorted(spec) if isinstance(spec, dict) else range(len(spec))
         if isinstance(action, dict | tuple):
@@ -57,7 +57,7 @@ def _as_declared(spec: Any, action: Any, legal: np.ndarray) -> Any:
         parts = dict(zip(sizes, np.split(legal, np.cumsum(list(sizes.values()))[:-1], axis=1)))
         masks = {key: _as_declared(spec[key], actions[key], parts[key]) for key in keys}
         return masks if isinstance(spec, dict) else tuple(masks.values())
-    if not legal.shape[1]:  # It stands for numbers, which have no mask.
+    if not legal.shape[1]:  # It stands for a Box, which has no mask.
         return np.ones((len(legal), *spec.shape), spec.dtype)
     if legal.shape[1] == 2 * np.prod(spec.shape):  # One entry for each bit; 2 leaves it free.
         legal = np.where(legal[:, ::2] & legal[:, 1::2], 2, legal[:, 1::2])
@@ -65,7 +65,7 @@ def _as_declared(spec: Any, action: Any, legal: np.ndarray) -> Any:
 
 
 def restore_nest(layout: Layout, columns: Sequence[np.ndarray]) -> Any:
-    return layout.pack([_restore(spec, own) for spec, own in layout.by_leaf(columns)])
+    return layout.pack([_restore(spec, arrays) for spec, arrays in layout.by_leaf(columns)])
 
 
 def _restore(spec: Any, columns: Sequence[np.ndarray]) -> Any:

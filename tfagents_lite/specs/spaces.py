@@ -21,7 +21,7 @@ from tfagents_lite.specs.structured import GraphSpec, OneOfSpec, SequenceSpec
 
 MAX_DEPTH = 32
 MAX_LEAVES = 1_024
-MAX_WIDTH = LARGEST_EXACT  # Choices travel as float32.
+MAX_WIDTH = LARGEST_EXACT  # Discrete actions travel as float32.
 
 _TIME_STEP_FIELDS = ("step_type", "reward", "discount", "observation")
 
@@ -33,7 +33,7 @@ def from_space(space: Any, root: str = "space") -> Any:
         space: A Gymnasium space, a spec, a `tf.TensorSpec`, an array spec of
             `tfagents_lite.compat`, or dicts, tuples and lists of those.
         root: What errors call the whole. Under "action", a bounded integer array spec is a
-            discrete choice.
+            discrete action.
     """
     if getattr(space, "_fields", None) == _TIME_STEP_FIELDS:
         space = space.observation

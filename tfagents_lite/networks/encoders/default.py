@@ -7,7 +7,11 @@ from tf_keras import layers
 
 from tfagents_lite import specs
 from tfagents_lite.machine_memory import check_memory
-from tfagents_lite.networks.encoders.leaves import height_axis, reshape_rows
+from tfagents_lite.networks.encoders.leaves import height_axis
+from tfagents_lite.networks.ops import (
+    flatten,
+    join,
+)
 from tfagents_lite.networks.tracking import Part
 from tfagents_lite.specs.layout import Layout
 
@@ -15,14 +19,6 @@ ELEMENT_WIDTH = 64
 LEAST_ELEMENT_BYTES = 3 * 4 * ELEMENT_WIDTH  # Two layers' features, and a gradient.
 MESSAGE_ROUNDS = 2
 LARGE_IMAGE = 36  # The smallest side that the three convolutions of Mnih et al. 2015 can take.
-
-
-def flatten(values: tf.Tensor, axes: int = 1) -> tf.Tensor:
-    return reshape_rows(values, axes, [values.shape[axes:].num_elements()])
-
-
-def join(parts: list[tf.Tensor]) -> tf.Tensor:
-    return tf.concat(parts, axis=-1) if len(parts) > 1 else parts[0]
 
 
 def element_vectors(nest: Any) -> tf.Tensor:
@@ -98,8 +94,8 @@ class _Message(layers.Dense):
         self.input_spec = None  # A Dense layer's admits one input.
 
     def build(self, shapes: list[tf.TensorShape]) -> None:
-        own_width = sum(shape[-1] for shape in shapes[3:])
-        super().build([None, 2 * ELEMENT_WIDTH + own_width])
+        edge_width = sum(shape[-1] for shape in shapes[3:])
+        super().build([None, 2 * ELEMENT_WIDTH + edge_width])
         self.input_spec = None
 
     def call(self, inputs: list[tf.Tensor]) -> tf.Tensor:

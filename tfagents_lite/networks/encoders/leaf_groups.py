@@ -8,25 +8,20 @@ import numpy as np
 import tensorflow as tf
 
 from tfagents_lite import specs
-from tfagents_lite.networks.encoders.leaves import (
-    BoxHook,
-    encode,
-    height_axis,
-    reshape_rows,
-    spans_bytes,
-)
+from tfagents_lite.networks.encoders.leaves import BoxHook, encode, height_axis, spans_bytes
+from tfagents_lite.networks.ops import reshape_rows
 from tfagents_lite.specs.frames import Array
 from tfagents_lite.specs.layout import Layout
 
 FEWEST_LEAVES = 4
-MOST_NUMBERS = 1_024  # In one leaf. A larger one is not worth the copy.
+MOST_ENTRIES = 1_024  # In one leaf. A larger one is not worth the copy.
 
 
 def _kind(leaf: Any) -> Hashable | None:
-    """Leaves of one kind are encoded alike, number by number."""
+    """Leaves of one kind are encoded alike, entry by entry."""
     if not isinstance(leaf, specs.BoxSpec | specs.DiscreteSpec):
         return None
-    if not 0 < math.prod(leaf.shape) <= MOST_NUMBERS or height_axis(leaf) is not None:
+    if not 0 < math.prod(leaf.shape) <= MOST_ENTRIES or height_axis(leaf) is not None:
         return None
     if isinstance(leaf, specs.DiscreteSpec):
         return "discrete", leaf.dtype, leaf.binary
@@ -53,13 +48,13 @@ class LeafGroups:
         by_kind: dict[Hashable, list[int]] = {}
         for position, leaf in enumerate(layout.leaves):
             by_kind.setdefault(_kind(leaf), []).append(position)
-        bundles = [own for kind, own in by_kind.items() if kind and len(own) >= FEWEST_LEAVES]
-        bundled = {position for bundle in bundles for position in bundle}
-        alone = [[position] for position in range(len(layout.leaves)) if position not in bundled]
-        self.joins = bool(bundles)
-        self.groups = sorted(alone + bundles)
+        large = [group for kind, group in by_kind.items() if kind and len(group) >= FEWEST_LEAVES]
+        grouped = {position for group in large for position in group}
+        alone = [[position] for position in range(len(layout.leaves)) if position not in grouped]
+        self.joins = bool(large)
+        self.groups = sorted(alone + large)
         leaves = [_as_one([layout.leaves[i] for i in group]) for group in self.groups]
-        self._joined = Layout(tuple(leaves), "bundle")
+        self._joined = Layout(tuple(leaves), "group")
 
     def join(self, columns: Sequence[Array]) -> list[Array]:
         """Maps the layout's columns to the groups'. Arrays may have several leading axes."""
@@ -76,7 +71,7 @@ class LeafGroups:
         return joined
 
     def encode(self, columns: Sequence[tf.Tensor], hook: BoxHook, one_hots: bool) -> Any:
-        """`encoding.encode`, of columns that may have been joined. The hook gets whole bundles."""
+        """`leaves.encode`, of columns that may have been joined. The hook gets whole groups."""
         if len(columns) != len(self._joined.columns):
             columns = self.join(columns)
         encoded: dict[int, Any] = {}

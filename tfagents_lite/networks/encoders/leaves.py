@@ -7,6 +7,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfagents_lite import specs
+from tfagents_lite.networks.ops import (
+    one_hot,
+    reshape_rows,
+)
 from tfagents_lite.specs.layout import Layout
 
 SMALLEST_IMAGE = 8
@@ -31,28 +35,12 @@ def spans_bytes(spec: specs.BoxSpec) -> bool:
     return spec.dtype == np.uint8 and spec.high.max() >= 255
 
 
-def reshape_rows(values: tf.Tensor, axes: int, shape: list[int]) -> tf.Tensor:
-    """Keeps the first `axes` axes, which may be of unknown size, and reshapes the rest."""
-    if values.shape[axes:].as_list() == shape:
-        return values
-    known = values.shape[:axes].as_list()
-    return tf.reshape(values, [n or tf.shape(values)[i] for i, n in enumerate(known)] + shape)
-
-
-def one_hot(indices: tf.Tensor, sizes: list[int]) -> tf.Tensor:
-    """Maps [..., components] to their one-hot vectors, end to end."""
-    if len(sizes) > 1:
-        indices = tf.gather(indices, np.repeat(np.arange(len(sizes)), sizes), axis=-1)
-    choices = np.concatenate([np.arange(size) for size in sizes])
-    return tf.cast(indices == tf.constant(choices, indices.dtype), tf.float32)
-
-
 def encode(
     layout: Layout, columns: Sequence[Any], hook: BoxHook, one_hots: bool = True, mask: Any = None
 ) -> Any:
-    """Returns the nest of tensors. Without `one_hots`, discrete leaves stay whole numbers."""
+    """Returns the nest of tensors. Without `one_hots`, discrete leaves stay integers."""
     leaves = layout.by_leaf(columns)
-    return layout.pack([_encode(spec, own, hook, one_hots, mask) for spec, own in leaves])
+    return layout.pack([_encode(spec, arrays, hook, one_hots, mask) for spec, arrays in leaves])
 
 
 def _encode(spec: Any, columns: list[Any], hook: BoxHook, one_hots: bool, mask: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Features for each option of a discrete choice, on which a linear model can be fitted."""
+"""A contextual bandit's features for each arm, on which a linear model can be fitted."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -6,27 +6,30 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfagents_lite import specs
+from tfagents_lite.errors import UserError
 from tfagents_lite.networks import actions
-from tfagents_lite.networks.encoders.default import ELEMENT_WIDTH, element_vectors, flatten, join
-from tfagents_lite.networks.encoders.leaves import reshape_rows
-from tfagents_lite.networks.heads.default import LayerOptions
+from tfagents_lite.networks.encoders.default import ELEMENT_WIDTH
+from tfagents_lite.networks.encoders.plain import PlainEncoder
 from tfagents_lite.networks.heads.discrete import Categoricals
-from tfagents_lite.networks.torso import Features, SlotTorso, Torso
+from tfagents_lite.networks.heads.mlp import LayerOptions
+from tfagents_lite.networks.network_spec import NetworkSpec
+from tfagents_lite.networks.ops import join, reshape_rows
+from tfagents_lite.networks.torso import Features, Torso
 from tfagents_lite.networks.tracking import Part
 from tfagents_lite.specs.actions import ActionLayout
-from tfagents_lite.specs.layout import Layout
 
 
 @dataclasses.dataclass(frozen=True)
 class Arms:
-    """The options of N frames. Lists have an entry for each discrete choice in the action.
+    """The arms of a contextual bandit, for a batch of N observations.
+
+    `Builder.arms` makes the network that returns it. Lists have an entry for each discrete action.
 
     Args:
-        features: [N, options, F] for a choice that points at elements, and otherwise [N, 1, F].
+        features: [N, options, F] for an action that points at elements, and otherwise [N, 1, F].
             The first feature is always 1.
         legal: [N, options], true for each option that exists and is not masked.
-        context_sizes: C, where the features are all products [F / C, C] of an option's numbers
+        context_sizes: C, where the features are all products [F / C, C] of an option's features
             with the context's, each after a 1. Otherwise 1.
     """
 
@@ -36,10 +39,10 @@ class Arms:
     _layout: ActionLayout
 
     def best(self, scores: tf.Tensor) -> Any:
-        """Returns the action that takes each choice's highest legal score.
+        """Returns the action in which each discrete leaf has its highest legal score.
 
         Args:
-            scores: [N, options], for all choices end to end, as `noise.gumbel` is.
+            scores: [N, options], for all discrete actions end to end, as `noise.gumbel` is.
         """
         illegal = join([1 - tf.cast(legal, tf.float32) for legal in self.legal])
         return actions.to_nest(
@@ -47,89 +50,56 @@ class Arms:
         )
 
     def taken(self, action: Any) -> list[tf.Tensor]:
-        """Returns for each choice the option that an action took, one-hot.
+        """Returns the option that was taken, one-hot, for each discrete action.
 
         Args:
             action: A nest of actions, such as `steps.action`.
         """
-        choices, _ = actions.from_nest(self._layout, action)
+        discrete, _ = actions.from_nest(self._layout, action)
         return tf.split(
-            Categoricals(self._layout.sizes).one_hot(choices), self._layout.sizes, axis=1
+            Categoricals(self._layout.sizes).one_hot(discrete), self._layout.sizes, axis=1
         )
 
     def nest(self, values: Sequence[tf.Tensor]) -> Any:
         """Returns a nest like the action, for `inspect` to show.
 
         Args:
-            values: [N, options] for each choice.
+            values: [N, options] for each discrete action.
         """
-        return actions.per_choice(self._layout, join(list(values)))
+        return actions.nest_options(self._layout, join(list(values)))
 
 
-class PlainEncoder(Part):
-    """The observation's own numbers, with no weights. A set or graph gives its elements' mean."""
-
-    def __init__(self, layout: Layout, point_at: dict[str, str]) -> None:
-        self.layout = layout
-        self.point_at = point_at
-
-    def __call__(self, observation: Any) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
-        layout = self.layout
-        parts = []
-        elements = {}
-        for position, (name, spec) in enumerate(zip(layout.names, layout.leaves)):
-            value = layout.pick(observation, position)
-            if name in self.point_at.values():
-                elements[name], mask = _elements(spec, value)
-                parts.append(mask[:, :0])
-            else:
-                parts.append(_numbers(spec, value))
-        vector = join([part for part in parts if part.shape[1]] or parts[:1])
-        return vector, {action: elements[name] for action, name in self.point_at.items()}
+def _is_learned(network_spec: NetworkSpec) -> bool:
+    return bool(network_spec.hidden or network_spec.encoder)
 
 
-def _elements(spec: Any, value: dict[str, Any]) -> tuple[tf.Tensor, tf.Tensor]:
-    keys = ("nodes", "node_mask") if isinstance(spec, specs.GraphSpec) else ("values", "mask")
-    nest, mask = (value[key] for key in keys)
-    return element_vectors(nest), mask
-
-
-def _numbers(spec: Any, value: Any) -> tf.Tensor:
-    match spec:
-        case specs.SequenceSpec() | specs.GraphSpec():
-            elements, mask = _elements(spec, value)
-            count = tf.maximum(tf.reduce_sum(mask, axis=1, keepdims=True), 1.0)
-            return tf.reduce_sum(elements * mask[..., None], axis=1) / count
-        case specs.OneOfSpec():
-            options = zip(spec.options, value["options"])
-            return join([value["index"], *(PlainEncoder(own, {})(x)[0] for own, x in options)])
-        case specs.TextSpec():
-            return flatten(value["characters"])
-    return flatten(value)
-
-
-class PlainSlot(SlotTorso):
-    encoder_type = PlainEncoder
+def torso_spec(network_spec: NetworkSpec, algorithm: str) -> NetworkSpec:
+    """Without hidden layers or a user's network, the torso has no weights either."""
+    if network_spec.core or network_spec.slots[0].position is not None:
+        raise UserError(f"{algorithm} has no memory and no multiagent_networks.")
+    if _is_learned(network_spec):
+        return network_spec
+    return dataclasses.replace(network_spec, default_encoder=PlainEncoder)
 
 
 class ArmsHead(Part):
     """An element's features meet the rest of the observation in a layer, or else in products."""
 
-    def __init__(self, torso: Torso, is_learned: bool, interactions: bool) -> None:
+    def __init__(self, torso: Torso, interactions: bool) -> None:
         network_spec = torso.network_spec
         self.layout = network_spec.interface.action
         self.interactions = interactions
-        style = LayerOptions(network_spec.hidden, network_spec.activation)
-        self.hidden = style.layers()
-        pointers = torso.example.elements[0] if is_learned else {}
-        self.joiners = {i: [style.dense(ELEMENT_WIDTH, 1.0) for _ in range(2)] for i in pointers}
+        options = LayerOptions(network_spec.hidden, network_spec.activation)
+        self.hidden = options.layers()
+        pointers = torso.example.elements[0] if _is_learned(network_spec) else {}
+        self.joiners = {i: [options.dense(ELEMENT_WIDTH, 1.0) for _ in range(2)] for i in pointers}
         self(torso.example)
 
     def __call__(self, features: Features) -> Arms:
         vector, sizes = features.vector, self.layout.sizes
         for layer in self.hidden:
             vector = layer(vector)
-        each = [self._of_choice(i, vector, features.elements[0]) for i in range(len(sizes))]
+        each = [self._of_action(i, vector, features.elements[0]) for i in range(len(sizes))]
         illegal = features.illegal
         if illegal is None:
             illegal = tf.zeros((tf.shape(vector)[0], self.layout.num_options))
@@ -138,12 +108,12 @@ class ArmsHead(Part):
         contexts = [1 + vector.shape[1] if i in has_products else 1 for i in range(len(sizes))]
         return Arms(each, legal, contexts, self.layout)
 
-    def _of_choice(self, i: int, vector: tf.Tensor, elements: dict[int, tf.Tensor]) -> tf.Tensor:
+    def _of_action(self, i: int, vector: tf.Tensor, elements: dict[int, tf.Tensor]) -> tf.Tensor:
         if i not in elements:
             return _after_one(vector[:, None])
         if i in self.joiners:
-            own, context = self.joiners[i]
-            return _after_one(tf.nn.relu(own(elements[i]) + context(vector)[:, None]))
+            element, context = self.joiners[i]
+            return _after_one(tf.nn.relu(element(elements[i]) + context(vector)[:, None]))
         arms = _after_one(elements[i])
         if not vector.shape[1]:
             return arms

@@ -6,29 +6,30 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfagents_lite.networks.encoders.default import join
 from tfagents_lite.networks.heads.discrete import Categoricals
 from tfagents_lite.networks.network_spec import Slot
+from tfagents_lite.networks.ops import join
 
 
 class _Table(NamedTuple):
-    components: np.ndarray  # [combinations, components]: what each combination chooses.
+    discrete: np.ndarray  # [combinations, discrete actions]: what each combination chooses.
     options: np.ndarray  # [options, combinations]: 1 where a combination includes the option.
     strides: np.ndarray
 
 
 def _table(sizes: list[int]) -> _Table:
     strides = np.cumprod([1, *sizes[:0:-1]])[::-1]
-    components = np.arange(math.prod(sizes))[:, None] // strides % sizes
-    options = [components[:, i] == option for i, size in enumerate(sizes) for option in range(size)]
-    return _Table(*(np.array(a, np.float32) for a in (components, options, strides)))
+    discrete = np.arange(math.prod(sizes))[:, None] // strides % sizes
+    options = [discrete[:, i] == option for i, size in enumerate(sizes) for option in range(size)]
+    return _Table(*(np.array(a, np.float32) for a in (discrete, options, strides)))
 
 
 class Branches(Categoricals):
     """Q(s, a) is a sum over branches, each of which scores its own options.
 
     A slot with at most `limit` combinations is one branch over all of them, so its leaves can
-    coordinate. Any other slot, and any that points at elements, has a branch per component.
+    coordinate. Any other slot, and any that points at elements, has a branch for each discrete
+    action (Tavakoli et al. 2018).
     """
 
     def __init__(self, slots: list[Slot], pointing: list[bool], limit: int) -> None:
@@ -43,28 +44,28 @@ class Branches(Categoricals):
         super().__init__([size for sizes in self.slot_sizes for size in sizes])
 
     def combine(self, values: tf.Tensor | None) -> tf.Tensor | None:
-        """Sums the components' log-probabilities or illegal marks for each option of a branch."""
+        """Sums the log-probabilities or illegal marks of the options that a branch combines."""
         if values is None:
             return None
         parts = [(values[:, slot.options], table) for slot, table in self._slots]
         return join([part @ table.options if table else part for part, table in parts])
 
-    def from_components(self, components: tf.Tensor) -> tf.Tensor:
-        parts = [(components[:, slot.discrete], table) for slot, table in self._slots]
+    def from_discrete(self, discrete: tf.Tensor) -> tf.Tensor:
+        parts = [(discrete[:, slot.discrete], table) for slot, table in self._slots]
         return join([part @ table.strides[:, None] if table else part for part, table in parts])
 
-    def to_components(self, options: tf.Tensor) -> tf.Tensor:
+    def to_discrete(self, options: tf.Tensor) -> tf.Tensor:
         options = tf.cast(options, tf.float32)
         counts = [len(sizes) for sizes in self.slot_sizes if sizes]
         return join(
             [
-                tf.gather(table.components, tf.cast(part[:, 0], tf.int32)) if table else part
+                tf.gather(table.discrete, tf.cast(part[:, 0], tf.int32)) if table else part
                 for part, (_, table) in zip(tf.split(options, counts, axis=1), self._slots)
             ]
         )
 
-    def best_by_choice(self, scores: tf.Tensor) -> tf.Tensor:
-        """Maps the branches' scores to one for each choice, with its branch's others at best."""
+    def best_by_option(self, scores: tf.Tensor) -> tf.Tensor:
+        """Maps the branches' scores to one for each option, with the rest of its branch at best."""
         parts = []
         widths = [sum(sizes) for sizes in self.slot_sizes if sizes]
         for part, (slot, table) in zip(tf.split(scores, widths, axis=1), self._slots):

@@ -1,4 +1,4 @@
-"""Whole networks of the user's: nothing is put on top, so their outputs are only checked and read.
+"""A user's Q-network, actor or critic. No layer is added, so its outputs are only checked and read.
 
 Such a network takes the place of a slot's encoder and memory, and gives its outputs as one vector.
 """
@@ -13,22 +13,21 @@ import tensorflow as tf
 
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks import actions
-from tfagents_lite.networks.encoders.default import flatten, join
-from tfagents_lite.networks.encoders.leaves import one_hot
 from tfagents_lite.networks.heads.branches import Branches
-from tfagents_lite.networks.heads.default import LOG_STD_RANGE, Gaussians, join_present
+from tfagents_lite.networks.heads.default import LOG_STD_RANGE, GaussianOptions
 from tfagents_lite.networks.heads.distributions import ActionDistribution
 from tfagents_lite.networks.heads.q_values import QValues
 from tfagents_lite.networks.inputs import Inputs
 from tfagents_lite.networks.memory import Core
 from tfagents_lite.networks.network_spec import NetworkSpec, Slot
-from tfagents_lite.networks.torso import Features, Pointer, SlotTorso, Torso, fit, set_of_size
+from tfagents_lite.networks.ops import flatten, join, join_present, one_hot, pad_or_crop
+from tfagents_lite.networks.torso import Features, Pointer, SlotTorso, Torso, set_of_size
 from tfagents_lite.networks.tracking import Part
 from tfagents_lite.networks.user_modules import Factory, Mode, UserModule
 
 
-class _OwnMemory(Core):
-    """A whole network with a `state_size`, run like a cell."""
+class _StatefulCore(Core):
+    """A custom network with a `state_size`, run like a cell."""
 
     def __init__(self, user: UserModule, step: Callable[..., tuple[tf.Tensor, tf.Tensor]]) -> None:
         super().__init__(user)
@@ -40,12 +39,14 @@ class CustomSlot(SlotTorso):
 
     def __init__(self, name: str, factory: Factory, network_spec: NetworkSpec, slot: Slot) -> None:
         self.user = UserModule(factory, name)
-        self.input_kind = self.user.reading(is_whole=True)
+        self.input_kind = self.user.input_kind(is_complete=True)
         self.layout = slot.action
         self.feeds_previous = False
         self.pointers = {}
+        if getattr(self.user.model, "takes_sequences", False):
+            raise UserError(f"A {name} sees single steps. Pass a memory of sequences as cell=.")
         if hasattr(self.user.model, "state_size"):
-            self.core = _OwnMemory(self.user, self._step)
+            self.core = _StatefulCore(self.user, self._step)
         example = network_spec.example(0)
         self._find_set: Callable[[int], int | None] | None = lambda count: set_of_size(
             slot, slot.select(example.observation), count
@@ -95,7 +96,7 @@ class CustomSlot(SlotTorso):
             if target is not None:
                 self.pointers[name] = Pointer(layout.spans[position].start, target)
         if name in self.pointers:
-            return flatten(fit(tf.cast(values, tf.float32), leaf.width))
+            return flatten(pad_or_crop(tf.cast(values, tf.float32), leaf.width))
         self._check_width(position, values, leaf.width)
         return scores
 
@@ -121,7 +122,7 @@ class QSlot(CustomSlot):
 
 
 class ActorSlot(CustomSlot):
-    """Its vector holds the logits, the means, and the log deviations with zeros where none came."""
+    """Its vector holds the logits, the means, and the log stds, with zeros where none came."""
 
     def _as_vector(self, outputs: Any) -> tf.Tensor:
         layout = self.layout
@@ -144,7 +145,7 @@ class ActorSlot(CustomSlot):
 
 
 class _Gaussian:
-    """A mean and a log deviation, as one leaf."""
+    """A mean and a log standard deviation, as one leaf."""
 
     def __init__(self, pair: list[tf.Tensor]) -> None:
         self.pair = pair
@@ -193,7 +194,7 @@ class CriticSlot(CustomSlot):
         return memory, self.call(arguments, memory, mode)[1]
 
     def as_given(self, action: Any, inputs: Inputs) -> Any:
-        """Numbers on the environment's scale, and choices encoded as in an observation."""
+        """Box leaves on the environment's scale, and discrete ones encoded as in an observation."""
         layout = self.layout
         leaves = []
         for values, leaf, box in zip(tf.nest.flatten(action), layout.leaves, layout.scales):
@@ -225,24 +226,26 @@ class CustomQHead(Part):
 
 
 class CustomPolicyHead(Part):
-    """A deviation that the network doesn't give is a variable, which starts at `log_std`.
+    """A log std that the network doesn't give is a variable, which starts at `log_std`.
 
-    Without a tanh, means and deviations come in the environment's units.
+    Without a tanh, means and standard deviations come in the environment's units.
     """
 
-    def __init__(self, torso: Torso, form: Gaussians) -> None:
+    def __init__(self, torso: Torso, form: GaussianOptions) -> None:
         self.layout = layout = torso.network_spec.interface.action
         self.form = form
         self.slots = [slot.action for slot in torso.network_spec.slots]
-        self.is_given = np.concatenate([own.gives_log_std for own in torso.slots])  # type: ignore[attr-defined]
+        self.is_given = np.concatenate([slot.gives_log_std for slot in torso.slots])  # type: ignore[attr-defined]
         if not self.is_given.all():
             start = tf.fill([layout.num_continuous], float(form.log_std or 0.0))
             self.log_std = tf.Variable(start, name="log_std")
 
     def __call__(self, features: Features) -> ActionDistribution:
         outputs = [
-            tf.split(vector, [own.num_options, own.num_continuous, own.num_continuous], axis=1)
-            for vector, own in zip(features.vectors, self.slots)
+            tf.split(
+                vector, [layout.num_options, layout.num_continuous, layout.num_continuous], axis=1
+            )
+            for vector, layout in zip(features.vectors, self.slots)
         ]
         logits, mean, log_std = (join_present(parts) for parts in zip(*outputs))
         if mean is not None:
@@ -283,17 +286,17 @@ class CustomCriticHead(Part):
     def __call__(self, features: Features, action: Any) -> QValues:
         critic, layout, inputs = self._critic(), self.layout, features.inputs
         count = len(self.combinations)
-        _, numbers = actions.from_nest(layout, action)
+        _, continuous = actions.from_nest(layout, action)
         observation = inputs.read(critic.input_kind)[0]
         memory = features.vector
-        choices = None
+        discrete = None
         if layout.sizes:
-            choices = tf.tile(self.combinations, [memory.shape[0] or tf.shape(memory)[0], 1])
-            observation, memory, numbers = tf.nest.map_structure(
+            discrete = tf.tile(self.combinations, [memory.shape[0] or tf.shape(memory)[0], 1])
+            observation, memory, continuous = tf.nest.map_structure(
                 lambda rows: None if rows is None else tf.repeat(rows, count, axis=0),
-                (observation, memory, numbers),
+                (observation, memory, continuous),
             )
-        given = critic.as_given(actions.to_nest(layout, choices, numbers), inputs)
+        given = critic.as_given(actions.to_nest(layout, discrete, continuous), inputs)
         values = critic.value(observation, given, memory, features.mode)
         if not layout.sizes:
             return QValues(layout, self.branches, None, None, values)

@@ -1,96 +1,28 @@
-"""Hidden layers and outputs. Masks are applied here, so agents see only legal actions."""
+"""The default actor, critics and Q-network, on a torso. They apply the action masks."""
 
 import itertools
-import math
-from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import tensorflow as tf
-import tf_keras
 
-from tfagents_lite.errors import UserError
 from tfagents_lite.networks import actions
-from tfagents_lite.networks.dense import Dense
-from tfagents_lite.networks.encoders.default import ELEMENT_WIDTH, Encoder, join
+from tfagents_lite.networks.encoders.default import ELEMENT_WIDTH, Encoder
 from tfagents_lite.networks.heads.branches import Branches
 from tfagents_lite.networks.heads.distributions import ActionDistribution, squash
+from tfagents_lite.networks.heads.mlp import Head, LayerOptions, Norm
 from tfagents_lite.networks.heads.q_values import QValues
-from tfagents_lite.networks.inputs import DEFAULT_INPUT
 from tfagents_lite.networks.network_spec import NetworkSpec, Slot
-from tfagents_lite.networks.norm_layers import BatchNorm, LayerNorm
+from tfagents_lite.networks.norm_layers import BatchNorm
+from tfagents_lite.networks.ops import (
+    join,
+    join_present,
+)
+from tfagents_lite.networks.preprocessor import DEFAULT_INPUT
 from tfagents_lite.networks.torso import Features, Torso
 from tfagents_lite.networks.tracking import Part
 from tfagents_lite.specs.actions import ActionLayout
 
 LOG_STD_RANGE = (-20.0, 2.0)
-
-Norm = type[BatchNorm] | type[LayerNorm] | None
-
-
-class LayerOptions(NamedTuple):
-    hidden: tuple[int, ...]
-    activation: str
-    orthogonal: bool = False
-    gain: float = 1.0  # Of orthogonal outputs.
-    norm: Norm = None
-
-    def dense(self, width: int, gain: float, activation: Any = None) -> Dense:
-        return Dense(width, activation, gain if self.orthogonal else None)
-
-    def activate(self) -> Callable[[tf.Tensor], tf.Tensor]:
-        try:
-            return tf_keras.activations.get(self.activation)
-        except ValueError:
-            raise UserError(f"{self.activation!r} is not a Keras activation.") from None
-
-    def layers(self) -> list[Dense]:
-        """With a `norm` they are linear, since the activation follows that."""
-        activation = None if self.norm else self.activate()
-        return [self.dense(width, math.sqrt(2), activation) for width in self.hidden]
-
-
-class Head(Part):
-    """Gives `depth` scores to every option of choices of `sizes`, and `extra` plain outputs.
-
-    An option of a choice in `pointers` is scored from its element's own features.
-    """
-
-    def __init__(
-        self, style: LayerOptions, sizes: list[int], pointers: list[int], extra: int, depth: int = 1
-    ) -> None:
-        self.activate = style.activate()
-        self.hidden = style.layers()
-        self.norms = [style.norm(width) if style.norm else None for width in style.hidden]
-        self.sizes = sizes
-        self.depth = depth
-        self.plain = depth * sum(size for i, size in enumerate(sizes) if i not in pointers)
-        self.output = style.dense(self.plain + extra, style.gain) if self.plain + extra else None
-        scorer = [(ELEMENT_WIDTH, 1.0), (ELEMENT_WIDTH, 1.0), (depth, style.gain)]
-        self.scorers = {i: [style.dense(*layer) for layer in scorer] for i in sorted(pointers)}
-
-    def __call__(
-        self, vector: tf.Tensor, elements: dict[int, tf.Tensor], measured: tf.Tensor | None = None
-    ) -> tuple[Any, Any]:
-        """Returns the scores, [N, options * depth], and the extra outputs."""
-        for layer, norm in zip(self.hidden, self.norms):
-            vector = self.activate(norm(layer(vector), measured)) if norm else layer(vector)
-        outputs = self.output(vector) if self.output else vector[:, :0]
-        scores = []
-        used = 0
-        for done, (i, (own, context, score)) in enumerate(self.scorers.items()):
-            pointed = sum(self.sizes[j] for j in list(self.scorers)[:done])
-            before = self.depth * (sum(self.sizes[:i]) - pointed)
-            mixed = tf.nn.relu(own(elements[i]) + context(vector)[:, None])
-            scores.append(outputs[:, used:before])
-            scores.append(tf.reshape(score(mixed), (-1, self.sizes[i] * self.depth)))
-            used = before
-        scores.append(outputs[:, used : self.plain])
-        return join_present(scores), outputs[:, self.plain :]
-
-
-def join_present(parts: Iterable[Any]) -> Any:
-    present = [part for part in parts if part is not None and part.shape[1]]
-    return join(present) if present else None
 
 
 def _critic_widths(network_spec: NetworkSpec, reads_more: bool) -> tuple[int, ...]:
@@ -107,10 +39,10 @@ def make_branches(torso: Torso, limit: int) -> Branches:
     return Branches(slots, [bool(_pointers(torso, slot)) for slot in slots], limit)
 
 
-class Gaussians(NamedTuple):
-    """How an actor's outputs become a distribution of numbers."""
+class GaussianOptions(NamedTuple):
+    """How an actor's outputs become a distribution of continuous actions."""
 
-    log_std: float | None  # If set, the deviations start there and ignore the observation.
+    log_std: float | None  # If set, it is a variable that starts here, and not an output.
     squashed: bool
     squash_mean: bool
     least_log_std: float | None
@@ -130,19 +62,19 @@ class Gaussians(NamedTuple):
 
 
 class PolicyHead(Part):
-    def __init__(self, torso: Torso, form: Gaussians, orthogonal: bool) -> None:
+    def __init__(self, torso: Torso, form: GaussianOptions, orthogonal: bool) -> None:
         network_spec, log_std = torso.network_spec, form.log_std
         self.layout = network_spec.interface.action
         self.form = form
 
         def build(slot: Slot) -> tuple[Head, Any]:
-            sizes, numbers = slot.action.sizes, slot.action.num_continuous
-            extra = 2 * numbers if log_std is None else numbers
-            style = LayerOptions(slot.hidden, network_spec.activation, orthogonal, gain=0.01)
-            head = Head(style, sizes, _pointers(torso, slot), extra)
-            if log_std is None or not numbers:
+            sizes, continuous = slot.action.sizes, slot.action.num_continuous
+            extra = 2 * continuous if log_std is None else continuous
+            options = LayerOptions(slot.hidden, network_spec.activation, orthogonal, gain=0.01)
+            head = Head(options, sizes, _pointers(torso, slot), extra)
+            if log_std is None or not continuous:
                 return head, None
-            return head, tf.Variable(tf.fill([numbers], float(log_std)), name="log_std")
+            return head, tf.Variable(tf.fill([continuous], float(log_std)), name="log_std")
 
         self.slots = network_spec.per_slot(build)
         self(torso.example)
@@ -170,10 +102,10 @@ class ValueHead(Part):
         network_spec = torso.network_spec
         central = network_spec.interface.central
         self.central = Encoder(central, {}) if central else None
-        style = LayerOptions(
+        options = LayerOptions(
             _critic_widths(network_spec, bool(central)), network_spec.activation, orthogonal
         )
-        self.head = Head(style, [], [], extra=1)
+        self.head = Head(options, [], [], extra=1)
         self(torso.example)
 
     def __call__(self, features: Features) -> tf.Tensor:
@@ -199,8 +131,8 @@ class QHead(Part):
         def build(slot: Slot) -> Head:
             sizes = self.branches.slot_sizes[slot.position or 0]
             extra = len(sizes) * depth if dueling else 0
-            style = LayerOptions(slot.hidden, network_spec.activation, norm=norm)
-            return Head(style, sizes, _pointers(torso, slot), extra, depth)
+            options = LayerOptions(slot.hidden, network_spec.activation, norm=norm)
+            return Head(options, sizes, _pointers(torso, slot), extra, depth)
 
         self.slots = network_spec.per_slot(build)
         self(torso.example)
@@ -221,7 +153,7 @@ class QHead(Part):
 
 
 class CriticHead(Part):
-    """Reads all slots and the action's numbers, and scores every discrete option."""
+    """Reads all slots and the continuous actions, and scores every discrete option."""
 
     def __init__(self, torso: Torso, max_joint_actions: int, depth: int, norm: Norm) -> None:
         network_spec = torso.network_spec
@@ -230,14 +162,15 @@ class CriticHead(Part):
         self.starts = [0, *itertools.accumulate(map(len, self.branches.slot_sizes))]
         pointers = list(self._elements(torso.example))
         widths = _critic_widths(network_spec, bool(layout.num_continuous) or norm is BatchNorm)
-        style = LayerOptions(widths, network_spec.activation, norm=norm)
-        self.head = Head(style, self.branches.sizes, pointers, extra=depth, depth=depth)
+        options = LayerOptions(widths, network_spec.activation, norm=norm)
+        self.head = Head(options, self.branches.sizes, pointers, extra=depth, depth=depth)
         self(torso.example, actions.from_vectors(layout, tf.zeros((2, layout.size))))
 
     def __call__(self, features: Features, action: Any) -> QValues:
-        _, numbers = actions.from_nest(self.layout, action)
-        inputs = join_present([*features.vectors, numbers])
-        scores, base = self.head(inputs, self._elements(features), features.inputs.measured)
+        _, continuous = actions.from_nest(self.layout, action)
+        inputs = join_present([*features.vectors, continuous])
+        hidden = self.head.last_hidden(inputs, features.inputs.batch_norm_mask)
+        scores, base = self.head.outputs(hidden, self._elements(features))
         if scores is None:
             return QValues(self.layout, self.branches, None, None, base)
         scores = tf.reshape(scores, (-1, sum(self.branches.sizes), self.head.depth))

@@ -1,4 +1,4 @@
-"""Discrete choices of several sizes in one tensor, and the ruling out of illegal ones."""
+"""Several discrete actions in one tensor, and the masking of illegal options."""
 
 import functools
 from collections.abc import Callable
@@ -17,7 +17,7 @@ def rule_out(scores: tf.Tensor, illegal: tf.Tensor | None, value: float = RULED_
 
 
 class Categoricals:
-    """Several choices of the given sizes, whose options lie end to end along axis 1."""
+    """Categorical variables of the given sizes, whose options lie end to end along axis 1."""
 
     def __init__(self, sizes: list[int]) -> None:
         self.sizes = sizes
@@ -26,15 +26,15 @@ class Categoricals:
 
     @functools.cached_property
     def _groups(self) -> list[np.ndarray]:
-        """The choices that share a table. Padding at most doubles a large one."""
+        """The variables that share a table. Padding at most doubles a large one."""
         sizes = np.array(self.sizes)
         if len(sizes) * sizes.max() <= max(2 * sizes.sum(), SMALL_TABLE):
             return [np.arange(len(sizes))]
         classes = np.ceil(np.log2(sizes))
-        return [np.flatnonzero(classes == own) for own in dict.fromkeys(classes)]
+        return [np.flatnonzero(classes == size_class) for size_class in dict.fromkeys(classes)]
 
     def _table(self, values: tf.Tensor, group: np.ndarray, padding: float) -> tf.Tensor:
-        """Maps [N, options] to [N, the group's choices, their most options]."""
+        """Maps [N, options] to [N, the group's variables, their most options]."""
         sizes = np.array(self.sizes)[group]
         most = int(sizes.max())
         starts = self._starts[group]
@@ -49,14 +49,14 @@ class Categoricals:
     def _reduce(
         self, reduce: Callable[..., tf.Tensor], values: tf.Tensor, padding: float
     ) -> tf.Tensor:
-        """Maps [N, options] to [N, choices]."""
+        """Maps [N, options] to [N, variables]."""
         parts = [reduce(self._table(values, group, padding), axis=2) for group in self._groups]
         if len(parts) == 1:
             return parts[0]
         return tf.gather(tf.concat(parts, axis=1), np.concatenate(self._groups).argsort(), axis=1)
 
     def best(self, scores: tf.Tensor, illegal: tf.Tensor | None = None) -> tf.Tensor:
-        """Returns the index of each choice's highest legal score, even if scores are NaN."""
+        """Returns the index of each variable's highest legal score, even if scores are NaN."""
         if illegal is not None or min(self.sizes) < max(self.sizes):
             scores = tf.where(scores > LOWEST_LEGAL, scores, LOWEST_LEGAL)
         if illegal is not None:
@@ -64,11 +64,11 @@ class Categoricals:
         return self._reduce(functools.partial(tf.argmax, output_type=tf.int32), scores, BELOW_LEGAL)
 
     def spread(self, values: tf.Tensor) -> tf.Tensor:
-        """Repeats [N, choices, ...] so that it lines up with the options."""
+        """Repeats [N, variables, ...] so that it lines up with the options."""
         return values if len(self.sizes) == 1 else tf.gather(values, self.owner, axis=1)
 
     def total(self, values: tf.Tensor) -> tf.Tensor:
-        """Sums [N, options] within each choice."""
+        """Sums [N, options] within each variable."""
         return self._reduce(tf.reduce_sum, values, 0.0)
 
     def one_hot(self, indices: tf.Tensor) -> tf.Tensor:

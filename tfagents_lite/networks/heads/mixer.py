@@ -1,4 +1,4 @@
-"""QMIX (Rashid et al. 2018): a team's value, which rises with each of its slots' own."""
+"""QMIX (Rashid et al. 2018): a team's value, which rises with the value of each of its slots."""
 
 import math
 from collections.abc import Callable
@@ -10,10 +10,11 @@ import tensorflow as tf
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks import actions
 from tfagents_lite.networks.encoders.default import Encoder
-from tfagents_lite.networks.heads.default import Head, LayerOptions
 from tfagents_lite.networks.heads.discrete import rule_out
+from tfagents_lite.networks.heads.mlp import Head, LayerOptions
 from tfagents_lite.networks.heads.q_values import QValues
-from tfagents_lite.networks.inputs import DEFAULT_INPUT, Inputs
+from tfagents_lite.networks.inputs import Inputs
+from tfagents_lite.networks.preprocessor import DEFAULT_INPUT
 from tfagents_lite.networks.torso import Features, Torso
 from tfagents_lite.networks.tracking import Part
 
@@ -31,8 +32,8 @@ class Mixer(Part):
         self.encoder = Encoder(interface.central or interface.observation, {})
         slots = len(torso.network_spec.slots)
         self.sizes = [slots * MIXING_WIDTH, MIXING_WIDTH, MIXING_WIDTH, 1]
-        style = LayerOptions((HYPER_WIDTH,), "relu")
-        self.hyper = [Head(style, [], [], extra=size) for size in self.sizes]
+        options = LayerOptions((HYPER_WIDTH,), "relu")
+        self.hyper = [Head(options, [], [], extra=size) for size in self.sizes]
 
     def __call__(self, inputs: Inputs, values: tf.Tensor) -> tf.Tensor:
         observation, central = inputs.read(DEFAULT_INPUT)
@@ -58,10 +59,10 @@ class MixedHead(Part):
 class MixedQValues(QValues):
     """The best action is still each slot's own best, so acting never runs the mixer."""
 
-    def __init__(self, own: QValues, mix: Mix) -> None:
-        super().__init__(own._layout, own._branches, own._scores, own._illegal)
+    def __init__(self, slots: QValues, mix: Mix) -> None:
+        super().__init__(slots._layout, slots._branches, slots._scores, slots._illegal)
         self._mix = mix
-        widths = [sum(sizes) for sizes in own._branches.slot_sizes]
+        widths = [sum(sizes) for sizes in slots._branches.slot_sizes]
         # [options, 1, slots]: 1 where an option is that slot's.
         self._owners = np.repeat(np.eye(len(widths), dtype=np.float32), widths, axis=0)[:, None]
 
@@ -72,7 +73,7 @@ class MixedQValues(QValues):
         raise UserError("A mixer has no exact mean over a policy. Take .of(policy.sample(noise)).")
 
     def describe(self) -> dict[str, Any]:
-        """An option's joint value is the team's, with all other choices at their best."""
+        """An option's joint value is the team's, with all other actions at their best."""
         branches, scores = self._branches, self._scores
         taken = self._taken(self.best())
         is_same_branch = (branches.owner[:, None] == branches.owner).astype(np.float32)
@@ -85,10 +86,10 @@ class MixedQValues(QValues):
             "slot_values": self._means(),
         }
         return {
-            name: actions.per_choice(
-                self._layout, branches.best_by_choice(rule_out(own, self._illegal, -math.inf))
+            name: actions.nest_options(
+                self._layout, branches.best_by_option(rule_out(scores, self._illegal, -math.inf))
             )
-            for name, own in shown.items()
+            for name, scores in shown.items()
         }
 
     def _by_slot(self, taken: tf.Tensor) -> tf.Tensor:

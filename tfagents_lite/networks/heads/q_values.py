@@ -1,4 +1,4 @@
-"""The values of all discrete actions in a batch of frames."""
+"""What Q-networks and critics return."""
 
 import functools
 import math
@@ -16,9 +16,10 @@ from tfagents_lite.specs.actions import ActionLayout
 
 
 class QValues:
-    """Q(s, a) for every combination of discrete leaves. A critic's are for the numbers it read.
+    """Q(s, a) for every discrete action, in a batch of N observations.
 
-    Actions are nests like the action space. Values are [N].
+    A Q-network or a critic returns it. A critic's values hold for the continuous actions that it
+    was called with. Actions are nests like the action space, and values are [N].
     """
 
     def __init__(
@@ -40,13 +41,13 @@ class QValues:
         """Returns the legal action of the highest value.
 
         Args:
-            action: The one that a critic read, if actions hold numbers. Those are kept.
+            action: The one that a critic was called with. Its continuous leaves are kept.
         """
         if self._scores is None:
             return action
-        _, numbers = (None, None) if action is None else actions.from_nest(self._layout, action)
+        _, continuous = (None, None) if action is None else actions.from_nest(self._layout, action)
         options = self._branches.best(self._means(), self._illegal)
-        return actions.to_nest(self._layout, self._branches.to_components(options), numbers)
+        return actions.to_nest(self._layout, self._branches.to_discrete(options), continuous)
 
     def of(self, action: Any) -> tf.Tensor:
         """Returns the value of an action.
@@ -68,10 +69,10 @@ class QValues:
         return total
 
     def expected(self, policy: ActionDistribution) -> tf.Tensor:
-        """Returns the exact mean over a policy's discrete choices.
+        """Returns the expected value under a policy, summed over its discrete actions.
 
         Args:
-            policy: A distribution for the same frames.
+            policy: A distribution for the same observations.
         """
         total = 0.0 if self._base is None else _over_quantiles(self._base)
         if self._scores is not None:
@@ -79,17 +80,27 @@ class QValues:
         return total
 
     def describe(self) -> dict[str, Any]:
-        """Returns "q_values" for `inspect`, with -inf for illegal choices."""
+        """Returns "q_values" for `inspect`, with -inf for masked options."""
         if self._scores is None:
             return {}
         scores = rule_out(self._with_base(), self._illegal, -math.inf)
-        return {"q_values": actions.per_choice(self._layout, self._branches.best_by_choice(scores))}
+        return {
+            "q_values": actions.nest_options(self._layout, self._branches.best_by_option(scores))
+        }
+
+    def split(self, count: int) -> list["QValues"]:
+        """Returns the values of equal parts of the batch. It undoes `Inputs.concatenate`.
+
+        Args:
+            count: The number of parts.
+        """
+        tensors = (self._scores, self._illegal, self._base)
+        split = [[None] * count if rows is None else tf.split(rows, count) for rows in tensors]
+        return [QValues(self._layout, self._branches, *part) for part in zip(*split)]
 
     def halves(self) -> tuple["QValues", "QValues"]:
-        """Returns the values of the first half of the frames, and those of the second."""
-        parts = (self._scores, self._illegal, self._base)
-        split = [(None, None) if own is None else tf.split(own, 2) for own in parts]
-        first, second = (QValues(self._layout, self._branches, *own) for own in zip(*split))
+        """Returns `split(2)`: after `Steps.with_next`, the present values and the next ones."""
+        first, second = self.split(2)
         return first, second
 
     def __tf_tensor__(self, dtype: Any = None, name: Any = None) -> NoReturn:
@@ -97,8 +108,8 @@ class QValues:
 
     def _taken(self, action: Any) -> tf.Tensor:
         """[N, options]: 1 for the option that the action takes in each branch."""
-        choices, _ = actions.from_nest(self._layout, action)
-        return self._branches.one_hot(self._branches.from_components(choices))
+        discrete, _ = actions.from_nest(self._layout, action)
+        return self._branches.one_hot(self._branches.from_discrete(discrete))
 
     def _means(self) -> tf.Tensor:
         return _over_quantiles(self._scores)
@@ -110,7 +121,7 @@ class QValues:
         return self._means() + _over_quantiles(self._base)[:, None] / len(self._branches.sizes)
 
     def _weights(self, policy: ActionDistribution) -> tf.Tensor:
-        return tf.exp(self._branches.combine(policy._log_choices()))
+        return tf.exp(self._branches.combine(policy._option_log_probs()))
 
 
 def _over_quantiles(values: tf.Tensor) -> tf.Tensor:
@@ -121,13 +132,13 @@ def average(values: Iterable[QValues]) -> QValues:
     """Returns the mean of several critics' values, action by action.
 
     Args:
-        values: The critics' values for the same frames.
+        values: The critics' values for the same observations.
     """
     values = list(values)
     first = values[0]
     scores, base = (
         None if parts[0] is None else tf.add_n(parts) / len(parts)
-        for parts in zip(*((own._scores, own._base) for own in values))
+        for parts in zip(*((q._scores, q._base) for q in values))
     )
     return QValues(first._layout, first._branches, scores, first._illegal, base)
 
@@ -135,12 +146,12 @@ def average(values: Iterable[QValues]) -> QValues:
 def smallest(values: Iterable[QValues], policy: ActionDistribution) -> QValues:
     """Returns the smallest of several critics' values, action by action (Fujimoto et al. 2018).
 
-    Where Q is a sum over several branches, the minimum is no such sum. Each frame then takes the
+    Where Q is a sum over several branches, the minimum is no such sum. Each row then takes the
     critic that expects the least of `policy`.
 
     Args:
-        values: The critics' values for the same frames.
-        policy: A distribution for those frames.
+        values: The critics' values for the same observations.
+        policy: A distribution for those observations.
     """
     return functools.reduce(functools.partial(_smaller, policy), values)
 

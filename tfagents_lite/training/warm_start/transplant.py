@@ -7,7 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfagents_lite.errors import UserError
-from tfagents_lite.networks.heads.default import Head, PolicyHead
+from tfagents_lite.networks.heads.default import PolicyHead
+from tfagents_lite.networks.heads.mlp import Head
 from tfagents_lite.networks.tracking import Network
 
 
