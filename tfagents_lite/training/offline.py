@@ -7,7 +7,8 @@ from tfagents_lite.agents.agent import Agent
 from tfagents_lite.collectors.lineup import SOLE
 from tfagents_lite.errors import UserError
 from tfagents_lite.evaluation.episodes import Evaluation
-from tfagents_lite.learners.offline import OfflineLearner, make_offline_learner
+from tfagents_lite.learners.factory import make_offline_learner
+from tfagents_lite.learners.offline import OfflineLearner
 from tfagents_lite.learners.offline_data import OfflineData
 from tfagents_lite.parts.schedule import Schedule
 from tfagents_lite.storage.migrations import Tree, legacy_behavior
