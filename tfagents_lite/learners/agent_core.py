@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tfagents_lite.errors import UserError
 from tfagents_lite.learners.policy_function import AlgorithmPolicyFunction
-from tfagents_lite.networks.inputs import PreprocessingOptions, Preprocessor
+from tfagents_lite.networks.preprocessor import PreprocessingOptions, Preprocessor
 from tfagents_lite.networks.tracking import held_by, shared_variable, with_torsos
 from tfagents_lite.networks.user_modules import Factory
 from tfagents_lite.parts.algorithm import Algorithm, Replay, Rollouts
