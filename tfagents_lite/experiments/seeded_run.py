@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 
+import tfagents_lite
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.environments.factory import as_source, is_ready_made
 from tfagents_lite.errors import DivergedError, UserError
 from tfagents_lite.experiments.jobs import JobLostError, pickled
-from tfagents_lite.runtime import quiet
 from tfagents_lite.storage.run_layout import METRICS_FILE
 from tfagents_lite.training.settings import checked_callbacks
 
@@ -64,16 +64,13 @@ def train_seed(
     *more_callbacks: Callable[["Run"], Any],
 ) -> "Run":
     """Trains a new agent with `shared_options`, online or offline."""
-    quiet.tensorflow()  # Only now: a process that hands all of its runs out never needs it.
-    from tfagents_lite.training.train import train
-    from tfagents_lite.training.train_offline import train_offline
-
     # The copy includes the variables that a function holds, as sending it to a process does.
     callbacks = cloudpickle.loads(pickled(options["callbacks"], "the callbacks"))
     options = options | {"callbacks": [*callbacks, *more_callbacks]}
-    function: Any = train_offline if "data" in options else train
+    # These names load TensorFlow, which a process that hands out all of its runs never needs.
+    train: Any = tfagents_lite.train_offline if "data" in options else tfagents_lite.train
     with _new_agent(make_agent, seed) as agent:
-        return function(agent, seed=seed, root_dir=folder, **options)
+        return train(agent, seed=seed, root_dir=folder, **options)
 
 
 @contextlib.contextmanager
