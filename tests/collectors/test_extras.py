@@ -56,8 +56,7 @@ def vector(mode):
 
 
 WAYS = {
-    "events": (Engine, {"num_envs": 2}, 2),
-    "lockstep": (Engine, {"num_envs": 2}, 14),
+    "unbatched": (Engine, {"num_envs": 2}, 2),
     "workers": (Engine, {"num_envs": 2, "num_workers": 2}, 14),
     "compiled": (CompiledEngine, {"num_envs": 2}, 14),
     **{mode.name: (functools.partial(vector, mode), {}, 14) for mode in AutoresetMode},
@@ -87,11 +86,24 @@ def test_a_record_keeps_them_in_its_file(tmp_path):
     check(tfl.SequenceBatch.load(tmp_path / "logs.zip"))
 
 
-@pytest.mark.parametrize("way", ["events", "lockstep", "compiled", "SAME_STEP"])
+@pytest.mark.parametrize("way", ["unbatched", "compiled", "SAME_STEP"])
 def test_a_key_that_steps_lack_is_refused(way):
     env, options, size = WAYS[way]
-    with pytest.raises(tfl.UserError, match='info_extras names "feul"'):
+    with pytest.raises(tfl.UserError, match=r'"feul".* at step 1 of an episode in environment 0'):
         tfl.Collector(env, "random", info_extras=["feul"], **options).collect(size)
+
+
+def test_a_nan_names_its_environment_and_step():
+    class Leaking(Engine):
+        def step(self, action):
+            *rest, _ = super().step(action)
+            return *rest, {"fuel": np.nan if self.time == 5 else 1.0}
+
+    env = SyncVectorEnv([Leaking, functools.partial(Leaking, length=6)])
+    collector = tfl.Collector(env, "random", info_extras=["fuel"])
+    collector.collect(6)
+    with pytest.raises(tfl.UserError, match="at step 5 of an episode in environment 1, and in 1 "):
+        collector.collect(6)
 
 
 class WantsFuel(tfl.Transform):

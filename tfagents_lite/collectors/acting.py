@@ -1,23 +1,23 @@
-"""A policy at work in a runner: its actor, its noise, and the players who wait for it."""
+"""A policy inside a runner: its actor, its noise, and the episodes that it plays."""
 
-import zlib
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from tfagents_lite.data.batch import Fragment
-from tfagents_lite.policies.actors import Actor, Parameters
-from tfagents_lite.policies.noise import draw_colored_noise, noise_size
-from tfagents_lite.specs.frames import Frame, PolicySpec
+from tfagents_lite.collectors.exploration_noise import ExplorationNoise
+from tfagents_lite.collectors.step_buffer import IDLE, SequenceSlots, StepBuffer
+from tfagents_lite.data.batch import SequenceBatch
+from tfagents_lite.policies.actors import Actor, Parameters, ScriptedActor
+from tfagents_lite.specs.frames import PolicySpec
 from tfagents_lite.specs.interface import Interface
 
 if TYPE_CHECKING:
     from tfagents_lite.policies.acting_graph import ActingGraph
 
 MOST_ROWS = 32
-MOST_NOISE_TICKS = 256
-MOST_NOISE_NUMBERS = 2**16  # For one environment at a time.
+FEWEST_SLOTS_TO_FREE = 64  # Short collections share the cost of clearing the buffer.
 
 
 class BlockShape(NamedTuple):
@@ -54,7 +54,7 @@ class InlineActor(Actor):
         self.parameters = parameters
 
 
-class ActingPlan(NamedTuple):
+class ActingConfig(NamedTuple):
     """What a runner needs in order to act for a policy."""
 
     interface: Interface
@@ -64,116 +64,163 @@ class ActingPlan(NamedTuple):
     records: bool  # Whether its steps are collected.
 
 
+class Block:
+    """The rows that an actor decides for in one call.
+
+    Attributes:
+        slots: For each row, the slot of the frame that awaits an action, or `IDLE`.
+        observations: For a scripted policy, those frames as the environment gave them.
+        decisions: The actor's latest result.
+        actions: By row, the actions among those, as the environment takes them.
+    """
+
+    decisions: np.ndarray
+    actions: list[Any] | dict[int, Any]
+
+    def __init__(self, rows: int, noise: ExplorationNoise) -> None:
+        self.noise = noise
+        self.slots = [IDLE] * rows
+        self.observations: list[object] = [None] * rows
+
+
 class Episode:
-    """One player's episode, with the steps that have not been handed over yet."""
+    """One player's running episode in an unbatched environment.
+
+    Attributes:
+        slots: Its frames in the policy's buffer, from the first that no sequence has ended with.
+        offset: Its steps before those.
+        memory: The recurrent state for its next frame, or of its latest if that awaits an action.
+    """
 
     def __init__(self, policy: "ActingPolicy", env: int, player: int, identifier: int) -> None:
         self.policy = policy
+        self.env = env
         self.player = player
         self.identifier = identifier
-        block, place = divmod(env, policy.shape.envs)
-        self.queue = policy.waiting.setdefault(block, [])
-        self.row = place * policy.shape.rows_per_env + player % policy.shape.rows_per_env
+        envs, rows_per_env = policy.shape
+        self.block = policy.block(env // envs)
+        self.row = env % envs * rows_per_env + player % rows_per_env
         self.memory = policy.policy_spec.initial_memory()
-        self.observation: object = None  # As the environment gave it.
-        self.decision = self.memory
-        self.frame = policy.idle_frame  # The latest.
-        self.frames: list[Frame] = []
-        self.actions: list[np.ndarray] = []
-        self.rewards: list[float] = []
-        self.extras: dict[int, dict[str, Any]] = {}  # By step, for those that have any.
+        self.slots: list[int] = []
         self.offset = 0
         self.total = 0.0
         self.infos: dict[str, float] = {}
 
-    def cut(self, end: int) -> Fragment:
-        """Hands over the complete steps. A move that still awaits its outcome stays."""
-        count = len(self.rewards)
-        actions = self.actions[:count]
-        fragment = Fragment(
-            self.frames, actions, self.rewards, self.identifier, self.offset, end, self.extras
-        )
-        self.extras = {}
-        self.frames = [self.frame]
-        self.actions = self.actions[count:]
-        self.rewards = []
-        self.offset += count
-        return fragment
+    def stop_waiting(self) -> None:
+        self.block.slots[self.row] = IDLE
+        self.block.observations[self.row] = None
 
-
-class _DrawnNoise(NamedTuple):
-    period: int
-    values: np.ndarray  # [ticks, rows, noise]
+    def cut(self, end: int) -> None:
+        """Makes a sequence of the complete steps. A move that still awaits its outcome stays."""
+        slots = self.slots
+        if self.policy.records:
+            self.policy.sequences.append((self.env, slots, self.identifier, self.offset, end))
+        self.offset += len(slots) - 1
+        self.slots = slots[-1:]
 
 
 class ActingPolicy:
-    """Acts for the players of some environments. A tick is one step of every environment."""
+    """Acts for the players of a runner's environments. A tick is one step of every environment.
 
-    def __init__(self, name: str, plan: ActingPlan, seed: int, envs: range) -> None:
+    A batched environment's driver uses only its actor and noise, and keeps the steps by itself.
+
+    Attributes:
+        recorded_size: The leading columns of a decision that are stored: the action and extras.
+        episodes: Those that are running. Their frames outlast the clearing of the buffer.
+        sequences: Those for the next batch: environment, slots, episode, offset and end.
+    """
+
+    def __init__(self, name: str, config: ActingConfig, seed: int, envs: range) -> None:
         self.name = name
-        self.interface = plan.interface
-        self.policy_spec = plan.policy_spec
-        self.actor = plan.actor
-        self.shape = plan.shape
-        self.records = plan.records
+        self.interface, self.policy_spec, self.actor, self.shape, self.records = config
+        self.is_scripted = isinstance(self.actor, ScriptedActor)
         self.recorded_size = self.interface.action.size + self.policy_spec.extras_size
-        self.waiting: dict[int, list[Episode]] = {}  # By block.
-        self.idle_frame = self.interface.columns(self.policy_spec.memory_size).map(
-            lambda c: c.zeros()
-        )
-        self._noise_key = [seed, zlib.crc32(name.encode())]
+        columns = self.interface.columns(self.policy_spec.memory_size)
+        columns = columns if self.records else columns._replace(central=())
+        self.buffer = StepBuffer(columns, self.recorded_size)
+        self.episodes: set[Episode] = set()
+        self.sequences: list[tuple[int, list[int], int, int, int]] = []
+        self._seed = seed
         self._envs = envs
         self._rows = self.shape.rows
-        self._noise_size = noise_size(self.interface.action)
-        per_tick = self.shape.rows_per_env * self._noise_size
-        self._noise_ticks = min(max(MOST_NOISE_NUMBERS // per_tick, 1), MOST_NOISE_TICKS)
-        self._noise: dict[int, _DrawnNoise] = {}  # By block.
+        self._blocks: dict[int, Block] = {}
+        self._decode = self.interface.action.decode_rows
 
-    def decide(self, tick: int) -> None:
-        """Gives every waiting episode its decision, in one call per block."""
-        for block, episodes in self.waiting.items():
-            if not episodes:
+    def block(self, index: int) -> Block:
+        if index not in self._blocks:
+            count, rows_per_env = self.shape
+            envs = range(index * count, (index + 1) * count)
+            noise = ExplorationNoise(
+                self._seed,
+                self.name,
+                self.interface.action,
+                self.policy_spec.noise_color,
+                [env if env in self._envs else None for env in envs],
+                rows_per_env,
+            )
+            self._blocks[index] = Block(self._rows, noise)
+        return self._blocks[index]
+
+    def act(self, tick: int) -> None:
+        """Chooses and stores an action for each frame that awaits one, in one call per block."""
+        buffer = self.buffer
+        for block in self._blocks.values():
+            slots = block.slots
+            first, stop = slots[0], slots[0] + self._rows
+            rows: slice | np.ndarray
+            if first != IDLE and slots == [*range(first, stop)]:
+                rows = slice(first, stop)
+            elif any(slots):
+                rows = np.array(slots)
+            else:
                 continue
-            frames = [self.idle_frame] * self._rows
-            observations: list[object] = [None] * self._rows
-            for episode in episodes:
-                frames[episode.row] = episode.frame
-                observations[episode.row] = episode.observation
-            stacked = self.interface.stack(frames)
-            decisions = self.actor.decide(stacked, self.noise(block, tick), observations)
-            for episode in episodes:
-                episode.decision = decisions[episode.row]
-            episodes.clear()
+            noise = block.noise.at(tick)
+            if self.is_scripted or self.interface.variable:
+                decisions = self.actor.decide(buffer.frames_at(slots), noise, block.observations)
+            else:
+                decisions = self.actor.decide_at(buffer.frames, rows, noise, buffer.has_masks)
+            block.decisions = decisions
+            if self.policy_spec.memory_size:
+                decisions = decisions[:, : self.recorded_size]
+            buffer.actions[rows] = decisions
+            if IDLE in slots:
+                waiting = [row for row, slot in enumerate(slots) if slot != IDLE]
+                block.actions = dict(zip(waiting, self._decode(decisions.take(waiting, axis=0))))
+            else:
+                block.actions = self._decode(decisions)
 
-    def noise(self, block: int, tick: int) -> np.ndarray:
-        """Depends on the environment and the tick alone, so nothing has to be stored."""
-        period, place = divmod(tick, self._noise_ticks)
-        return self._noise_of(block, period)[place]
+    def to_batch(self, info_extras: Iterable[str]) -> SequenceBatch:
+        """Returns the `sequences`, environment by environment."""
+        frames: list[int] = []
+        steps: list[int] = []
+        splits = [0]
+        fields: list[int] = []
+        for env, slots, episode, offset, end in sorted(self.sequences, key=operator.itemgetter(0)):
+            frames += slots
+            steps += slots[:-1]
+            splits.append(len(steps))
+            fields += (episode, offset, end, env)
+        labels = np.array(fields, np.int64)
+        located = SequenceSlots(
+            np.array(frames, np.int64),
+            np.array(steps, np.int64),
+            np.array(splits),
+            episodes=labels[0::4],
+            offsets=labels[1::4],
+            ends=labels[2::4],
+            envs=labels[3::4],
+        )
+        return self.buffer.to_batch(located, self.interface, self.policy_spec, info_extras)
 
-    def noises(self, block: int, tick: int, stop: int) -> Iterator[np.ndarray]:
-        """`noise` for each tick up to `stop`."""
-        while tick < stop:
-            period, place = divmod(tick, self._noise_ticks)
-            part = self._noise_of(block, period)[place : place + stop - tick]
-            yield from part
-            tick += len(part)
-
-    def _noise_of(self, block: int, period: int) -> np.ndarray:
-        drawn = self._noise.get(block)
-        if drawn is None or drawn.period != period:
-            drawn = self._noise[block] = _DrawnNoise(period, self._draw(block, period))
-        return drawn.values
-
-    def _draw(self, block: int, period: int) -> np.ndarray:
-        envs, rows = self.shape
-        noise = np.zeros((self._noise_ticks, envs, rows, self._noise_size), np.float32)
-        for place, env in enumerate(range(block * envs, (block + 1) * envs)):
-            if env in self._envs:
-                rng = np.random.default_rng([*self._noise_key, env, period])
-                noise[:, place] = draw_colored_noise(
-                    rng,
-                    self.interface.action,
-                    (self._noise_ticks, rows),
-                    self.policy_spec.noise_color,
-                )
-        return noise.reshape(self._noise_ticks, envs * rows, -1)
+    def drop_sequences(self) -> None:
+        """Frees their slots. Call only when every running episode has been cut."""
+        self.sequences = []
+        if self.buffer.size < FEWEST_SLOTS_TO_FREE + len(self.episodes):
+            return
+        episodes = list(self.episodes)
+        moved = self.buffer.clear([episode.slots[-1] for episode in episodes])
+        waiting = [e for e in episodes if e.block.slots[e.row] == e.slots[-1]]
+        for episode, slot in zip(episodes, moved):
+            episode.slots = [slot]
+        for episode in waiting:
+            episode.block.slots[episode.row] = episode.slots[-1]

@@ -1,36 +1,52 @@
-"""What is the same in driving any environment that has many rows."""
+"""The base class of the drivers of environments that step many rows at once."""
 
 import abc
 
 import numpy as np
 
-from tfagents_lite.collectors.driver import Driver, Seating
-from tfagents_lite.collectors.grid import Figure, Grid, Harvest, Ledger, figures_at
-from tfagents_lite.collectors.results import EpisodeResult
+from tfagents_lite.collectors.driver import Driver, Matchups
+from tfagents_lite.collectors.episode_infos import InfoValues, infos_at
+from tfagents_lite.collectors.episode_tracker import EpisodeTracker, Timeline
+from tfagents_lite.collectors.results import CollectResult
+from tfagents_lite.collectors.step_buffer import SequenceSlots, StepBuffer
+from tfagents_lite.specs.interface import Interface
 
 
 class BatchedDriver(Driver):
-    """Each row plays episodes of its own, and counts as one seat of a lineup."""
+    """Each row plays episodes of its own, and counts as one player in a policy mapping."""
 
-    _ledger: Ledger
-    _owners: np.ndarray  # Which of the runner's policies plays each row's running episode.
-    _figures: dict[str, Figure]
-    _lineup: list[str] | None = None
+    _tracker: EpisodeTracker
+    _row_policies: np.ndarray  # The index of the policy that plays each row's running episode.
+    _latest_infos: dict[str, InfoValues]
+    _buffer: StepBuffer  # All policies share it.
+    _buffer_layout: tuple[Interface, int, int] | None = None
+    _policy_names: list[str] | None = None
 
-    def collect(self, first_tick: int, ticks: int, seating: Seating) -> Harvest:
+    def collect(self, first_tick: int, ticks: int, matchups: Matchups) -> CollectResult:
         if not self.is_running:
-            self.begin(seating)
-        grid = self._play(first_tick, ticks, self._seated(seating))
-        harvest = self._ledger.enter(grid, list(self._policies.values()))
-        episodes = self.results + harvest.episodes
-        self.results = []
-        return Harvest(harvest.batches, episodes)
+            self.begin(matchups)
+        timeline = self._play(first_tick, ticks, self._assigned_policies(matchups))
+        located, policies, episodes = self._tracker.add(
+            timeline, self._buffer.rewards, list(self._policies)
+        )
+        batches = {
+            name: self._buffer.to_batch(
+                _select(located, policies == index),
+                policy.interface,
+                policy.policy_spec,
+                self._extra_names,
+            )
+            for index, (name, policy) in enumerate(self._policies.items())
+            if policy.records
+        }
+        episodes, self.results = self.results + episodes, []
+        return CollectResult(batches, episodes, timeline.ends.size)
 
-    def begin(self, seating: Seating) -> None:
+    def begin(self, matchups: Matchups) -> None:
         seed = self._count_reset()
-        self._ledger = Ledger(len(self.env.spec.players), self._key)
-        self._owners = self._seated(seating)
-        self._figures = {}
+        self._tracker = EpisodeTracker(len(self.env.spec.players), self._key, self._infos.summed)
+        self._row_policies = self._assigned_policies(matchups)
+        self._latest_infos = {}
         try:
             self._reset(seed)
         except Exception as error:
@@ -41,29 +57,51 @@ class BatchedDriver(Driver):
     def _reset(self, seed: int) -> None: ...
 
     @abc.abstractmethod
-    def _play(self, first_tick: int, ticks: int, seated: np.ndarray) -> Grid:
-        """A row passes to the policy that is `seated` there when its next episode starts."""
+    def _play(self, first_tick: int, ticks: int, assigned: np.ndarray) -> Timeline:
+        """Fills the buffer. A row passes to its `assigned` policy when its next episode starts."""
 
-    def _seated(self, seating: Seating) -> np.ndarray:
-        """Each row's policy, by its place among the runner's."""
-        lineup = self._choose_lineup(seating)
-        if lineup is not self._lineup:
-            places = {name: place for place, name in enumerate(self._policies)}
-            self._lineup = lineup
-            self._lineup_places = np.array([places[name] for name in lineup], np.int32)
-        return self._lineup_places
+    @property
+    def _extra_names(self) -> tuple[str, ...]:
+        """What the batches take from `info`."""
+        return self._extras.names
 
-    def cut_off(self, longest: int, seating: Seating) -> bool:
-        ledger = self._ledger
-        rows = np.flatnonzero(ledger.lengths >= longest)
+    def _clear_buffer(self, interface: Interface, memory_size: int, action_size: int) -> None:
+        if self._buffer_layout != (interface, memory_size, action_size):
+            self._buffer_layout = (interface, memory_size, action_size)
+            self._buffer = StepBuffer(interface.columns(memory_size), action_size)
+        self._buffer.clear()
+
+    def _assigned_policies(self, matchups: Matchups) -> np.ndarray:
+        """Each row's policy, by its index among the runner's."""
+        names = self._choose_policies(matchups)
+        if names is not self._policy_names:
+            indices = {name: index for index, name in enumerate(self._policies)}
+            self._policy_names = names
+            self._policy_indices = np.array([indices[name] for name in names], np.int32)
+        return self._policy_indices
+
+    def cut_off(self, longest: int, matchups: Matchups) -> bool:
+        rows = np.flatnonzero(self._tracker.lengths >= longest)
         if not len(rows):
             return False
         names = list(self._policies)
-        for row, infos in zip(rows.tolist(), figures_at(self._figures, rows)):
-            total = float(ledger.totals[row])
-            length = int(ledger.lengths[row])
-            self.results.append(
-                [EpisodeResult(row, names[self._owners[row]], total, length, infos)]
-            )
-        self.begin(seating)
+        for row, infos in zip(rows.tolist(), infos_at(self._latest_infos, rows)):
+            policy = names[self._row_policies[row]]
+            self.results.append([self._tracker.running_result(row, policy, infos)])
+        self.begin(matchups)
         return True
+
+
+def _select(located: SequenceSlots, is_chosen: np.ndarray) -> SequenceSlots:
+    if is_chosen.all():
+        return located
+    lengths = np.diff(located.row_splits)
+    return SequenceSlots(
+        located.frames[is_chosen.repeat(lengths + 1)],
+        located.steps[is_chosen.repeat(lengths)],
+        np.append(0, np.cumsum(lengths[is_chosen])),
+        located.episodes[is_chosen],
+        located.offsets[is_chosen],
+        located.ends[is_chosen],
+        located.envs[is_chosen],
+    )

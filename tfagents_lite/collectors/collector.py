@@ -59,11 +59,11 @@ class Collector:
         try:
             lineup = make_lineup(runners.info, list(given), policy_for)
             runners.seating = [[lineup]]
-            for name, own in cast(given, runners.info, [lineup]).items():
-                own.refresh()
-                runners.add_policy(name, own, records=True)
+            for name, resolved in cast(given, runners.info, [lineup]).items():
+                resolved.refresh()
+                runners.add_policy(name, resolved, records=True)
             # The steps may be meant for hindsight, whichever policy gathers them.
-            keeps_infos = any(has_goals(own.interface) for own in runners.policies.values())
+            keeps_infos = any(has_goals(each.interface) for each in runners.policies.values())
             runners.extras = ExtrasRequest(check_info_keys(info_extras, "info_extras"), keeps_infos)
         except BaseException:
             self.close()

@@ -10,16 +10,16 @@ import tensorflow as tf
 from tfagents_lite.collectors.acting import ActingPolicy, InlineActor
 from tfagents_lite.collectors.batched_driver import BatchedDriver
 from tfagents_lite.collectors.calls import CallHistory, EnvCall
-from tfagents_lite.collectors.compiled_loop import Carried, CompiledLoop, Record
-from tfagents_lite.collectors.driver import Seating
-from tfagents_lite.collectors.grid import Figure, Grid, Harvest, Ledger
-from tfagents_lite.collectors.results import as_rewards
+from tfagents_lite.collectors.compiled_loop import Carry, CompiledLoop, Trajectory
+from tfagents_lite.collectors.driver import Matchups
+from tfagents_lite.collectors.episode_infos import InfoValues, check_summands
+from tfagents_lite.collectors.episode_tracker import EpisodeTracker, Timeline
+from tfagents_lite.collectors.results import CollectResult, as_rewards
 from tfagents_lite.collectors.traced_env import TracedEnv
-from tfagents_lite.data.batch import RUNNING
 from tfagents_lite.data.extras import ENV_DISCOUNT
+from tfagents_lite.data.sequences import RUNNING
 from tfagents_lite.environments.tensorflow_envs import TensorFlowEnvAdapter, TensorNest
 from tfagents_lite.errors import UserError
-from tfagents_lite.policies.actors import ScriptedActor
 from tfagents_lite.policies.noise import without_exploring
 from tfagents_lite.specs.frames import PolicySpec
 
@@ -42,7 +42,7 @@ class CompiledDriver(BatchedDriver):
 
     env: TensorFlowEnvAdapter
     _policy: ActingPolicy
-    _carried: Carried
+    _carry: Carry
     _traced: TracedEnv | None = None
     _traced_keys: tuple[str, ...] = ()
     _traced_for_state: TracedEnv
@@ -52,8 +52,8 @@ class CompiledDriver(BatchedDriver):
         """Others may play the same environment meanwhile, since it holds no episode itself."""
         return self._has_begun
 
-    def collect(self, first_tick: int, ticks: int, seating: Seating) -> Harvest:
-        names = set(self._choose_lineup(seating))
+    def collect(self, first_tick: int, ticks: int, matchups: Matchups) -> CollectResult:
+        names = set(self._choose_policies(matchups))
         if len(names) > 1:
             raise UserError(
                 f"{self.env.spec.name} is a TensorFlowEnv, in which one policy plays all rows, "
@@ -63,10 +63,15 @@ class CompiledDriver(BatchedDriver):
         if self._has_begun and (policy is not self._policy or not self._fits()):
             self.abandon()
         self._policy = policy
-        return super().collect(first_tick, ticks, seating)
+        return super().collect(first_tick, ticks, matchups)
+
+    @property
+    def _extra_names(self) -> tuple[str, ...]:
+        """A graph returns only the entries of `info` that it was traced for, never all of it."""
+        return self._extras.keys
 
     def _trace(self) -> TracedEnv:
-        keys = (*self._watcher.keys, *self._extras.keys, ENV_DISCOUNT)
+        keys = (*self._infos.keys, *self._infos.summed, *self._extras.keys, ENV_DISCOUNT)
         if self._traced is None or keys != self._traced_keys:
             self._traced_keys = keys
             try:
@@ -81,35 +86,35 @@ class CompiledDriver(BatchedDriver):
         self._traced_for_state = self._trace()
         return before is self._traced or before.specs == self._traced_for_state.specs
 
-    def begin(self, seating: Seating) -> None:
+    def begin(self, matchups: Matchups) -> None:
         self._traced_for_state = self._trace()
-        super().begin(seating)
+        super().begin(matchups)
 
     def _reset(self, seed: int) -> None:
-        situation = self._trace().reset(tf.constant([seed, 0]))
+        env_state = self._trace().reset(tf.constant([seed, 0]))
         memory = np.zeros((self.env.count, self._policy.policy_spec.memory_size), np.float32)
-        self._carried = Carried(tf.nest.map_structure(np.asarray, situation), memory)
-        self._policy.interface.frames(self._carried.situation.observation, None)
+        self._carry = Carry(tf.nest.map_structure(np.asarray, env_state), memory)
+        self._policy.interface.frames(self._carry.env_state.observation, None)
 
-    def _play(self, first_tick: int, ticks: int, seated: np.ndarray) -> Grid:
+    def _play(self, first_tick: int, ticks: int, assigned: np.ndarray) -> Timeline:
         policy = self._policy
-        noise = np.array(list(policy.noises(0, first_tick, first_tick + ticks)))
+        noise = policy.block(0).noise.between(first_tick, first_tick + ticks)
         seeds = _seeds(self._key, first_tick, ticks)
         try:
             if isinstance(policy.actor, InlineActor):
-                carried, record = self._play_network(policy.actor, noise, seeds)
+                carry, trajectory = self._play_network(policy.actor, noise, seeds)
             else:
-                carried, record = self._play_tick_by_tick(noise, seeds)
-            grid = self._to_grid(record, seated)
+                carry, trajectory = self._play_tick_by_tick(noise, seeds)
+            timeline = self._store(trajectory, assigned)
         except (UserError, tf.errors.OpError) as error:
             where = f"in its steps {first_tick + 1} to {first_tick + ticks}"
             raise self._fault(error, where) from error
-        self._carried = carried
-        return grid
+        self._carry = carry
+        return timeline
 
     def _play_network(
         self, actor: InlineActor, noise: np.ndarray, seeds: np.ndarray
-    ) -> tuple[Carried, Record]:
+    ) -> tuple[Carry, Trajectory]:
         graph = actor.graph
         parameters = actor.parameters
         policy = self._policy
@@ -124,9 +129,9 @@ class CompiledDriver(BatchedDriver):
         if parameters.greedy:
             noise = without_exploring(noise)
         with graph.holding(parameters.weights):
-            return loop(self._carried, noise, seeds, parameters.exploration)
+            return loop(self._carry, noise, seeds, parameters.exploration)
 
-    def _play_tick_by_tick(self, noise: np.ndarray, seeds: np.ndarray) -> tuple[Carried, Record]:
+    def _play_tick_by_tick(self, noise: np.ndarray, seeds: np.ndarray) -> tuple[Carry, Trajectory]:
         """For random and scripted policies, whose decisions enter the loop in place of noise."""
         policy = self._policy
         interface = policy.interface
@@ -136,54 +141,58 @@ class CompiledDriver(BatchedDriver):
             loops[()] = CompiledLoop(
                 self._trace(), interface, PolicySpec(), lambda _, d, __: d, shape
             )
-        carried = self._carried
-        records = []
-        for own_noise, own_seeds in zip(noise, seeds):
-            observations = carried.situation.observation
-            seen = []
-            if isinstance(policy.actor, ScriptedActor):
-                seen = [_row(observations, row) for row in range(self.env.count)]
-            decisions = policy.actor.decide(interface.frames(observations, None), own_noise, seen)
-            carried, record = loops[()](carried, decisions[None], own_seeds[None], 0.0)
-            records.append(record)
-        return carried, tf.nest.map_structure(lambda *parts: np.concatenate(parts), *records)
+        carry = self._carry
+        trajectories = []
+        for tick_noise, tick_seeds in zip(noise, seeds):
+            observations = carry.env_state.observation
+            rows = []
+            if policy.is_scripted:
+                rows = [_row(observations, row) for row in range(self.env.count)]
+            decisions = policy.actor.decide(interface.frames(observations, None), tick_noise, rows)
+            carry, trajectory = loops[()](carry, decisions[None], tick_seeds[None], 0.0)
+            trajectories.append(trajectory)
+        return carry, tf.nest.map_structure(lambda *parts: np.concatenate(parts), *trajectories)
 
-    def _to_grid(self, record: Record, seated: np.ndarray) -> Grid:
-        shape = record.ends.shape
-        cells = record.ends.size
+    def _store(self, trajectory: Trajectory, assigned: np.ndarray) -> Timeline:
+        """Checks the loop's results, and writes them into the buffer."""
+        policy = self._policy
+        shape = trajectory.ends.shape
+        steps = trajectory.ends.size
         count = self.env.count
-        done = record.ends != RUNNING
+        done = trajectory.ends != RUNNING
 
-        def in_grid_order(first: np.ndarray, later: np.ndarray, last: np.ndarray) -> np.ndarray:
-            return np.concatenate([first, later.reshape(cells, *later.shape[2:]), last[done]])
+        def by_slot(first: np.ndarray, later: np.ndarray, final: np.ndarray) -> np.ndarray:
+            return np.concatenate([first, later.reshape(steps, *later.shape[2:]), final[done]])
 
         observations = tf.nest.map_structure(
-            in_grid_order,
-            self._carried.situation.observation,
-            record.next_observations,
-            record.observations,
+            by_slot,
+            self._carry.env_state.observation,
+            trajectory.next_observations,
+            trajectory.observations,
         )
-        next_memories = np.where(done[..., None], np.float32(0), record.memories)
-        memory = in_grid_order(self._carried.memory, next_memories, record.memories)
-        is_final = np.arange(len(memory)) >= count + cells
-        frames = self._policy.interface.frames(observations, None, is_final)
-        next_frames = count + np.arange(cells).reshape(shape)
-        next_frames[done] = np.arange(count + cells, len(memory))
+        next_memories = np.where(done[..., None], np.float32(0), trajectory.memories)
+        memory = by_slot(self._carry.memory, next_memories, trajectory.memories)
+        is_final = np.arange(len(memory)) >= count + steps
+        frames = policy.interface.frames(observations, None, is_final)
         is_step = np.ones(shape, bool)
-        watched = (key for key in self._watcher.keys if key in record.figures)
-        figures = {key: Figure(record.figures[key], is_step) for key in watched}
-        self._figures = {key: Figure(f.values[-1], f.is_known[-1]) for key, f in figures.items()}
-        return Grid(
-            frames._replace(memory=memory),
-            next_frames,
-            record.actions,
-            as_rewards(record.rewards, is_step),
-            record.ends,
-            is_step,
-            np.broadcast_to(seated, shape),
-            figures,
-            self._extras.read_arrays(record.figures, cells),
-        )
+
+        self._clear_buffer(policy.interface, memory.shape[1], policy.recorded_size)
+        buffer = self._buffer
+        first = buffer.reserve(len(memory))
+        step_slots = slice(first, first + steps)
+        buffer.write_frames(first, frames._replace(memory=memory))
+        buffer.actions[step_slots] = trajectory.actions.reshape(steps, -1)
+        buffer.rewards[step_slots] = as_rewards(trajectory.rewards, is_step).ravel()
+        buffer.write_extras(step_slots, self._extras.read_arrays(trajectory.infos, steps))
+        next_slots = np.arange(first + count, first + count + steps).reshape(shape)
+        next_slots[done] = np.arange(first + count + steps, first + len(memory))
+
+        given = trajectory.infos
+        infos = {key: InfoValues(given[key], is_step) for key in self._infos.keys if key in given}
+        self._latest_infos = {key: InfoValues(given[key][-1], is_step[-1]) for key in infos}
+        summands = {k: check_summands(k, given[k]) for k in self._infos.summed if k in given}
+        policies = np.broadcast_to(assigned, shape)
+        return Timeline(first, next_slots, trajectory.ends, is_step, policies, infos, summands)
 
     def _call(self, call: EnvCall) -> list[object]:
         self._traced = None  # Python attributes are constants of the graph.
@@ -196,8 +205,8 @@ class CompiledDriver(BatchedDriver):
             "episode": self.resets - 1,
             "key": self._key,
             "policy": self._policy.name,
-            "carried": tf.nest.flatten(self._carried),
-            "ledger": self._ledger.state(),
+            "carried": tf.nest.flatten(self._carry),
+            "ledger": self._tracker.state(),
         }
 
     def restore(self, state: dict[str, Any], calls: CallHistory, is_new: bool) -> str | None:
@@ -210,11 +219,11 @@ class CompiledDriver(BatchedDriver):
         *arrays, memory = state["carried"]
         if [tf.TensorSpec(a.shape, a.dtype) for a in arrays] != tf.nest.flatten(traced.specs):
             return "the environment's state now consists of other tensors"
-        self._carried = Carried(tf.nest.pack_sequence_as(traced.specs, arrays), memory)
+        self._carry = Carry(tf.nest.pack_sequence_as(traced.specs, arrays), memory)
         self._key = state["key"]
-        self._ledger = Ledger(self.env.count, self._key)
-        self._ledger.restore(state["ledger"])
-        self._owners = self._seated([[[self._policy.name] * self.env.count]])
+        self._tracker = EpisodeTracker(self.env.count, self._key, self._infos.summed)
+        self._tracker.restore(state["ledger"])
+        self._row_policies = self._assigned_policies([[[self._policy.name] * self.env.count]])
         self._has_begun = True
         return problem
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfagents_lite.collectors.traced_env import Situation, TracedEnv
+from tfagents_lite.collectors.traced_env import EnvState, TracedEnv
 from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED
 from tfagents_lite.environments.tensorflow_envs import TensorNest
 from tfagents_lite.errors import UserError
@@ -20,31 +20,31 @@ from tfagents_lite.specs.layout import Path, label
 from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec
 from tfagents_lite.specs.masks import count_options
 
-# From frames, noise and the chance of a random action to rows of an action and the next memory.
+# From frames, noise and the probability of a random action to rows of an action, extras and memory.
 Decide = Callable[[Frame, tf.Tensor, tf.Tensor], tf.Tensor]
 
 
-class Carried(NamedTuple):
+class Carry(NamedTuple):
     """What passes from tick to tick, and so from one collection to the next."""
 
-    situation: Situation
+    env_state: EnvState
     memory: Any
 
 
-class _Spares(NamedTuple):
+class _SpareResets(NamedTuple):
     """A start for each row's next episode. A reset makes one for all rows, but few end at once."""
 
-    situation: Situation
+    env_state: EnvState
     is_used: tf.Tensor
 
 
-class Record(NamedTuple):
+class Trajectory(NamedTuple):
     """What a tick leaves behind. Stacked, each array is [ticks, rows, ...]."""
 
-    actions: Any
+    actions: Any  # With the extras that the policy recorded.
     rewards: Any
     ends: Any
-    figures: dict[str, Any]
+    infos: dict[str, Any]
     observations: TensorNest  # After the step, and before any reset.
     memories: Any  # The same.
     next_observations: TensorNest  # After the resets.
@@ -63,37 +63,35 @@ class CompiledLoop:
     ) -> None:
         ticks = noise_shape[0]
         self._env = env  # Its variables must stay alive.
-        self._carried_specs = Carried(
-            env.specs, tf.TensorSpec([env.count, policy_spec.memory_size])
-        )
-        tick = _Tick(env, interface, policy_spec)
+        self._carry_specs = Carry(env.specs, tf.TensorSpec([env.count, policy_spec.memory_size]))
+        tick = _LoopBody(env, interface, policy_spec)
         pending = [decide]
 
         def play(
             noise: tf.Tensor, seeds: tf.Tensor, exploration: tf.Tensor, *flat: tf.Tensor
         ) -> Any:
             decide = pending.pop()
-            specs = tf.nest.flatten(tick.record_specs)
+            specs = tf.nest.flatten(tick.trajectory_specs)
 
-            def body(time: tf.Tensor, carried: Carried, spares: _Spares, tapes: list[Any]) -> Any:
-                frames = _frames(interface, carried)
+            def body(time: tf.Tensor, carry: Carry, spares: _SpareResets, arrays: list[Any]) -> Any:
+                frames = _frames(interface, carry)
                 decisions = decide(frames, tf.gather(noise, time), exploration)
-                carried, spares, record = tick(carried, spares, decisions, tf.gather(seeds, time))
-                values = tf.nest.flatten(record)
-                return time + 1, carried, spares, [t.write(time, v) for t, v in zip(tapes, values)]
+                carry, spares, trajectory = tick(carry, spares, decisions, tf.gather(seeds, time))
+                values = tf.nest.flatten(trajectory)
+                return time + 1, carry, spares, [a.write(time, v) for a, v in zip(arrays, values)]
 
-            tapes = [tf.TensorArray(s.dtype, ticks, element_shape=s.shape) for s in specs]
-            carried = tf.nest.pack_sequence_as(self._carried_specs, flat)
-            start = (0, carried, _Spares(carried.situation, tf.ones(env.count, tf.bool)), tapes)
-            _, carried, _, tapes = tf.while_loop(lambda time, *_: time < ticks, body, start)
-            return [*tf.nest.flatten(carried), *(tape.stack() for tape in tapes)]
+            arrays = [tf.TensorArray(s.dtype, ticks, element_shape=s.shape) for s in specs]
+            carry = tf.nest.pack_sequence_as(self._carry_specs, flat)
+            start = (0, carry, _SpareResets(carry.env_state, tf.ones(env.count, tf.bool)), arrays)
+            _, carry, _, arrays = tf.while_loop(lambda time, *_: time < ticks, body, start)
+            return [*tf.nest.flatten(carry), *(array.stack() for array in arrays)]
 
-        self._result_specs = (self._carried_specs, tick.record_specs)
+        self._result_specs = (self._carry_specs, tick.trajectory_specs)
         specs = [
             tf.TensorSpec(noise_shape),
             tf.TensorSpec([ticks, 2, 2], tf.int32),
             tf.TensorSpec([1]),
-            *tf.nest.flatten(self._carried_specs),
+            *tf.nest.flatten(self._carry_specs),
         ]
         with unwatched():
             plain = tf.function(play, autograph=False).get_concrete_function(*specs)
@@ -105,10 +103,10 @@ class CompiledLoop:
                 self._call = flat_call(self._traced[-1])
 
     def __call__(
-        self, carried: Carried, noise: np.ndarray, seeds: np.ndarray, exploration: float
-    ) -> tuple[Carried, Record]:
+        self, carry: Carry, noise: np.ndarray, seeds: np.ndarray, exploration: float
+    ) -> tuple[Carry, Trajectory]:
         """Takes and returns NumPy arrays. `seeds` has one for each tick's step and reset."""
-        arrays = [noise, seeds, np.array([exploration], np.float32), *tf.nest.flatten(carried)]
+        arrays = [noise, seeds, np.array([exploration], np.float32), *tf.nest.flatten(carry)]
         tensors = [tf.constant(array) for array in arrays]
         try:
             results = self._call(*tensors)
@@ -121,7 +119,7 @@ class CompiledLoop:
         return tf.nest.pack_sequence_as(self._result_specs, [np.asarray(r) for r in results])
 
 
-class _Tick:
+class _LoopBody:
     """Plays one decision in every row, and resets the rows that finish."""
 
     def __init__(self, env: TracedEnv, interface: Interface, policy_spec: PolicySpec) -> None:
@@ -130,12 +128,12 @@ class _Tick:
         self._recorded_size = interface.action.size + policy_spec.extras_size
         self._feeds_reward = policy_spec.feeds_reward
         rows = env.count
-        self.record_specs = Record(
+        self.trajectory_specs = Trajectory(
             actions=tf.TensorSpec([rows, self._recorded_size]),
             rewards=tf.TensorSpec([rows]),
             ends=tf.TensorSpec([rows], tf.int32),
-            figures=dict.fromkeys(
-                env.step.structured_outputs.figures, tf.TensorSpec([rows], tf.float64)
+            infos=dict.fromkeys(
+                env.step.structured_outputs.infos, tf.TensorSpec([rows], tf.float64)
             ),
             observations=env.specs.observation,
             memories=tf.TensorSpec([rows, policy_spec.memory_size]),
@@ -143,41 +141,41 @@ class _Tick:
         )
 
     def __call__(
-        self, carried: Carried, spares: _Spares, decisions: tf.Tensor, seeds: tf.Tensor
-    ) -> tuple[Carried, _Spares, Record]:
+        self, carry: Carry, spares: _SpareResets, decisions: tf.Tensor, seeds: tf.Tensor
+    ) -> tuple[Carry, _SpareResets, Trajectory]:
         step_seed, reset_seed = tf.unstack(seeds)
         actions = decisions[:, : self._action_size]
         memory = decisions[:, self._recorded_size :]
-        outcome = self._env.step(carried.situation.state, actions, step_seed)
+        result = self._env.step(carry.env_state.state, actions, step_seed)
         if self._feeds_reward:
-            memory = previous_step.with_reward(memory, outcome.reward)
-        done = outcome.terminated | outcome.truncated
+            memory = previous_step.with_reward(memory, result.reward)
+        done = result.terminated | result.truncated
 
         def where_done(fresh: tf.Tensor, old: tf.Tensor) -> tf.Tensor:
             return tf.where(tf.reshape(done, [-1] + [1] * (old.shape.rank - 1)), fresh, old)
 
-        def new_spares() -> _Spares:
-            return _Spares(self._env.reset(reset_seed), tf.zeros_like(done))
+        def reset_all() -> _SpareResets:
+            return _SpareResets(self._env.reset(reset_seed), tf.zeros_like(done))
 
-        ready = tf.cond(tf.reduce_any(done & spares.is_used), new_spares, lambda: spares)
-        situation = tf.nest.map_structure(where_done, ready.situation, outcome.situation)
-        record = Record(
+        ready = tf.cond(tf.reduce_any(done & spares.is_used), reset_all, lambda: spares)
+        env_state = tf.nest.map_structure(where_done, ready.env_state, result.env_state)
+        trajectory = Trajectory(
             actions=decisions[:, : self._recorded_size],
-            rewards=outcome.reward,
-            ends=tf.where(outcome.terminated, TERMINATED, tf.where(done, TRUNCATED, RUNNING)),
-            figures=outcome.figures,
-            observations=outcome.situation.observation,
+            rewards=result.reward,
+            ends=tf.where(result.terminated, TERMINATED, tf.where(done, TRUNCATED, RUNNING)),
+            infos=result.infos,
+            observations=result.env_state.observation,
             memories=memory,
-            next_observations=situation.observation,
+            next_observations=env_state.observation,
         )
-        carried = Carried(situation, where_done(tf.zeros_like(memory), memory))
-        return carried, ready._replace(is_used=ready.is_used | done), record
+        carry = Carry(env_state, where_done(tf.zeros_like(memory), memory))
+        return carry, ready._replace(is_used=ready.is_used | done), trajectory
 
 
-def _frames(interface: Interface, carried: Carried) -> Frame:
+def _frames(interface: Interface, carry: Carry) -> Frame:
     """`Interface.frames` in TensorFlow. The values are checked afterwards, in NumPy."""
     layout = interface.observation
-    observation = carried.situation.observation
+    observation = carry.env_state.observation
     columns = []
     for position, (leaf, column) in enumerate(zip(layout.leaves, layout.columns)):
         values = layout.pick(observation, position)
@@ -185,8 +183,8 @@ def _frames(interface: Interface, carried: Carried) -> Frame:
             values = tf.cast(values, tf.int64) - leaf.start
         columns.append(tf.cast(values, column.dtype))
     mask = interface.masks.find(observation)
-    illegal = _illegal(interface.action.spec, mask, carried.memory.shape[0], ())
-    return Frame(columns, tf.cast(illegal, tf.uint8), carried.memory)
+    illegal = _illegal(interface.action.spec, mask, carry.memory.shape[0], ())
+    return Frame(columns, tf.cast(illegal, tf.uint8), carry.memory)
 
 
 def _illegal(spec: Any, mask: TensorNest, rows: int, path: Path) -> tf.Tensor:

@@ -1,4 +1,4 @@
-"""What is the same in driving any kind of environment."""
+"""The base class of the drivers, each of which plays one kind of environment."""
 
 import abc
 import hashlib
@@ -9,14 +9,17 @@ from typing import Any, NamedTuple
 
 from tfagents_lite.collectors.acting import ActingPolicy
 from tfagents_lite.collectors.calls import CallHistory, EnvCall
+from tfagents_lite.collectors.episode_infos import EpisodeInfoReader
 from tfagents_lite.collectors.extras import ExtrasReader
-from tfagents_lite.collectors.results import EpisodeResult, InfoWatcher
+from tfagents_lite.collectors.results import EpisodeResult
 from tfagents_lite.env_wrappers import innermost
 from tfagents_lite.environments.base import EnvAdapter
 from tfagents_lite.errors import EnvError, UserError
 
-# Episodes take the outer entries in turn, and draw one of its lineups: a policy for each seat.
-Seating = list[list[list[str]]]
+# Who plays whom. Episodes take the outer entries in turn, and each draws one of the entry's policy
+# mappings, which name a policy for each player.
+Matchups = list[list[list[str]]]
+Seating = Matchups
 
 # Which driver last reset an environment, by its id. Users often train and evaluate on one object.
 _last_driver: "weakref.WeakValueDictionary[int, Driver]" = weakref.WeakValueDictionary()
@@ -29,7 +32,7 @@ class DriverContext(NamedTuple):
 
     seed: int
     policies: dict[str, ActingPolicy]
-    watcher: InfoWatcher
+    infos: EpisodeInfoReader
     extras: ExtrasReader
 
 
@@ -45,7 +48,7 @@ class Driver(abc.ABC):
         self.results: list[list[EpisodeResult]] = []  # One list for each finished episode.
         self._seed = context.seed
         self._policies = context.policies
-        self._watcher = context.watcher
+        self._infos = context.infos
         self._extras = context.extras
         self._has_begun = False
         self._key = 0  # Seeds the latest reset, and numbers its players' episodes.
@@ -60,11 +63,11 @@ class Driver(abc.ABC):
         self._has_begun = False
 
     @abc.abstractmethod
-    def begin(self, seating: Seating) -> None:
+    def begin(self, matchups: Matchups) -> None:
         """Resets the environment, and drops what was running."""
 
     @abc.abstractmethod
-    def cut_off(self, longest: int, seating: Seating) -> bool:
+    def cut_off(self, longest: int, matchups: Matchups) -> bool:
         """Ends the running episodes if one has reached `longest` steps, and says whether."""
 
     @abc.abstractmethod
@@ -88,9 +91,10 @@ class Driver(abc.ABC):
             _last_driver[id(self._core)] = self
         return self._key % 2**31
 
-    def _choose_lineup(self, seating: Seating) -> list[str]:
-        lineups = seating[(self.resets - 1 + self.index) % len(seating)]
-        return lineups[(self._key >> 31) % len(lineups)]
+    def _choose_policies(self, matchups: Matchups) -> list[str]:
+        """Names each player's policy in the running episode."""
+        mappings = matchups[(self.resets - 1 + self.index) % len(matchups)]
+        return mappings[(self._key >> 31) % len(mappings)]
 
     def call(self, call: EnvCall, number: int) -> list[object]:
         """Makes the run's call of this `number`. Returns a result for each environment."""

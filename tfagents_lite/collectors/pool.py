@@ -1,6 +1,8 @@
 """All of a run's environments, in this process or spread over workers. The result is the same."""
 
 import contextlib
+import functools
+import itertools
 import logging
 import weakref
 from collections.abc import Callable, Iterable, Sequence
@@ -8,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfagents_lite.collectors.acting import ActingPlan, BlockShape, InlineActor
+from tfagents_lite.collectors.acting import ActingConfig, BlockShape, InlineActor
 from tfagents_lite.collectors.calls import CallHistory, EnvCall
-from tfagents_lite.collectors.driver import Seating
+from tfagents_lite.collectors.driver import Matchups
 from tfagents_lite.collectors.extras import ExtrasRequest
 from tfagents_lite.collectors.results import CollectResult, check_info_keys
-from tfagents_lite.collectors.runner import Assignment, News, Opened, Reply
+from tfagents_lite.collectors.runner import OpenResult, RunnerConfig, RunnerUpdate
 from tfagents_lite.collectors.workers.links import LocalLink, RemoteLink
 from tfagents_lite.collectors.workers.transport import Cluster, WorkerLost
 from tfagents_lite.data.batch import SequenceBatch
@@ -34,16 +36,9 @@ Request = Callable[[Link], None]  # Sends one call.
 _log = logging.getLogger("tfagents_lite")
 
 
-class _Manner(NamedTuple):
+class _ActingMode(NamedTuple):
     greedy: bool
     frozen: bool
-
-
-class _Collection(NamedTuple):
-    """One that has been started."""
-
-    request: Request
-    ticks: int
 
 
 def _start_cluster(ray_address: str | None, workers: int) -> Cluster:
@@ -64,18 +59,12 @@ def _check_no_workers(env_name: str, num_workers: int) -> None:
         )
 
 
-def _are_same(ours: Parameters, theirs: Parameters) -> bool:
-    return (
-        ours.weights is theirs.weights
-        and ours.exploration == theirs.exploration
-        and ours.greedy == theirs.greedy
-    )
-
-
 class RunnerPool:
     """Add the policies and set `seating` and `extras`; then `start` a collection and `finish` it.
 
-    `compiled_rows` is the size of a `TensorFlowEnv`, where that is to differ from `num_envs`.
+    Each finished episode's `infos` holds the last value in `info` of each of the `info_keys`, and
+    the sum of each of the `info_sums`. `compiled_rows` is the size of a `TensorFlowEnv`, where that
+    is to differ from `num_envs`.
     """
 
     def __init__(
@@ -90,11 +79,13 @@ class RunnerPool:
         info_keys: Iterable[str] = (),
         compiled_rows: int | None = None,
         legacy: LegacyBehavior = NO_LEGACY,
+        info_sums: Iterable[str] = (),
     ) -> None:
         self.policies: dict[str, Policy] = {}
-        self.seating: Seating = []
+        self.seating: Matchups = []
         self.extras = ExtrasRequest()
         self.info_keys = check_info_keys(info_keys)
+        self.info_sums = check_info_keys(info_sums, "info_sums")
         self.links: list[Link] = []
         self.legacy = legacy
         self._source = as_source(env)
@@ -102,16 +93,17 @@ class RunnerPool:
         self._copies = check_count("num_envs", num_envs)  # A batched environment counts once.
         self._compiled_rows = compiled_rows or self._copies
         self._check_spread(check_count("num_workers", num_workers, 0), ray_address)
+        self._has_workers = bool(num_workers)
         self._restarts = 0
         self._max_restarts = max_restarts
-        self._plans: dict[str, ActingPlan] = {}
-        self._manners: dict[str, _Manner] = {}
+        self._acting: dict[str, ActingConfig] = {}
+        self._modes: dict[str, _ActingMode] = {}
         self._sent: dict[str, Parameters] = {}
         self._informed: set[Link] = set()  # The links that know all that was sent.
         self._calls = CallHistory()
-        self._unseen_keys = set(self.info_keys)
+        self._unseen_keys = {*self.info_keys, *self.info_sums}
         self._has_finished_episodes = False
-        self._collection: _Collection | None = None
+        self._started: tuple[RunnerUpdate, int] | None = None  # A collection, and its ticks.
         self._tick = 0
         cleanup = contextlib.ExitStack()
         self.close = weakref.finalize(self, cleanup.close)
@@ -131,7 +123,7 @@ class RunnerPool:
         except BaseException:
             self.close()
             raise
-        self.info = opened.info
+        self.info = opened.env_spec
         self.is_compiled = opened.is_compiled
         self.num_envs = len(self.info.players) if self.info.is_vector else self._copies
 
@@ -151,35 +143,36 @@ class RunnerPool:
         if num_workers > self._copies:
             raise UserError(f"{num_workers} workers need num_envs of at least {num_workers}.")
 
-    def _open(self, num_workers: int) -> Opened:
+    def _open(self, num_workers: int) -> OpenResult:
         for link in self.links:
             self._send_open(link)
-        opened: Opened = self._gather(None)[0]
+        opened: OpenResult = self._gather(None)[0]
         if opened.is_compiled:
-            _check_no_workers(opened.info.name, num_workers)
+            _check_no_workers(opened.env_spec.name, num_workers)
             self._copies = 1
-        elif opened.info.is_vector and self._copies > 1:
+        elif opened.env_spec.is_vector and self._copies > 1:
             raise UserError(
                 f"A vector environment has its own size. Leave out num_envs={self._copies}."
             )
         return opened
 
     def _send_open(self, link: Link) -> None:
-        place = self.links.index(link)
-        first, last = (self._copies * n // len(self.links) for n in (place, place + 1))
+        index = self.links.index(link)
+        first, last = (self._copies * n // len(self.links) for n in (index, index + 1))
         # No environment has been reset more often than this.
         resets = self._tick + 1 if self._tick else 0
-        assignment = Assignment(
+        config = RunnerConfig(
             source=self._source,
             envs=range(first, last),
             seed=self._seed,
             info_keys=self.info_keys,
+            info_sums=self.info_sums,
             resets=resets,
             calls=self._calls,
             compiled_rows=self._compiled_rows,
             legacy=self.legacy,
         )
-        link.send("open", assignment)
+        link.send("open", config)
 
     def _gather(self, request: Request | None) -> list[Any]:
         return [self._receive(link, request) for link in self.links]
@@ -231,86 +224,93 @@ class RunnerPool:
         A `frozen` policy takes no random actions for the sake of exploring.
         """
         self.policies[name] = policy
-        self._manners[name] = _Manner(greedy, frozen)
-        if name not in self._plans:
+        self._modes[name] = _ActingMode(greedy, frozen)
+        if name not in self._acting:
             rows = len(self.info.players) if self.info.simultaneous else 1
             shape = BlockShape.of(policy.interface, policy.policy_spec, self._copies, rows)
             if self.is_compiled and isinstance(policy, NetworkPolicy):
                 actor: Actor = InlineActor(policy.graph)
             else:
                 actor = policy.actor(shape.rows)
-            self._plans[name] = ActingPlan(
+            self._acting[name] = ActingConfig(
                 policy.interface, policy.policy_spec, actor, shape, records
             )
 
-    def _news(self) -> Callable[[Link], News]:
-        """Reads the policies' parameters. Returns what each link has yet to hear."""
-        news = News({}, {}, self.seating, self.extras)
+    def _read_update(self) -> RunnerUpdate:
+        """Reads the policies' parameters, and returns what has changed since the last time."""
+        update = RunnerUpdate({}, {}, self.seating, self.extras)
         for name, policy in self.policies.items():
-            manner = self._manners[name]
+            mode = self._modes[name]
             before = self._sent.get(name)
-            now = policy.parameters(manner.greedy)
-            if manner.frozen:
+            now = policy.parameters(mode.greedy)
+            if mode.frozen:
                 now = now._replace(exploration=0.0)
             if before is None:
-                news.plans[name] = self._plans[name]
-            if before is None or not _are_same(now, before):
-                news.parameters[name] = self._sent[name] = now
-        # The function must not refer to this pool, which would then outlive its last user.
-        informed = self._informed
-        plans = self._plans
-        sent = self._sent
+                update.policies[name] = self._acting[name]
+            if before is None or now.weights is not before.weights or now[1:] != before[1:]:
+                update.parameters[name] = self._sent[name] = now
+        return update
 
-        def news_for(link: Link) -> News:
-            if link in informed:
-                return news
-            informed.add(link)
-            return news._replace(plans={name: plans[name] for name in sent}, parameters=sent)
-
-        return news_for
+    def _update_for(self, link: Link, update: RunnerUpdate) -> RunnerUpdate:
+        """A new runner needs all that was ever sent, not only the changes."""
+        if link in self._informed:
+            return update
+        self._informed.add(link)
+        policies = {name: self._acting[name] for name in self._sent}
+        return update._replace(policies=policies, parameters=self._sent)
 
     def start(self, ticks: int) -> None:
         """Has every environment take `ticks` steps, with the weights as they are now."""
-        news_for = self._news()
-        first_tick = self._tick
-
-        def request(link: Link) -> None:
-            link.send("run", news_for(link), first_tick, ticks)
-
-        self._collection = _Collection(request, ticks)
+        self._started = (self._read_update(), ticks)
         for link in self.links:
-            request(link)
+            self._send_collect(*self._started, link)
+
+    def _send_collect(self, update: RunnerUpdate, ticks: int, link: Link) -> None:
+        method = "collect_arrays" if self._has_workers else "collect"
+        link.send(method, self._update_for(link, update), self._tick, ticks)
 
     def finish(self) -> CollectResult:
-        assert self._collection, "No collection was started."
-        request, ticks = self._collection
-        self._collection = None
-        replies: list[Reply] = self._gather(request)
+        """Waits for the collection that was started."""
+        assert self._started, "No collection was started."
+        (update, ticks), self._started = self._started, None
+        result = self._join_shares(update, ticks) if self._has_workers else self.links[0].receive()
         self._tick += ticks
-        batches = {}
-        for name in replies[0].batches:
-            interface = self._plans[name].interface
-            parts = [SequenceBatch.from_state(interface, reply.batches[name]) for reply in replies]
-            batches[name] = parts[0] if len(parts) == 1 else SequenceBatch.concatenate(parts)
-        episodes = [episode for reply in replies for episode in reply.episodes]
-        if episodes and self._unseen_keys:
+        if self._unseen_keys and result.episodes:
             self._has_finished_episodes = True
-            self._unseen_keys -= {key for episode in episodes for r in episode for key in r.infos}
-        return CollectResult(batches, episodes, ticks * self.num_envs)
+            for player in itertools.chain.from_iterable(result.episodes):
+                self._unseen_keys -= {
+                    key for key, value in player.infos.items() if value or key not in self.info_sums
+                }
+        return result
+
+    def _join_shares(self, update: RunnerUpdate, ticks: int) -> CollectResult:
+        states, episodes = zip(*self._gather(functools.partial(self._send_collect, update, ticks)))
+        batches = {}
+        for name in states[0]:
+            interface = self._acting[name].interface
+            parts = [SequenceBatch.from_state(interface, share[name]) for share in states]
+            batches[name] = parts[0] if len(parts) == 1 else SequenceBatch.concatenate(parts)
+        return CollectResult(batches, [*itertools.chain(*episodes)], ticks * self.num_envs)
 
     def warn_of_missing_info_keys(self) -> None:
-        """Warns of the `info_keys` that no finished episode had, and of each only once."""
-        if self._has_finished_episodes and self._unseen_keys:
-            names = ", ".join(map(repr, sorted(self._unseen_keys)))
+        """Warns of the keys that no finished episode had, and of each only once."""
+        if not self._has_finished_episodes:
+            return
+        if missing := self._unseen_keys.difference(self.info_sums):
             _log.warning(
-                f"info_keys names {names}, which no finished episode of {self.info.name} had in "
-                "its info. Check the spelling."
+                f"info_keys names {', '.join(map(repr, sorted(missing)))}, which no finished "
+                f"episode of {self.info.name} had in its info. Check the spelling."
             )
-            self._unseen_keys.clear()
+        for key in sorted(self._unseen_keys.intersection(self.info_sums)):
+            _log.warning(
+                f'The sum of info["{key}"] was 0 in every finished episode of {self.info.name}. '
+                "If that is not expected, check the spelling."
+            )
+        self._unseen_keys.clear()
 
     def _ask(self, request: Request) -> list[Any]:
         """Joins the lists that the runners answer with."""
-        assert not self._collection, "Finish the collection first."
+        assert not self._started, "Finish the collection first."
         for link in self.links:
             request(link)
         items = []
@@ -333,7 +333,7 @@ class RunnerPool:
 
     def judge_goals(self, pairs: Sequence[GoalPair]) -> np.ndarray:
         """Asks the first environment, between collections. It has had every `call_envs`."""
-        assert not self._collection, "Finish the collection first."
+        assert not self._started, "Finish the collection first."
 
         def request(link: Link) -> None:
             link.send("judge_goals", pairs)
@@ -355,9 +355,9 @@ class RunnerPool:
         calls = CallHistory()
         if "calls" in state:
             calls.restore(state["calls"])
-        news_for = self._news()
+        update = self._read_update()
         problems = self._ask(
-            lambda link: link.send("restore", news_for(link), state["games"], calls)
+            lambda link: link.send("restore", self._update_for(link, update), state["games"], calls)
         )
         self._calls = calls  # Only now, or a replacement would make them all before its playback.
         return next(filter(None, problems), None)

@@ -1,7 +1,6 @@
-"""How episodes went: returns, lengths and the figures that environments report in `info`."""
+"""What a collection returns, and the checks of the rewards that go into it."""
 
-import numbers
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,17 +13,27 @@ LARGEST_REWARD = 3e38  # Rewards are stored as float32.
 
 
 class EpisodeResult(NamedTuple):
-    """How an episode went for one player."""
+    """How an episode went for one player.
+
+    Attributes:
+        player: The player's index, or the row of a batched environment.
+        policy: The name of the policy that played it.
+        total: The return, without discounting.
+        length: The player's steps.
+        infos: The last value of each of the `info_keys` that appeared, and the sum of each of the
+            `info_sums` over the steps. A step that lacks the key adds 0.
+    """
 
     player: int
     policy: str
     total: float
     length: int
-    # The last value of each watched key that appeared. Format 1 stored none.
     infos: dict[str, float] = {}  # noqa: RUF012
 
 
 class CollectResult(NamedTuple):
+    """One collection's steps, and the episodes that ended in it."""
+
     batches: dict[str, SequenceBatch]  # By policy.
     episodes: list[list[EpisodeResult]]  # For each finished episode, one result for each player.
     steps: int
@@ -37,41 +46,6 @@ def check_info_keys(info_keys: str | Iterable[str], name: str = "info_keys") -> 
     if not all(isinstance(key, str) and key for key in keys):
         raise UserError(f'{name} takes names such as ("profit",), but is {info_keys!r:.60}.')
     return tuple(dict.fromkeys(keys))
-
-
-class InfoWatcher:
-    """Picks the wanted figures out of `info` dicts."""
-
-    def __init__(self, asked: Sequence[str]) -> None:
-        self._asked = asked
-        self.keys = tuple(dict.fromkeys([*asked, SUCCESS_KEY]))
-
-    def read(self, info: Mapping[str, object], figures: dict[str, float]) -> None:
-        """Writes over `figures` what one player's `info` holds."""
-        for key in self.keys:
-            if key in info and (figure := self.figure(key, info[key])) is not None:
-                figures[key] = figure
-
-    def figures(self, key: str, values: object) -> tuple[np.ndarray, np.ndarray]:
-        """`figure` for many rows. Returns the known figures, and which rows those belong to."""
-        rows = values if isinstance(values, np.ndarray | list) else [values]
-        if isinstance(rows, np.ndarray) and rows.dtype.kind in "fiub" and rows.size == len(rows):
-            return rows.ravel(), np.arange(len(rows))
-        figures = [self.figure(key, value) for value in rows]
-        known = [row for row, figure in enumerate(figures) if figure is not None]
-        return np.array([figures[row] for row in known]), np.array(known, int)
-
-    def figure(self, key: str, value: object) -> float | None:
-        """None stands for a figure that is not known yet."""
-        if isinstance(value, numbers.Real):
-            return float(value)
-        if hasattr(value, "__array__"):
-            array = np.asarray(value)
-            if array.size == 1 and array.dtype.kind in "fiub":
-                return float(array.item())
-        if value is None or key not in self._asked:
-            return None
-        raise UserError(f'info["{key}"] is {value!r:.60}, but info_keys needs one number.')
 
 
 def as_reward(reward: object) -> float:

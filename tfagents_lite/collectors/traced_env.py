@@ -29,23 +29,23 @@ _CALLS_OF_FUNCTIONS = ("StatefulPartitionedCall",)
 _WRITES = ("Assign", "ResourceScatter", "ResourceStridedSliceAssign")
 
 
-class Situation(NamedTuple):
+class EnvState(NamedTuple):
     """All that the environment hands from one step to the next."""
 
     state: TensorNest
     observation: TensorNest
 
 
-class Outcome(NamedTuple):
-    situation: Situation
+class StepResult(NamedTuple):
+    env_state: EnvState
     reward: tf.Tensor
     terminated: tf.Tensor
     truncated: tf.Tensor
-    figures: dict[str, tf.Tensor]
+    infos: dict[str, tf.Tensor]
 
 
 class TracedEnv:
-    """Holds `reset(seed) -> Situation` and `step(state, action vectors, seed) -> Outcome`."""
+    """Holds `reset(seed) -> EnvState` and `step(state, action vectors, seed) -> StepResult`."""
 
     def __init__(
         self, env: TensorFlowEnvAdapter, interface: Interface, keys: tuple[str, ...]
@@ -91,13 +91,13 @@ class TracedEnv:
             "Draw with tf.random.stateless_uniform and its like, and keep counters in the state."
         )
 
-    def _checked_reset(self, seed: tf.Tensor) -> Situation:
+    def _checked_reset(self, seed: tf.Tensor) -> EnvState:
         result = _with_autograph(self._env.reset)(self.count, seed)
         if not isinstance(result, tuple) or len(result) != 2:
             raise UserError("reset must return (state, observation).")
-        return self._situation(*result)
+        return self._env_state(*result)
 
-    def _checked_step(self, state: TensorNest, actions: tf.Tensor, seed: tf.Tensor) -> Outcome:
+    def _checked_step(self, state: TensorNest, actions: tf.Tensor, seed: tf.Tensor) -> StepResult:
         state = tf.nest.map_structure(tf.identity, state)  # Dicts that it may write into.
         action = to_environment(self._interface.action, actions)
         result = _with_autograph(self._env.step)(state, action, seed)
@@ -107,11 +107,11 @@ class TracedEnv:
         info = more[0] if more else {}
         if not isinstance(info, Mapping):
             raise UserError(f"step's sixth value must be a dict, but is {info!r:.60}.")
-        situation = self._situation(state, observation)
-        for name, first, later in zip(Situation._fields, self.specs, situation):
+        env_state = self._env_state(state, observation)
+        for name, first, later in zip(EnvState._fields, self.specs, env_state):
             _check_alike(name, first, later)
-        return Outcome(
-            tf.nest.pack_sequence_as(self.specs, [t for _, t in _leaves("", situation)]),
+        return StepResult(
+            tf.nest.pack_sequence_as(self.specs, [t for _, t in _leaves("", env_state)]),
             self._per_row("reward", reward, tf.float32),
             self._per_row("terminated", terminated, tf.bool),
             self._per_row("truncated", truncated, tf.bool),
@@ -122,9 +122,9 @@ class TracedEnv:
             },
         )
 
-    def _situation(self, state: TensorNest, observation: TensorNest) -> Situation:
-        situation = Situation(() if state is None else state, observation)
-        for root, nest in zip(Situation._fields, situation):
+    def _env_state(self, state: TensorNest, observation: TensorNest) -> EnvState:
+        env_state = EnvState(() if state is None else state, observation)
+        for root, nest in zip(EnvState._fields, env_state):
             for name, value in _leaves(root, nest):
                 if not isinstance(value, tf.Tensor | np.ndarray) or value.dtype in (
                     object,
@@ -142,7 +142,7 @@ class TracedEnv:
             found = getattr(layout.pick(observation, position), "shape", "of a nest")
             if found != (self.count, *leaf.shape):
                 raise UserError(f"{name} has shape {found}, not {(self.count, *leaf.shape)}.")
-        return tf.nest.map_structure(tf.convert_to_tensor, situation)
+        return tf.nest.map_structure(tf.convert_to_tensor, env_state)
 
     def _per_row(self, name: str, value: Any, dtype: tf.DType) -> tf.Tensor:
         if isinstance(value, bool | int | float):  # A scalar tensor is more likely a slip.
@@ -221,7 +221,7 @@ def _generator_states(env: object) -> bytes:
 def _constants(concrete: Any) -> list[bytes]:
     """The numbers that a function holds. Unlike its names, they are the same in every trace."""
     graph = concrete.graph.as_graph_def()
-    nodes = [*graph.node, *(node for own in graph.library.function for node in own.node_def)]
+    nodes = [*graph.node, *(node for inner in graph.library.function for node in inner.node_def)]
     tensors = [node.attr["value"].tensor for node in nodes if node.op == "Const"]
     return sorted(t.SerializeToString() for t in tensors if t.dtype != tf.string)
 

@@ -1,16 +1,16 @@
 """Plays a Gymnasium vector environment, with no work for each row."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from tfagents_lite.collectors.batched_driver import BatchedDriver
 from tfagents_lite.collectors.calls import CallHistory, EnvCall
-from tfagents_lite.collectors.grid import Figure, Grid, join_frames
+from tfagents_lite.collectors.episode_infos import InfoValues, check_summands
+from tfagents_lite.collectors.episode_tracker import Timeline
 from tfagents_lite.collectors.results import as_rewards
-from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED
-from tfagents_lite.data.extras import ENV_DISCOUNT, Extras, with_defaults
+from tfagents_lite.data.sequences import RUNNING, TERMINATED, TRUNCATED
 from tfagents_lite.environments.vector_envs import (
     VectorEnvAdapter,
     VectorInfo,
@@ -18,35 +18,18 @@ from tfagents_lite.environments.vector_envs import (
     read_info,
 )
 from tfagents_lite.errors import UserError
-from tfagents_lite.policies.actors import ScriptedActor
 from tfagents_lite.policies.policy import check_pointed
 from tfagents_lite.specs import previous_step
-from tfagents_lite.specs.frames import Frame
+from tfagents_lite.specs.frames import Frame, join_rows
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.masks import illegal_rows
 
 
-class _Tick(NamedTuple):
-    """One step of every row."""
-
-    frames: Frame
-    actions: np.ndarray
-    rewards: np.ndarray
-    ends: np.ndarray
-    is_step: np.ndarray
-    owners: np.ndarray
-    figures: dict[str, Figure]
-    extras: Extras
-    last_frames: Frame | None  # Of the rows that ended, unless the next tick's frames hold them.
-
-
 class VectorDriver(BatchedDriver):
-    """Every autoreset mode gives the same steps, and none that spans a reset.
-
-    No array is changed once it is made, so a tick keeps them without copying.
-    """
+    """Every autoreset mode gives the same steps, and none that spans a reset."""
 
     env: VectorEnvAdapter
+    _timeline: Timeline  # Of the running collection.
     _was_reset = False
 
     @property
@@ -57,124 +40,152 @@ class VectorDriver(BatchedDriver):
     def _reset(self, seed: int) -> None:
         count = self.env.count
         self._was_reset = True
-        view = self.env.reset(seed)
-        self._observations = view.observations
-        self._frames = self._read(view, np.zeros(count, bool))
+        self._all_rows = np.arange(count)
+        observed = self.env.reset(seed)
+        self._observations = observed.observations
+        self._frames = self._read(observed, np.zeros(count, bool))
         self._is_playing = np.ones(count, bool)  # False while a row waits for its reset.
-        self._note(view.info, np.arange(count))
+        self._read_latest_infos(observed.info, self._all_rows)
 
-    def _play(self, first_tick: int, ticks: int, seated: np.ndarray) -> Grid:
-        # Policies share one array of memories, of which each uses the first columns.
-        memory = self._frames.memory
-        missing = max(p.policy_spec.memory_size for p in self._policies.values()) - memory.shape[1]
-        if missing:
-            self._frames = self._frames._replace(memory=np.pad(memory, [(0, 0), (0, missing)]))
-        acting = np.union1d(self._owners, seated).tolist()
-        played = []
-        for tick in range(first_tick, first_tick + ticks):
-            actions, memory = self._decide(tick, acting)
+    def _play(self, first_tick: int, ticks: int, assigned: np.ndarray) -> Timeline:
+        self._start_timeline(ticks)
+        acting = np.union1d(self._row_policies, assigned).tolist()
+        for time, tick in enumerate(range(first_tick, first_tick + ticks)):
+            self._buffer.write_frames(self._slots_at(time).start, self._frames)
+            memory = self._decide(time, tick, acting)
             try:
-                played.append(self._step(actions, memory, acting, seated))
+                self._step(time, memory, acting, assigned)
             except Exception as error:
                 self.abandon()
                 raise self._fault(error, f"at its step {tick + 1}") from error
-        return self._to_grid(played)
+        self._buffer.write_frames(self._slots_at(ticks).start, self._frames)
+        return self._timeline
 
-    def _decide(self, tick: int, acting: list[int]) -> tuple[np.ndarray, np.ndarray]:
-        """Returns each row's action, and its memory after it."""
+    def _start_timeline(self, ticks: int) -> None:
+        # Policies share the arrays of memories and actions, of which each uses the first columns.
+        memory_size = max(policy.policy_spec.memory_size for policy in self._policies.values())
+        action_size = max(policy.recorded_size for policy in self._policies.values())
+        memory = self._frames.memory
+        if missing := memory_size - memory.shape[1]:
+            self._frames = self._frames._replace(memory=np.pad(memory, [(0, 0), (0, missing)]))
+        self._clear_buffer(self._interface, memory_size, action_size)
+        count = self.env.count
+        shape = (ticks, count)
+        first = self._buffer.reserve((ticks + 1) * count)
+        self._timeline = Timeline(
+            first_slot=first,
+            next_slots=np.arange(first + count, first + (ticks + 1) * count).reshape(shape),
+            ends=np.zeros(shape, np.int8),
+            is_step=np.zeros(shape, bool),
+            policies=np.zeros(shape, np.int32),
+            infos={},
+            summands={key: np.zeros(shape) for key in self._infos.summed},
+        )
+
+    def _slots_at(self, time: int) -> slice:
+        first = self._timeline.first_slot + time * self.env.count
+        return slice(first, first + self.env.count)
+
+    def _decide(self, time: int, tick: int, acting: list[int]) -> np.ndarray:
+        """Stores each row's action, and returns its memory after it."""
         policies = list(self._policies.values())
-        size = max(policy.recorded_size for policy in policies)
         frames = self._frames
-        decisions = np.zeros((self.env.count, size + frames.memory.shape[1]), np.float32)
-        for place in acting:
-            policy = policies[place]
-            is_own = (self._owners == place) & self._is_playing
-            seen: list[object] = []
-            if isinstance(policy.actor, ScriptedActor):
-                observations = self.env.split(self._observations)
-                seen = [own if acts else None for own, acts in zip(observations, is_own)]
-            memory = np.ascontiguousarray(frames.memory[:, : policy.policy_spec.memory_size])
-            own = policy.actor.decide(frames._replace(memory=memory), policy.noise(0, tick), seen)
-            recorded, after = np.split(own, [policy.recorded_size], axis=1)
-            np.copyto(decisions[:, : recorded.shape[1]], recorded, where=is_own[:, None])
-            np.copyto(decisions[:, size : size + after.shape[1]], after, where=is_own[:, None])
-        return decisions[:, :size].copy(), decisions[:, size:].copy()
+        actions = self._buffer.actions[self._slots_at(time)]
+        actions.fill(0)
+        next_memory = np.zeros(frames.memory.shape, np.float32)
+        for index in acting:
+            policy = policies[index]
+            acts = (self._row_policies == index) & self._is_playing
+            observations: list[object] = []
+            if policy.is_scripted:
+                each = zip(self.env.split(self._observations), acts)
+                observations = [observation if flag else None for observation, flag in each]
+            size, memory_size = policy.recorded_size, policy.policy_spec.memory_size
+            shown = frames._replace(memory=np.ascontiguousarray(frames.memory[:, :memory_size]))
+            decisions = policy.actor.decide(shown, policy.block(0).noise.at(tick), observations)
+            np.copyto(actions[:, :size], decisions[:, :size], where=acts[:, None])
+            if memory_size:
+                np.copyto(next_memory[:, :memory_size], decisions[:, size:], where=acts[:, None])
+        return next_memory
 
-    def _step(
-        self, actions: np.ndarray, memory: np.ndarray, acting: list[int], seated: np.ndarray
-    ) -> _Tick:
-        env = self.env
+    def _step(self, time: int, memory: np.ndarray, acting: list[int], assigned: np.ndarray) -> None:
+        env, timeline, slots = self.env, self._timeline, self._slots_at(time)
         layout = self._interface.action
-        policy_spec = [policy.policy_spec for policy in self._policies.values()]
-        if any(policy_spec[place].points for place in acting):
+        policy_specs = [policy.policy_spec for policy in self._policies.values()]
+        actions = self._buffer.actions[slots]
+        if any(policy_specs[index].points for index in acting):
             check_pointed(self._interface, actions.min(axis=0))
         step = env.step(layout.pack(layout.decode_leaves(actions)))
-        is_step = self._is_playing
-        rewards = as_rewards(step.rewards, is_step)
+        is_step = timeline.is_step[time] = self._is_playing
+        rewards = self._buffer.rewards[slots] = as_rewards(step.rewards, is_step)
         done = (step.terminated | step.truncated) & is_step
-        ends = np.where(done, np.where(step.terminated, TERMINATED, TRUNCATED), RUNNING)
-        for place in acting:
-            if policy_spec[place].feeds_reward:
-                state, rows = memory[:, : policy_spec[place].memory_size], self._owners == place
+        ends = np.where(step.terminated, TERMINATED, TRUNCATED)
+        timeline.ends[time] = np.where(done, ends, RUNNING)
+        timeline.policies[time] = self._row_policies
+        for index in acting:
+            if policy_specs[index].feeds_reward:
+                rows = self._row_policies == index
+                state = memory[:, : policy_specs[index].memory_size]
                 previous_step.set_reward(state, rewards[rows], rows)
-        extras = self._read_extras(step.observed.info, env.count)
-        tick = _Tick(self._frames, actions, rewards, ends, is_step, self._owners, {}, extras, None)
+        self._store_step_infos(time, step.observed.info, self._all_rows)
         if env.mode != AutoresetMode.NEXT_STEP and done.any():
-            return self._restart(tick, step.observed, memory, seated)
-        self._start_episodes(~is_step, seated)
+            self._restart(time, step.observed, done, memory, assigned)
+            return
+        self._start_episodes(~is_step, assigned)
         self._observations = step.observed.observations
         self._frames = self._read(step.observed, done)._replace(memory=memory)
         self._is_playing = ~done
-        self._note(step.observed.info, np.arange(env.count))
-        return tick._replace(figures=self._figures)
+        self._read_latest_infos(step.observed.info, self._all_rows)
+        self._store_latest_infos(time)
 
     def _restart(
-        self, tick: _Tick, view: VectorObservation, memory: np.ndarray, seated: np.ndarray
-    ) -> _Tick:
+        self,
+        time: int,
+        observed: VectorObservation,
+        done: np.ndarray,
+        memory: np.ndarray,
+        assigned: np.ndarray,
+    ) -> None:
         """Finishes a tick in which rows end their episodes and start the next ones at once."""
-        done = tick.ends != RUNNING
         ended = np.flatnonzero(done)
-        everyone = np.arange(self.env.count)
         if self.env.mode == AutoresetMode.SAME_STEP:
-            last_view = self.env.final_observation(view.info, ended)
-            self.env.check_final_info(view.info, (*self._watcher.keys, *self._extras.keys))
-            last_frames = self._read(last_view, done[ended])
-            self._note(last_view.info, ended)
-            last_extras = self._read_extras(last_view.info, len(ended))
-            tick = tick._replace(extras=_with_rows(tick.extras, last_extras, done))
-            figures = self._figures
-            frames = self._read(view, np.zeros_like(done))
+            final = self.env.final_observation(observed.info, ended)
+            keys = (*self._infos.keys, *self._infos.summed, *self._extras.keys)
+            self.env.check_final_info(observed.info, keys)
+            final_frames = self._read(final, done[ended])
+            self._read_latest_infos(final.info, ended)
+            self._store_step_infos(time, final.info, ended)
+            frames = self._read(observed, np.zeros_like(done))
         else:
-            frames = self._read(view, done)
-            last_frames = frames.map(lambda column: column[ended])
-            self._note(view.info, everyone)
-            figures = self._figures
-            view = self.env.reset_rows(done)
-            both = join_frames([frames, self._read(view, ~done)])
-            latest = np.where(done, everyone + len(done), everyone)
-            frames = both.map(lambda column: column[latest])
-        self._start_episodes(done, seated)
-        self._note(view.info, everyone)
-        self._observations = view.observations
+            before = self._read(observed, done)
+            final_frames = before.map(lambda column: column[ended])
+            self._read_latest_infos(observed.info, self._all_rows)
+            observed = self.env.reset_rows(done)
+            both = zip(before.columns(), self._read(observed, ~done).columns())
+            latest = np.where(done, self._all_rows + len(done), self._all_rows)
+            frames = self._interface.name_columns([join_rows(pair)[latest] for pair in both])
+        self._store_latest_infos(time)
+        first = self._buffer.reserve(len(ended))
+        self._buffer.write_frames(first, final_frames._replace(memory=memory[ended]))
+        self._timeline.next_slots[time, ended] = np.arange(first, first + len(ended))
+        self._start_episodes(done, assigned)
+        self._read_latest_infos(observed.info, self._all_rows)
+        self._observations = observed.observations
         self._frames = frames._replace(memory=np.where(done[:, None], np.float32(0), memory))
-        last_frames = last_frames._replace(memory=memory[ended])
-        return tick._replace(figures=figures, last_frames=last_frames)
 
-    def _start_episodes(self, starts: np.ndarray, seated: np.ndarray) -> None:
-        if self._owners is not seated:
-            self._owners = np.where(starts, seated, self._owners)
-        self._figures = {
-            key: Figure(figure.values, figure.is_known & ~starts)
-            for key, figure in self._figures.items()
-        }
+    def _start_episodes(self, starts: np.ndarray, assigned: np.ndarray) -> None:
+        if self._row_policies is not assigned:
+            self._row_policies = np.where(starts, assigned, self._row_policies)
+        for latest in self._latest_infos.values():
+            latest.is_known[starts] = False
 
-    def _read(self, view: VectorObservation, final: np.ndarray) -> Frame:
-        """Checks and copies a view. In a `final` row, a mask may leave no legal choice."""
+    def _read(self, observed: VectorObservation, final: np.ndarray) -> Frame:
+        """Checks and copies what the rows show. A `final` row's mask may leave no legal action."""
         interface = self._interface
-        masks = view.masks if interface.action.num_options else None
+        masks = observed.masks if interface.action.num_options else None
         is_whole = masks is not None and len(masks.rows) == len(final)
         frames = interface.frames(
-            view.observations, masks.values if masks and is_whole else None, final
+            observed.observations, masks.values if masks and is_whole else None, final
         )
         if len(frames.illegal) != len(final):
             raise UserError(f"observation has {len(frames.illegal)} rows, not {len(final)}.")
@@ -184,51 +195,28 @@ class VectorDriver(BatchedDriver):
             )
         return frames
 
-    def _note(self, info: VectorInfo, rows: np.ndarray) -> None:
-        """Takes the watched figures from the info of these `rows`."""
-        count = self.env.count
-        for key in self._watcher.keys if len(info) else ():
+    def _store_step_infos(self, time: int, info: VectorInfo, rows: np.ndarray) -> None:
+        """Stores the extras and summands of these `rows`, over any that they have at this tick."""
+        if extras := self._extras.read_rows(info, len(rows)):
+            self._buffer.write_extras(self._slots_at(time).start + rows, extras)
+        for key, summands in self._timeline.summands.items():
+            summands[time, rows] = 0
             if found := read_info(info, key, len(rows)):
-                values, known = self._watcher.figures(key, found.values)
-                before = self._figures.get(key) or Figure(np.zeros(count), np.zeros(count, bool))
-                figure = Figure(before.values.copy(), before.is_known.copy())
-                reporting = rows[found.rows[known]]
-                figure.values[reporting] = values
-                figure.is_known[reporting] = True
-                self._figures = self._figures | {key: figure}
+                values, known = self._infos.read_rows(key, found.values)
+                summands[time, rows[found.rows[known]]] = check_summands(key, values)
 
-    def _read_extras(self, info: VectorInfo, count: int) -> Extras:
-        if self._extras.is_used or not isinstance(info, dict) or ENV_DISCOUNT in info:
-            return self._extras.read_rows(info, count)
-        return {}
+    def _read_latest_infos(self, info: VectorInfo, rows: np.ndarray) -> None:
+        for key in self._infos.keys if len(info) else ():
+            if found := read_info(info, key, len(rows)):
+                values, known = self._infos.read_rows(key, found.values)
+                latest = _info_values(self._latest_infos, key, (self.env.count,))
+                latest.values[rows[found.rows[known]]] = values
+                latest.is_known[rows[found.rows[known]]] = True
 
-    def _to_grid(self, played: list[_Tick]) -> Grid:
-        count = self.env.count
-        ends = np.array([tick.ends for tick in played])
-        parts = [*(tick.frames for tick in played), self._frames]
-        next_frames = count + np.arange(ends.size).reshape(ends.shape)
-        if self.env.mode != AutoresetMode.NEXT_STEP:
-            parts += [tick.last_frames for tick in played if tick.last_frames]
-            done = ends != RUNNING
-            next_frames[done] = ends.size + count + np.arange(done.sum())
-        unknown = Figure(np.zeros(count), np.zeros(count, bool))
-        figures = {
-            key: Figure(*map(np.array, zip(*(tick.figures.get(key, unknown) for tick in played))))
-            for key in self._figures
-        }
-        names = played[-1].extras  # Discounts may have begun in the midst of the collection.
-        extras = [with_defaults(tick.extras, names, count) for tick in played] if names else []
-        return Grid(
-            join_frames(parts),
-            next_frames,
-            np.array([tick.actions for tick in played]),
-            np.array([tick.rewards for tick in played]),
-            ends,
-            np.array([tick.is_step for tick in played]),
-            np.array([tick.owners for tick in played]),
-            figures,
-            {name: np.concatenate([each[name] for each in extras]) for name in names},
-        )
+    def _store_latest_infos(self, time: int) -> None:
+        for key, latest in self._latest_infos.items():
+            stored = _info_values(self._timeline.infos, key, self._timeline.ends.shape)
+            stored.values[time], stored.is_known[time] = latest
 
     def _call(self, call: EnvCall) -> list[object]:
         if not self._was_reset:  # A method may read what only a reset sets.
@@ -245,8 +233,8 @@ class VectorDriver(BatchedDriver):
         return failed_call if state["steps"] is None else "a vector environment cannot be rebuilt"
 
 
-def _with_rows(extras: Extras, others: Extras, is_replaced: np.ndarray) -> Extras:
-    """`others` has only the rows that are replaced."""
-    extras = with_defaults(extras, others, len(is_replaced))
-    places = np.cumsum(is_replaced) - 1
-    return {name: np.where(is_replaced, others[name][places], extras[name]) for name in others}
+def _info_values(infos: dict[str, InfoValues], key: str, shape: tuple[int, ...]) -> InfoValues:
+    """Returns one key's arrays, which start as unknown."""
+    if key not in infos:
+        infos[key] = InfoValues(np.zeros(shape), np.zeros(shape, bool))
+    return infos[key]

@@ -1,10 +1,10 @@
-"""Actors map a fixed number of frames to decisions: rows of an action and the next state.
+"""Actors map a fixed number of frames to decisions: rows of an action, extras and the next memory.
 
 They can be sent to workers, and these need no TensorFlow.
 """
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from tfagents_lite.specs.interface import Interface
 
 class Parameters(NamedTuple):
     weights: np.ndarray  # One flat vector.
-    exploration: float  # The chance of a random legal action.
+    exploration: float  # The probability of a random legal action.
     greedy: bool = False
 
 
@@ -25,22 +25,25 @@ class Actor:
     def load(self, parameters: Parameters) -> None:
         """Takes new weights, if it has any."""
 
-    def decide(self, frames: Frame, noise: np.ndarray, seen: Sequence[Any]) -> np.ndarray:
-        """`seen` holds each row's observation as the environment gave it, or None if idle."""
+    def decide(self, frames: Frame, noise: np.ndarray, observations: Sequence[Any]) -> np.ndarray:
+        """`observations` are the frames as the environment gave them, with None in idle rows."""
         raise NotImplementedError
 
-    def decide_in_turn(self, frames: Frame, noises: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        """`frames` is [turns, rows, ...]. Each turn's are read only when it is asked for."""
-        each = map(Frame, zip(*frames.observation), frames.illegal, frames.memory)
-        for noise, own in zip(noises, each):
-            yield self.decide(own, noise, ())
+    def decide_at(
+        self, frames: Frame, rows: slice | np.ndarray, noise: np.ndarray, has_masks: bool
+    ) -> np.ndarray:
+        """`decide` for some rows of arrays that are passed again and again, and hold no sets.
+
+        `has_masks` is false for as long as `frames.illegal` has only ever held zeros.
+        """
+        return self.decide(frames.map(lambda column: column[rows]), noise, ())
 
 
 class RandomActor(Actor):
     def __init__(self, interface: Interface) -> None:
         self.interface = interface
 
-    def decide(self, frames: Frame, noise: np.ndarray, seen: Sequence[Any]) -> np.ndarray:
+    def decide(self, frames: Frame, noise: np.ndarray, observations: Sequence[Any]) -> np.ndarray:
         action = self.interface.action
         parts = split_noise(noise, action)
         offsets = action.offsets
@@ -55,9 +58,9 @@ class ScriptedActor(Actor):
         self.script = script
         self._takes_mask = "mask" in inspect.signature(script).parameters
 
-    def decide(self, frames: Frame, noise: np.ndarray, seen: Sequence[Any]) -> np.ndarray:
-        decisions = np.zeros((len(seen), self.interface.action.size), np.float32)
-        for row, (illegal, observation) in enumerate(zip(frames.illegal, seen)):
+    def decide(self, frames: Frame, noise: np.ndarray, observations: Sequence[Any]) -> np.ndarray:
+        decisions = np.zeros((len(observations), self.interface.action.size), np.float32)
+        for row, (illegal, observation) in enumerate(zip(frames.illegal, observations)):
             if observation is not None:
                 legal = illegal == 0
                 options = {"mask": legal.astype(np.int8)} if self._takes_mask else {}
@@ -115,6 +118,8 @@ class LiteActor(Actor):
         self.model = model
         self._varying = [i for i, (_, variable) in enumerate(model.columns) if variable]
         self._runtimes: dict[tuple[Any, ...], _Runtime] = {}
+        self._bound_frames: Frame | None = None
+        self._binds_masks = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LiteActor, (self.model,)
@@ -136,7 +141,8 @@ class LiteActor(Actor):
         given = frames.columns()
         return [given[column] for column, _ in self.model.columns]
 
-    def decide(self, frames: Frame, noise: np.ndarray, seen: Sequence[Any]) -> np.ndarray:
+    def decide(self, frames: Frame, noise: np.ndarray, observations: Sequence[Any]) -> np.ndarray:
+        self._bound_frames = None
         arrays = self._read(frames)
         shapes = tuple([arrays[i].shape for i in self._varying]) if self._varying else ()
         runtime = self._runtime_for(shapes)
@@ -147,15 +153,29 @@ class LiteActor(Actor):
         interpreter.invoke()
         return interpreter.get_tensor(runtime.output)
 
-    def decide_in_turn(self, frames: Frame, noises: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        runtime = self._runtime_for(())
+    def decide_at(
+        self, frames: Frame, rows: slice | np.ndarray, noise: np.ndarray, has_masks: bool
+    ) -> np.ndarray:
+        if frames is not self._bound_frames or has_masks != self._binds_masks:
+            self._bind(frames, rows, has_masks)
+        runtime, parameters = self._bound_runtime, self._parameters
+        if runtime.loaded is not parameters:
+            runtime.load(parameters)
         interpreter = runtime.interpreter
-        set_tensor = interpreter.set_tensor
-        inputs = list(zip(runtime.columns, self._read(frames)))
-        is_greedy = self._parameters.greedy
-        for turn, noise in enumerate(noises):
-            for index, column in inputs:
-                set_tensor(index, column[turn])
-            set_tensor(runtime.noise, noise * 0 if is_greedy else noise)
-            interpreter.invoke()
-            yield interpreter.get_tensor(runtime.output)
+        for index, column in self._bound_inputs:
+            interpreter.set_tensor(index, column[rows])
+        interpreter.set_tensor(runtime.noise, noise * 0 if parameters.greedy else noise)
+        interpreter.invoke()
+        return interpreter.get_tensor(runtime.output)
+
+    def _bind(self, frames: Frame, rows: slice | np.ndarray, has_masks: bool) -> None:
+        """Pairs the model's inputs with the columns. Unused masks are set once, as weights are."""
+        runtime = self._bound_runtime = self._runtime_for(())
+        self._bound_inputs = []
+        for index, column in zip(runtime.columns, self._read(frames)):
+            if has_masks or column is not frames.illegal:
+                self._bound_inputs.append((index, column))
+            else:
+                runtime.interpreter.set_tensor(index, column[rows])
+        self._bound_frames = frames
+        self._binds_masks = has_masks
