@@ -66,7 +66,7 @@ def as_rewards(rewards: object, is_step: np.ndarray) -> np.ndarray:
     values = np.where(is_step, given.reshape(is_step.shape), np.float64(0))
     is_sound = np.abs(values) < LARGEST_REWARD
     if not is_sound.all():
-        place = tuple(np.argwhere(~is_sound)[0])
-        fault = "NaN" if np.isnan(values[place]) else "infinite"
-        raise UserError(f"reward is {fault} in row {place[-1]}.")
+        index = tuple(np.argwhere(~is_sound)[0])
+        fault = "NaN" if np.isnan(values[index]) else "infinite"
+        raise UserError(f"reward is {fault} in row {index[-1]}.")
     return values

@@ -230,8 +230,8 @@ def _fingerprint(concrete: Any) -> bytes:
     """Equal for two functions only if they compute the same."""
     graph = concrete.graph.as_graph_def()
     content = graph.SerializeToString(deterministic=True)
-    for place, function in enumerate(graph.library.function):  # Each trace numbers them anew.
-        content = content.replace(function.signature.name.encode(), b"function %d" % place)
+    for index, function in enumerate(graph.library.function):  # Each trace numbers them anew.
+        content = content.replace(function.signature.name.encode(), b"function %d" % index)
     digest = hashlib.blake2b(content)
     digest.update(repr(concrete.structured_outputs).encode())
     for tensor in concrete.captured_inputs:

@@ -95,7 +95,7 @@ class SequenceBatch(Sequences):
             observation: A nest like the space. For each leaf it holds a list of one column for each
                 number, or one column of whole values. Unset: "observation", or a Dict's keys.
             action: The same. Unset: "action", or a Dict's keys.
-            reward: What the action earned. None for logs without rewards, which `BC` can use.
+            reward: What the action earned. None for data without rewards, which `BC` can use.
             episode: Any id. None makes each row an episode of one step, unless you name
                 `truncated`.
             step: Numbers or times that order an episode's rows, or False for the table's order.
@@ -110,7 +110,7 @@ class SequenceBatch(Sequences):
                 was cut short gives up its last step, whose observation then ends it.
             mask: The legal choices: a list of one column for each, or one column of flat masks.
             next_mask: The same, for `next_observation`.
-            propensity: The chance with which the action was taken. It becomes an extra.
+            propensity: The probability with which the action was taken. It becomes an extra.
         """
         columns = Columns(
             observation=observation,

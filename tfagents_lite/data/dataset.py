@@ -1,4 +1,4 @@
-"""Logged steps, which updates read as they read a replay. Nothing is copied."""
+"""An offline dataset, which updates sample from as from a replay buffer. Nothing is copied."""
 
 import copy
 import dataclasses
@@ -17,7 +17,7 @@ from tfagents_lite.specs.frames import Frame
 
 @dataclasses.dataclass(frozen=True)
 class LoggedSample:
-    """Like a replay's `Sample`."""
+    """Steps sequences from a `Dataset`. It has the fields of a replay buffer's `Sample`."""
 
     replay: "Dataset"
     ids: np.ndarray
@@ -28,25 +28,28 @@ class LoggedSample:
 
 
 class Dataset:
-    """A step's id is its position in the batch, and so is a frame's."""
+    """A `SequenceBatch` with a replay buffer's methods for sampling and reading.
 
-    def __init__(self, batch: SequenceBatch, paid: np.ndarray | None = None) -> None:
-        """`paid` holds the rewards as they were before any transform."""
+    A step's id is its position in the batch, and so is a frame's.
+    """
+
+    def __init__(self, batch: SequenceBatch, env_rewards: np.ndarray | None = None) -> None:
+        """`env_rewards` holds the rewards as they were before any transform."""
         self.batch = batch
-        self._paid = None if paid is batch.rewards else paid
+        self._env_rewards = None if env_rewards is batch.rewards else env_rewards
         self.interface = batch.interface
         self._splits = batch.row_splits
         self._extras = numeric(batch.extras)
         self._previous, self._next = _neighbours(batch)
-        self._drawn: np.ndarray | None = None  # The sequences that are sampled. None: all.
-        self._drawn_splits = batch.row_splits
+        self._sampled: np.ndarray | None = None  # The sequences that are sampled. None: all.
+        self._sampled_splits = batch.row_splits
         self._priorities: SumTree | None = None
         layout = batch.interface.action
         is_bounded = np.concatenate([np.zeros(layout.num_discrete, bool), layout.bounded])
         self._action_limit = np.where(is_bounded, 1, np.inf).astype(np.float32)
 
     def __len__(self) -> int:
-        return int(self._drawn_splits[-1])
+        return int(self._sampled_splits[-1])
 
     @property
     def largest_set(self) -> int:
@@ -54,7 +57,7 @@ class Dataset:
         return max((array.shape[1] for array, column in pairs if column.variable), default=0)
 
     def hold_out(self, share: float, seed: int) -> tuple["Dataset", "Dataset"]:
-        """Returns the rest, and that share of the episodes. Neighbouring steps would leak."""
+        """Returns a training and a validation set. It splits by episode, since steps would leak."""
         # The first sequence of each one's episode.
         first = np.arange(len(self.batch)) if self._previous is None else self._previous
         while not np.array_equal(first, first[first]):
@@ -67,10 +70,10 @@ class Dataset:
         is_held[np.random.default_rng(seed).choice(episodes, count, replace=False)] = True
         return self._only(~is_held[first]), self._only(is_held[first])
 
-    def _only(self, is_drawn: np.ndarray) -> "Dataset":
+    def _only(self, is_sampled: np.ndarray) -> "Dataset":
         part = copy.copy(self)
-        part._drawn = np.flatnonzero(is_drawn)
-        part._drawn_splits = np.append(0, np.cumsum(self.batch.lengths[is_drawn]))
+        part._sampled = np.flatnonzero(is_sampled)
+        part._sampled_splits = np.append(0, np.cumsum(self.batch.lengths[is_sampled]))
         return part
 
     def sample(self, count: int, rng: np.random.Generator) -> LoggedSample:
@@ -80,7 +83,7 @@ class Dataset:
         return LoggedSample(self, ids, self._priorities.values[ids] / self._priorities.total)
 
     def spread(self, count: int, rng: np.random.Generator) -> LoggedSample:
-        """Takes no step twice before it has taken all."""
+        """Samples without replacement, and starts again if `count` exceeds the steps."""
         positions = rng.choice(len(self), min(count, len(self)), replace=False)
         return LoggedSample(self, self._ids(np.resize(positions, count)))
 
@@ -89,10 +92,10 @@ class Dataset:
         return self._ids(np.arange(len(self)))
 
     def _ids(self, positions: np.ndarray) -> np.ndarray:
-        if self._drawn is None:
+        if self._sampled is None:
             return positions
-        own = self._drawn_splits.searchsorted(positions, "right") - 1
-        return self._splits[self._drawn[own]] + positions - self._drawn_splits[own]
+        sequences = self._sampled_splits.searchsorted(positions, "right") - 1
+        return self._splits[self._sampled[sequences]] + positions - self._sampled_splits[sequences]
 
     def _sequences(self, ids: np.ndarray) -> np.ndarray:
         return self._splits.searchsorted(ids, "right") - 1
@@ -110,7 +113,7 @@ class Dataset:
             reward=batch.rewards.take(ids),
             end=np.where(is_last, batch.ends[sequences], RUNNING),
             extras={name: values.take(ids, axis=0) for name, values in self._extras.items()},
-            paid=None if self._paid is None else self._paid.take(ids),
+            env_reward=None if self._env_rewards is None else self._env_rewards.take(ids),
         )
 
     def read_frames(self, ids: np.ndarray) -> Frame:
@@ -166,10 +169,10 @@ def _neighbours(batch: SequenceBatch) -> tuple[np.ndarray | None, np.ndarray | N
 
 
 def fingerprint(batch: SequenceBatch) -> str:
-    """Tells a resumed run whether it has been given the same steps."""
+    """A checksum, by which a resumed run tells whether it has been given the same steps."""
     frames = batch.frames
     arrays = [*frames.observation, frames.illegal, batch.actions, batch.rewards]
-    # Logs that a script records anew lacked the environment's own extras under format 3.
+    # Steps that a script records anew lacked the environment's own extras under format 3.
     names = sorted(batch.extras.keys() - DEFAULTS.keys())
     arrays += [batch.row_splits, batch.ends, *(batch.extras[name] for name in names)]
     checksum = 0

@@ -27,7 +27,7 @@ def with_defaults(extras: Extras, names: Iterable[str], steps: int) -> Extras:
 
 
 def numeric(extras: Mapping[str, np.ndarray]) -> Extras:
-    """Those that a replay stores and an update is given."""
+    """Those that a replay buffer stores and an update is given."""
     return {name: values for name, values in extras.items() if name != ENV_INFO}
 
 

@@ -1,4 +1,4 @@
-"""Logs without rewards. Theirs are NaN, so that nothing can take them for rewards of 0."""
+"""Datasets without rewards. Theirs are NaN, so that nothing can take them for rewards of 0."""
 
 import numpy as np
 

@@ -105,14 +105,14 @@ class Sequences:
         batches = [batch.fitted(interface, memory_size) for batch in batches]
         extras = {name for batch in batches for name in batch.extras}
         filled = [with_defaults(batch.extras, extras, batch.steps) for batch in batches]
-        if any(batch.steps and own.keys() != extras for batch, own in zip(batches, filled)):
+        if any(batch.steps and held.keys() != extras for batch, held in zip(batches, filled)):
             raise UserError(f"Only some of these batches have the extras {sorted(extras)}.")
         frames = [join_rows(parts) for parts in zip(*(batch.frames.columns() for batch in batches))]
         splits = np.cumsum(np.concatenate([[0], *(batch.lengths for batch in batches)]))
         names = ("actions", "rewards", "episodes", "offsets", "ends")
         joined = {name: np.concatenate([getattr(b, name) for b in batches]) for name in names}
         added = {
-            name: np.concatenate([own[name] for own in filled if name in own])
+            name: np.concatenate([held[name] for held in filled if name in held])
             for name in sorted(extras)
         }
         named = interface.name_columns(frames)
@@ -211,7 +211,10 @@ class Sequences:
         )
 
     def continues(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
-        """For pairs of sequences. Joined batches may give one id to several episodes."""
+        """Whether each `later` sequence goes on where the `earlier` one stops.
+
+        It compares observations too, since joined batches may give one id to several episodes.
+        """
         follows = self.episodes[earlier] == self.episodes[later]
         follows &= self.ends[earlier] == RUNNING
         follows &= self.offsets[earlier] + self.lengths[earlier] == self.offsets[later]
@@ -234,22 +237,25 @@ class Sequences:
         stops = self.offsets + self.lengths
         open_parts: dict[tuple[Any, ...], list[int]] = {}  # By id, offset and last observation.
 
-        def place(part: int, offset: int, frame: int) -> tuple[Any, ...]:
+        def junction(part: int, offset: int, frame: int) -> tuple[Any, ...]:
             seen = [column[frame].tobytes() for column in self.frames.observation]
             return (self.episodes[part], offset, *seen)
 
         for part in order[np.isin(ids, shared)].tolist():
-            fitting = open_parts.get(place(part, self.offsets[part], self.row_splits[part] + part))
+            fitting = open_parts.get(
+                junction(part, self.offsets[part], self.row_splits[part] + part)
+            )
             first_parts[part] = part
             if fitting:  # Of several, the nearest before it came from the same batch.
                 earlier = fitting.pop(max(bisect.bisect(fitting, part) - 1, 0))
                 first_parts[part] = first_parts[earlier]
             if self.ends[part] == RUNNING:
-                end = place(part, stops[part], self.row_splits[part + 1] + part)
+                end = junction(part, stops[part], self.row_splits[part + 1] + part)
                 bisect.insort(open_parts.setdefault(end, []), part)
         return np.lexsort((self.offsets, first_parts, self.episodes))
 
     def stretches(self, starts: np.ndarray, lengths: np.ndarray) -> Self:
+        """Makes a sequence of `lengths` steps from each of `starts`, which count all steps."""
         source = self.row_splits.searchsorted(starts, "right") - 1
         return self._cut(source, starts - self.row_splits[source], lengths)
 

@@ -13,6 +13,8 @@ CHOICE_BYTES = 16
 
 
 class SizedFrames:
+    """A batch's frames, with what it costs to give them to a network."""
+
     def __init__(self, batch: SequenceBatch) -> None:
         self._interface = batch.interface
         self._columns = batch.frames.columns()

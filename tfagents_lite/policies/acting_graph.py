@@ -45,7 +45,7 @@ def trace(policy_function: PolicyFunction, rows: int | None) -> Any:
 
 
 class ActingGraph:
-    """`decider` reads only `variables`.
+    """Makes actors for a policy function, which reads only `variables`.
 
     `rebuild` makes a graph like this one, for a worker that has to act through TensorFlow.
     """
@@ -69,20 +69,20 @@ class ActingGraph:
         self._lite_actors: weakref.WeakKeyDictionary[LiteActor, int] = weakref.WeakKeyDictionary()
 
     def decide(self, frames: Frame, noise: tf.Tensor, exploration: tf.Tensor) -> tf.Tensor:
-        """Returns rows of an action and the next memory. It is for use inside a graph."""
+        """Returns rows of an action, extras and the next memory. It is for use inside a graph."""
         return self.policy_function(frames, noise, exploration, with_extras=True).decisions
 
     def holding(self, weights: np.ndarray) -> contextlib.AbstractContextManager[None]:
         return self.weights.holding(weights)
 
     def forget(self) -> None:
-        """Call when the decider would now trace differently."""
+        """Call when the policy function would now trace differently."""
         self.version += 1
         self.compiled.forget()
         self.inspector = Inspector(self.policy_function, self.weights.variables)
         self._models = {}
         self._for_any_rows = None
-        for actor, rows in list(self._lite_actors.items()):  # A resume finds them seated already.
+        for actor, rows in list(self._lite_actors.items()):  # On a resume, they are in use already.
             self._models[rows] = self._models.get(rows) or self._convert(rows)
             actor.use(self._models[rows])
 
@@ -152,6 +152,8 @@ def _rebuilt_actor(recipe: bytes) -> Actor:
 
 
 class TensorFlowActor(Actor):
+    """Acts through a compiled function, for networks that are large or that LiteRT cannot run."""
+
     def __init__(self, graph: ActingGraph, owns_variables: bool = False) -> None:
         self._graph = graph
         self._owns_variables = owns_variables  # In a worker, no learner needs them back.

@@ -16,12 +16,16 @@ from tfagents_lite.specs.interface import Interface
 
 
 class Parameters(NamedTuple):
+    """All that changes in a policy while it learns."""
+
     weights: np.ndarray  # One flat vector.
     exploration: float  # The probability of a random legal action.
     greedy: bool = False
 
 
 class Actor:
+    """The part of a policy that a runner holds."""
+
     def load(self, parameters: Parameters) -> None:
         """Takes new weights, if it has any."""
 

@@ -14,6 +14,8 @@ from tfagents_lite.runtime.variable_watcher import VariableWatcher, unwatched
 
 
 class FlatWeights:
+    """Reads and writes some variables as one float32 vector."""
+
     def __init__(self, variables: list[tf.Variable]) -> None:
         self.variables = variables
         self.offsets = [0, *itertools.accumulate(v.shape.num_elements() for v in variables)]

@@ -38,7 +38,7 @@ def draw_colored_noise(
     from scipy.special import erf  # Slow to import, and workers seldom need it.
 
     normal, steady = (
-        _colored(rng, (*shape, action.num_continuous), own) for own in (color, 2 * color)
+        _colored(rng, (*shape, action.num_continuous), power) for power in (color, 2 * color)
     )
     noise[..., action.num_options : -1] = np.concatenate(
         [normal, erf(steady / np.sqrt(2))], axis=-1

@@ -16,6 +16,8 @@ class PolicyOutput(NamedTuple):
 
 
 class PolicyFunction(abc.ABC):
+    """Maps frames and noise to actions. Acting, inspection and exports all trace it."""
+
     interface: Interface
     policy_spec: PolicySpec
 

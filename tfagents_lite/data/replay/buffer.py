@@ -1,4 +1,4 @@
-"""Replay: the most recent steps, linked into their episodes."""
+"""The replay buffer: the most recent steps, linked into their episodes."""
 
 import dataclasses
 import math
@@ -20,18 +20,20 @@ from tfagents_lite.specs.interface import Interface
 
 
 class StoredSteps(NamedTuple):
+    """Steps as a replay buffer or a dataset returns them. `read_frames` takes the frames' ids."""
+
     frame: np.ndarray  # The id of each step's frame.
     next_frame: np.ndarray
     action: np.ndarray
     reward: np.ndarray
     end: np.ndarray  # RUNNING, TERMINATED or TRUNCATED.
     extras: dict[str, np.ndarray]
-    paid: np.ndarray | None = None  # The environment's reward, if a transform has changed it.
+    env_reward: np.ndarray | None = None  # The environment's reward, if a transform has changed it.
 
 
 @dataclasses.dataclass(frozen=True)
 class Sample:
-    """Steps drawn from a replay. `agent.train` reads them, with the steps around them."""
+    """Steps drawn from a replay buffer. `agent.train` reads them, with the steps around them."""
 
     replay: "ReplayBuffer"
     ids: np.ndarray
@@ -42,7 +44,7 @@ class Sample:
 
     def check_present(self) -> None:
         if self.ids.min() < self.replay.steps.start:
-            raise UserError("The replay has overwritten steps of this sample. Sample again.")
+            raise UserError("The replay buffer has overwritten steps of this sample. Sample again.")
 
     def to_batch(self) -> SequenceBatch:
         """Copies the steps out, each as a sequence of its own."""
@@ -83,12 +85,12 @@ class ReplayBuffer:
         self._top_priority = 1.0
         self._rng = np.random.default_rng(seed)
         self._extras: list[str] = []
-        self.took_no_rewards = False  # Whether it was ever given logs without rewards.
+        self.took_no_rewards = False  # Whether it was ever given steps without rewards.
         self._memory_size = 0
-        self._has_owner = False  # An agent's own replay keeps that agent's spaces and memory.
+        self._has_owner = False  # An agent's own buffer keeps that agent's spaces and memory.
 
     def __len__(self) -> int:
-        return len(self.steps)
+        return self.steps.end - self.steps.start
 
     @property
     def nbytes(self) -> int:
@@ -98,7 +100,7 @@ class ReplayBuffer:
         return len(self) * (self.steps.row_bytes + 8) + self.frames.nbytes
 
     def prepare(self, interface: Interface, memory_size: int, *, for_good: bool = False) -> None:
-        """Fixes what a step holds, and refuses a replay that cannot fit in memory."""
+        """Fixes what a step holds, and refuses a buffer that cannot fit in memory."""
         columns = interface.columns(memory_size).columns()
         step_bytes = least_bytes(columns) + 4 * interface.action.size + 37
         what = f"A replay of {self.capacity:,} steps of {step_bytes:,} bytes"
@@ -118,7 +120,7 @@ class ReplayBuffer:
         if isinstance(batch, Experience):
             if not hasattr(self, "interface"):
                 raise UserError(
-                    "An Experience names no spaces, and this replay has none yet. Add "
+                    "An Experience names no spaces, and this buffer has none yet. Add "
                     "agent.transform(experience) in its place."
                 )
             batch = to_batch(batch, self.interface)
@@ -126,7 +128,8 @@ class ReplayBuffer:
             raise UserError(
                 f"add takes a SequenceBatch or an Experience, not a {type(batch).__name__}."
             )
-        if not batch.steps:
+        count = batch.steps
+        if not count:
             return
         batch = self._fitted(batch)
         self.took_no_rewards |= math.isnan(batch.rewards[0])
@@ -137,30 +140,30 @@ class ReplayBuffer:
             batch.frames.columns(), stored, lambda: min([self._oldest_frame(), *stored.values()])
         )
         if self._priorities:
-            added = np.arange(self.steps.end - min(batch.steps, self.capacity), self.steps.end)
+            added = np.arange(self.steps.end - min(count, self.capacity), self.steps.end)
             self._priorities.set(added % self.capacity, self._top_priority)
 
     def _fitted(self, batch: SequenceBatch) -> SequenceBatch:
-        """Of several policies' memories, the replay keeps its owner's, or else the latest kind."""
+        """Of several policies' memories, the buffer keeps its owner's, or else the latest kind."""
         size = batch.frames.memory.shape[1]
-        if not len(self.steps):
+        if self.steps.start == self.steps.end:
             self._extras = sorted(numeric(batch.extras))
             if not self._has_owner:
                 self.prepare(batch.interface, size)
-        if batch.extras.keys() != set(self._extras):
-            batch = self._with_own_extras(batch)
+        if (batch.extras or self._extras) and batch.extras.keys() != set(self._extras):
+            batch = self._with_stored_extras(batch)
         if size and size != self._memory_size and not self._has_owner:
             self.interface.check_accepts(batch.interface)
             self.frames.clear(len(batch.frames.observation) + 1)
             self._memory_size = size
         return batch.fitted(self.interface, self._memory_size)
 
-    def _with_own_extras(self, batch: SequenceBatch) -> SequenceBatch:
+    def _with_stored_extras(self, batch: SequenceBatch) -> SequenceBatch:
         """An environment's first discount may come at any time, and adds a column."""
         extras = with_defaults(numeric(batch.extras), self._extras, batch.steps)
         if extras.keys() - DEFAULTS.keys() != set(self._extras) - DEFAULTS.keys():
             raise UserError(
-                f"These steps have the extras {sorted(extras)}, but the replay's have "
+                f"These steps have the extras {sorted(extras)}, but the buffer's have "
                 f"{self._extras}."
             )
         for name in sorted(extras.keys() - set(self._extras)):
@@ -185,12 +188,13 @@ class ReplayBuffer:
         Args:
             batch_size: How many. With memory, each stands for a sequence around it.
         """
-        if not len(self):
+        size = len(self)
+        if not size:
             raise UserError("The replay is empty. Add a collected batch before sampling.")
         fractions = self._rng.random(check_count("batch_size", batch_size))
         start = self.steps.start
         if not self._priorities:
-            return Sample(self, (fractions * len(self)).astype(np.int64) + start)
+            return Sample(self, (fractions * size).astype(np.int64) + start)
         rows = self._priorities.find(fractions)
         probabilities = self._priorities.values[rows] / self._priorities.total
         return Sample(self, (rows - start) % self.capacity + start, probabilities)

@@ -1,4 +1,4 @@
-"""The replay's frames. Stacked images share their common planes, and sets hold no padding."""
+"""The replay buffer's frames. Stacked images share their planes, and sets hold no padding."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -73,7 +73,7 @@ class FrameStore:
 
     def _append_rows(self, columns: list[np.ndarray]) -> None:
         for store in self._sets:
-            columns = store.put_away(columns)
+            columns = store.store_elements(columns)
         self.rows.append(columns)
 
     def _add_planes(
@@ -119,7 +119,7 @@ class FrameStore:
             # A copy of a view with moved axes would go pixel by pixel, at a third of the speed.
             columns[i] = np.stack(np.unstack(stacks, axis=ids.ndim), axis=-1) if axis else stacks
         for store in self._sets:
-            columns = store.fetch(columns)
+            columns = store.fetch_elements(columns)
         return columns
 
     def state(self) -> list[dict[str, Any]] | dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Links a replay's new steps to their frames, and to the steps before them in their episodes."""
+"""Links a replay buffer's new steps to their frames, and to their episodes' earlier steps."""
 
 import itertools
 from typing import NamedTuple
@@ -16,12 +16,16 @@ STEPS_PER_SEQUENCE = 3  # What starting a sequence costs that loop.
 
 
 class Linked(NamedTuple):
+    """What the replay buffer stores about a batch's place among its steps."""
+
     links: np.ndarray  # [steps, 3]
     ends: np.ndarray  # Per step.
-    stored: dict[int, int]  # The batch's frames that the replay has already: position -> id.
+    stored: dict[int, int]  # The batch's frames that are stored already: position -> id.
 
 
 class Linker:
+    """Remembers each running episode's last step, so that its next sequence continues from it."""
+
     def __init__(self, steps: Ring) -> None:
         self._steps = steps
         # An entry that is not above its own step's id is left from an older step, and means none.
@@ -35,7 +39,7 @@ class Linker:
         if len(self._last_steps) > 2 * self._steps.size:  # Abandoned episodes never report an end.
             oldest = self._steps.start
             self._reopen([[e, step, length] for e, step, length in self.state() if step >= oldest])
-        if batch.steps + STEPS_PER_SEQUENCE * len(batch) <= FEW_STEPS:
+        if batch.rewards.size + STEPS_PER_SEQUENCE * batch.ends.size <= FEW_STEPS:
             return self._link_in_a_loop(batch, free_frame)
         return self._link_as_arrays(batch, free_frame)
 
@@ -43,9 +47,9 @@ class Linker:
         steps = self._steps
         capacity = steps.size
         links: list[int] = []
-        ends = np.zeros(batch.steps, np.uint8)
-        stored = {}
         splits = batch.row_splits.tolist()
+        ends = np.zeros(splits[-1], np.uint8)
+        stored = {}
         sequences = zip(batch.episodes.tolist(), batch.offsets.tolist(), batch.ends.tolist())
         for i, (episode, offset, end) in enumerate(sequences):
             previous = self._last_steps.pop(episode, NONE)
@@ -75,14 +79,14 @@ class Linker:
         steps = self._steps
         firsts = batch.row_splits[:-1]
         previous = self._follow_episodes(batch)
-        goes_on = np.flatnonzero((previous != NONE) & (previous < steps.end))
-        places = firsts[goes_on] + goes_on
+        continued = np.flatnonzero((previous != NONE) & (previous < steps.end))
+        positions = firsts[continued] + continued
 
         is_new = np.ones(batch.steps + len(batch), bool)
-        is_new[places] = False
+        is_new[positions] = False
         frames = free_frame - 1 + np.cumsum(is_new)
-        if len(goes_on):
-            frames[places] = steps.columns[LINKS][previous[goes_on] % steps.size, NEXT_FRAME]
+        if len(continued):
+            frames[positions] = steps.columns[LINKS][previous[continued] % steps.size, NEXT_FRAME]
         ids = np.arange(steps.end, steps.end + batch.steps)
         here = batch.frame_of_step
         links = np.column_stack([frames[here], frames[here + 1], ids - 1])
@@ -90,7 +94,7 @@ class Linker:
         self._connect(ids, links[:, PREVIOUS])
         ends = np.zeros(batch.steps, np.uint8)
         ends[batch.row_splits[1:] - 1] = batch.ends
-        return Linked(links, ends, dict(zip(places.tolist(), frames[places].tolist())))
+        return Linked(links, ends, dict(zip(positions.tolist(), frames[positions].tolist())))
 
     def _follow_episodes(self, batch: SequenceBatch) -> np.ndarray:
         """Returns the step before each sequence, or NONE, and notes the episodes that run on."""
@@ -103,20 +107,20 @@ class Linker:
         lengths_before = pop_all(self._lengths)
         last_steps = self._steps.end + batch.row_splits[1:] - 1
         lengths = batch.offsets + batch.lengths
-        runs_on = batch.ends == RUNNING
+        is_running = batch.ends == RUNNING
 
         # An episode may have several parts in one batch.
         order = np.argsort(batch.episodes, kind="stable")
         repeats = np.flatnonzero(np.diff(batch.episodes[order]) == 0)
         earlier = order[repeats]
         later = order[repeats + 1]
-        previous[later] = np.where(runs_on[earlier], last_steps[earlier], NONE)
+        previous[later] = np.where(is_running[earlier], last_steps[earlier], NONE)
         lengths_before[later] = lengths[earlier]
-        runs_on[earlier] = False
+        is_running[earlier] = False
 
-        running = batch.episodes[runs_on].tolist()
-        self._last_steps.update(zip(running, last_steps[runs_on].tolist()))
-        self._lengths.update(zip(running, lengths[runs_on].tolist()))
+        running = batch.episodes[is_running].tolist()
+        self._last_steps.update(zip(running, last_steps[is_running].tolist()))
+        self._lengths.update(zip(running, lengths[is_running].tolist()))
         follows = (lengths_before == batch.offsets) & (previous >= self._steps.start)
         return np.where(follows, previous, NONE)
 

@@ -1,4 +1,4 @@
-"""The replay's sets, nodes and edges, end to end and without padding."""
+"""The replay buffer's sets, nodes and edges, end to end and without padding."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -44,7 +44,7 @@ class SetStore:
         held = [size for size, frame in self._latest.items() if frame >= self._rows.start]
         return max(held, default=0)
 
-    def put_away(self, frames: list[np.ndarray]) -> list[np.ndarray]:
+    def store_elements(self, frames: list[np.ndarray]) -> list[np.ndarray]:
         """Stores the elements of frames that are about to join the rows, and returns those rows."""
         is_real = frames[self._mask] > 0
         counts = is_real.sum(axis=1)
@@ -58,8 +58,8 @@ class SetStore:
         rows[self._mask] = np.column_stack([firsts, counts])
         return rows
 
-    def fetch(self, rows: list[np.ndarray]) -> list[np.ndarray]:
-        """Undoes `put_away`, for rows with any leading axes. It pads to the largest among them."""
+    def fetch_elements(self, rows: list[np.ndarray]) -> list[np.ndarray]:
+        """Undoes `store_elements`, for rows with any leading axes. It pads to the largest."""
         firsts = rows[self._mask][..., FIRST, None]
         counts = rows[self._mask][..., COUNT, None]
         size = padded_size(int(counts.max(initial=0)))

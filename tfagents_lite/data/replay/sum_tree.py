@@ -6,6 +6,8 @@ FAN_OUT = 32  # A wide tree has few levels, and each level costs a few NumPy cal
 
 
 class SumTree:
+    """Holds a priority for each of `size` leaves, and the sums over ever larger groups of them."""
+
     def __init__(self, size: int) -> None:
         self._levels: list[np.ndarray] = []  # Leaves first; a row holds one node's children.
         while not self._levels or size > 1:

@@ -1,4 +1,4 @@
-"""What an update reads from a replay around each sampled step."""
+"""What an update reads from a replay buffer or dataset around each sampled step."""
 
 import math
 from collections.abc import Sequence
@@ -18,6 +18,8 @@ from tfagents_lite.specs.interface import Interface
 
 
 class WindowShape(NamedTuple):
+    """A window is the consecutive steps that an update reads around a sampled one."""
+
     burn_in: int
     length: int  # Steps that are learned from; 1 without memory.
     n_step: int
@@ -37,7 +39,7 @@ class Windows(NamedTuple):
 
 
 def single_steps(sample: Sample | LoggedSample, updates: int, n_step: int) -> Windows:
-    """Without memory, nothing is padded but the n steps that pass an episode's end."""
+    """Reads n-step transitions. Steps beyond an episode's end repeat its last one."""
     replay = sample.replay
     ids, exists = _follow(replay, sample.ids.reshape(updates, -1), n_step)
     steps = replay.read(ids)
@@ -54,10 +56,10 @@ def sequences(
     policy_spec: PolicySpec,
     rng: np.random.Generator,
 ) -> Windows:
-    """Each window lies at random over its sampled step, and is cut to that step's episode.
+    """Reads windows for a recurrent policy, each at a random offset over its sampled step.
 
-    A window is drawn in proportion to the steps that it holds, so its weight is the inverse of
-    that. Every step of an episode then counts the same.
+    A window is cut to its episode, and drawn in proportion to the steps that it holds. So its
+    weight is the inverse of that, and every step of an episode counts the same.
     """
     replay = sample.replay
     back = [sample.ids]
@@ -95,10 +97,10 @@ def sequences(
         frame_ids = replay.read(np.take_along_axis(earlier, distance, axis=1)).frame
         before = replay.preceding(np.take_along_axis(earlier, distance, axis=1))
         follows = distance < known[:, None]
-        warm_up = _pad(
+        burn_in = _pad(
             _frames(replay, policy_spec, frame_ids, before, follows, has_frame), has_frame
         )
-        pairs = zip(warm_up.columns(), frames.columns())
+        pairs = zip(burn_in.columns(), frames.columns())
         columns = [_join_in_time(backwards[:, ::-1], window) for backwards, window in pairs]
         frames = replay.interface.name_columns(columns)
         follows[:, -1] = False
@@ -116,27 +118,27 @@ def sequences(
     return Windows(frames.map(time_major), arrays, time_major(learned))
 
 
-def side_by_side(own: Windows, logged: Windows, interface: Interface) -> Windows:
-    """Gives each update the windows of both. Of the logs' extras, it keeps those of the others."""
-    if EXTRA + ENV_DISCOUNT in own.arrays.keys() ^ logged.arrays.keys():
-        for part in (own, logged):
+def side_by_side(online: Windows, offline: Windows, interface: Interface) -> Windows:
+    """Gives each update the windows of both, with the extras that the online steps have."""
+    if EXTRA + ENV_DISCOUNT in online.arrays.keys() ^ offline.arrays.keys():
+        for part in (online, offline):
             part.arrays.setdefault(EXTRA + ENV_DISCOUNT, np.ones_like(part.arrays["reward"]))
-    if lacking := own.arrays.keys() - logged.arrays.keys():
+    if lacking := online.arrays.keys() - offline.arrays.keys():
         name = min(lacking).removeprefix(EXTRA)
         raise UserError(f"The collected steps have the extra {name!r}, but the logged ones do not.")
-    columns = [_join(pair) for pair in zip(own.frames.columns(), logged.frames.columns())]
+    columns = [_join(pair) for pair in zip(online.frames.columns(), offline.frames.columns())]
     arrays = {
-        name: np.concatenate([values, logged.arrays[name]], axis=min(values.ndim - 1, 2))
-        for name, values in own.arrays.items()
+        name: np.concatenate([values, offline.arrays[name]], axis=min(values.ndim - 1, 2))
+        for name, values in online.arrays.items()
     }
-    return Windows(interface.name_columns(columns), arrays, _join([own.ids, logged.ids]))
+    return Windows(interface.name_columns(columns), arrays, _join([online.ids, offline.ids]))
 
 
 def _join(parts: Sequence[np.ndarray]) -> np.ndarray:
     """Along the windows. One part may lack masks, or have smaller sets."""
     shape = max(part.shape[3:] for part in parts)
     rows = [part.reshape(math.prod(part.shape[:3]), *part.shape[3:]) for part in parts]
-    wide = [widen(own, shape).reshape(part.shape[:3] + shape) for own, part in zip(rows, parts)]
+    wide = [widen(flat, shape).reshape(p.shape[:3] + shape) for flat, p in zip(rows, parts)]
     return np.concatenate(wide, axis=2, dtype=parts[0].dtype, casting="unsafe")
 
 
@@ -197,6 +199,6 @@ def _frames(
         lacking = np.flatnonzero(follows[wanted] & ~frames.memory.any(axis=1))
         steps = replay.read(before[wanted][lacking])
         previous_step.set_action(replay.interface.action, frames.memory, steps.action, lacking)
-        paid = steps.reward if steps.paid is None else steps.paid
-        previous_step.set_reward(frames.memory, paid, lacking)
+        reward = steps.reward if steps.env_reward is None else steps.env_reward
+        previous_step.set_reward(frames.memory, reward, lacking)
     return frames
