@@ -13,7 +13,7 @@ from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.collectors.results import EpisodeResult
 from tfagents_lite.environments.base import EnvironmentSpec
 from tfagents_lite.errors import UserError, check_count
-from tfagents_lite.policies.policy import NetworkPolicy
+from tfagents_lite.policies.policy import NetworkPolicy, Policy, RandomPolicy, ScriptedPolicy
 from tfagents_lite.specs.information_states import needs_observation_tensor
 from tfagents_lite.storage.migrations import NO_LEGACY, LegacyBehavior
 
@@ -70,6 +70,7 @@ def evaluate(
     opponent: object = None,
     seat: int | None = None,
     info_keys: Iterable[str] = (),
+    max_episode_steps: int | None = None,
     legacy: LegacyBehavior = NO_LEGACY,
 ) -> Evaluation:
     """Evaluates a policy: plays episodes without learning, and reports their returns.
@@ -87,9 +88,13 @@ def evaluate(
         opponent: A policy, a function or "random", which takes all seats but one.
         seat: The number of the player that `policy` is against `opponent`. Unset: each in turn.
         info_keys: Entries of the environment's `info` to report in the result's `infos`.
+        max_episode_steps: Ends an episode after this many steps, and counts its return so far.
+            In a turn-based game, every player's move is a step.
         legacy: Leave it out. A run that an older release began passes how it reads `env`.
     """
     check_count("episodes", episodes)
+    if max_episode_steps is not None:
+        check_count("max_episode_steps", max_episode_steps)
     given = by_name(policy)
     rows = min(episodes, MAX_COMPILED_ROWS)
     open_runners = functools.partial(RunnerPool, env, seed=seed, compiled_rows=rows)
@@ -117,7 +122,10 @@ def evaluate(
         for name, player in policies.items():
             player.refresh()
             runners.add_policy(name, player, records=False, greedy=greedy)
-        played = _play(runners, episodes)
+        if max_episode_steps and info.is_vector:
+            played = _play_in_rounds(runners, episodes, max_episode_steps)
+        else:
+            played = _play(runners, episodes, max_episode_steps)
         runners.warn_of_missing_info_keys()
         return _summarize(played, evaluated, info, runners.info_keys)
 
@@ -128,7 +136,7 @@ def _need_observation_tensor(players: list[object], info: EnvironmentSpec) -> bo
     needs = {
         needs_observation_tensor(policy.interface.observation_spec, info.spaces[0][0])
         for policy in policies
-        if isinstance(policy, NetworkPolicy)
+        if isinstance(policy, Policy) and not isinstance(policy, RandomPolicy | ScriptedPolicy)
     }
     if len(needs) > 1:
         raise UserError(
@@ -152,7 +160,7 @@ def _seating_against(
     return [[[SOLE if i == ours else f"opponent {i}" for i in players]] for ours in seats]
 
 
-def _play(runners: RunnerPool, count: int) -> list[list[EpisodeResult]]:
+def _play(runners: RunnerPool, count: int, max_steps: int | None) -> list[list[EpisodeResult]]:
     # A vector's environments each play a fixed share, or short episodes would be favoured.
     remaining = [len(range(i, count, runners.num_envs)) for i in range(runners.num_envs)]
     episodes = []
@@ -163,11 +171,35 @@ def _play(runners: RunnerPool, count: int) -> list[list[EpisodeResult]]:
             if remaining[row]:
                 remaining[row] -= 1
                 episodes.append(episode)
-        if runners.cut_off(MAX_EPISODE_STEPS):
+        if runners.cut_off(max_steps or MAX_EPISODE_STEPS) and not max_steps:
             logging.getLogger("tfagents_lite").warning(
                 f"An episode was cut off after {MAX_EPISODE_STEPS:,} steps. Give it a time limit."
             )
     return episodes
+
+
+def _play_in_rounds(runners: RunnerPool, count: int, max_steps: int) -> list[list[EpisodeResult]]:
+    """Plays a vector environment under a step limit, with one episode of each row in a round.
+
+    Its rows can only be reset together. Counting their later episodes would favour short ones.
+    """
+    rows = runners.num_envs
+    most = COMPILED_STEPS if runners.is_compiled else 1
+    stride = max(n for n in range(1, most + 1) if max_steps % n == 0)
+    episodes: list[list[EpisodeResult]] = []
+    ended: dict[int, list[EpisodeResult]] = {}
+    steps, was_reset = 0, False
+    while len(episodes) < count:
+        runners.start(stride)
+        results = runners.finish().episodes
+        if was_reset:  # The results then begin with what the reset cut off, one for each row.
+            episodes += [ended.get(row, results[row]) for row in range(rows)]
+            results, ended, steps = results[rows:], {}, 0
+        for episode in results:
+            ended.setdefault(episode[0].player, episode)
+        steps += stride
+        was_reset = (steps == max_steps or len(ended) == rows) and runners.cut_off(0)
+    return episodes[:count]
 
 
 def _summarize(
