@@ -50,22 +50,27 @@ CASES = {
     "text_one_of": case(tfl.TD3, "text_one_of", "box", None),
     "small_image": case(tfl.IQL, "image", "mixed"),
     "pixels": case(tfl.DQN, PIXELS, "discrete", None),
-    "point_at_set": case(tfl.PPO, ITEMS, PICK, None, point_at="item:items"),
-    "point_at_equals": case(tfl.DQN, KINDS, spaces.Discrete(6), None, point_at="action:items"),
-    "point_at_node": case(tfl.BC, GRAPH, FOUR, None, point_at="action:observation"),
+    "point_at_set": case(tfl.PPO, ITEMS, PICK, None, point_at=("item:items",)),
+    "point_at_equals": case(tfl.DQN, KINDS, spaces.Discrete(6), None, point_at=("action:items",)),
+    "point_at_node": case(tfl.BC, GRAPH, FOUR, None, point_at=("action:observation",)),
     "qmix": case(tfl.DQN, team(UNIT), team(FOUR), multiagent_networks="shared", mixer="qmix"),
     "team": case(tfl.PPO, team(UNIT), team(UNIT), None, multiagent_networks="separate"),
     "crossq": case(tfl.SAC, UNIT, "box", None, batch_norm=True),
     "ucb": case(tfl.LinearBandit, "nested", "choices", strategy="ucb"),
     "thompson": case(
-        tfl.LinearBandit, ITEMS, FOUR, None, strategy="thompson", point_at="action:items"
+        tfl.LinearBandit, ITEMS, FOUR, None, strategy="thompson", point_at=("action:items",)
     ),
     "own_algorithm": case(functools.partial(tfl.Agent, REINFORCE), UNIT, "mixed"),
     "keras3": case(tfl.PPO, "graph", "discrete", factories=network(NETWORKS["keras3"])),
     "tf_keras": case(tfl.SAC, "text_one_of", "mixed", factories=network(NETWORKS["tf_keras"])),
     "module": case(tfl.DQN, "nested", "discrete", factories=network(NETWORKS["module"])),
     "attention": case(tfl.PPO, "sequence", FOUR, factories=network("attention.py:build")),
-    "graph_network": case(tfl.PPO, GRAPH, FOUR, factories=network("graph_network.py:build")),
+    "graph_network": case(
+        tfl.PPO,
+        spaces.Dict(graph=GRAPH),
+        FOUR,
+        factories=network("graph_network.py:build"),
+    ),
     "residual_cnn": case(tfl.DQN, PIXELS, FOUR, factories=network("residual_cnn.py:build")),
     "activations": case(tfl.PPO, UNIT, UNIT, None, factories=network(activations)),
 }
