@@ -65,6 +65,7 @@ benchmarks: speed untuned scores offline
 	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.judging
 	$(BIN)/python -m benchmarks.loading
+	$(BIN)/python -m benchmarks.exports
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -14,7 +14,7 @@ EXTRAS = {
     "video": ["imageio[ffmpeg]>=2.35", "gymnasium[classic-control]"],
     "logs": ["pandas>=2.2"],
     "minari": ["minari[hdf5]>=0.5.4", "pillow"],
-    "onnx": ["tf2onnx>=1.17", "onnx>=1.17", "onnxruntime>=1.20"],
+    "onnx": ["tf2onnx>=1.17", "onnx>=1.18", "onnxruntime>=1.20"],
     "tune": ["optuna>=4.5"],
     "multiagent": ["pettingzoo>=1.28", "mpe2>=1.2", "open_spiel>=2.0", "pygame-ce"],
     "atari": ["ale-py>=0.12", "opencv-python-headless"],
@@ -29,7 +29,6 @@ EXTRAS = {
 # overwrite the files of Colab's pygame.
 EXTRAS["tutorials"] = [
     *EXTRAS["logs"],
-    *EXTRAS["onnx"],
     *EXTRAS["plot"],
     *EXTRAS["tune"],
     "imageio[ffmpeg]>=2.35",
