@@ -88,6 +88,16 @@ def test_onnx_takes_any_number_of_rows_and_keeps_the_mask_beside_nan(tmp_path):
     assert outputs["action"].tolist() == [2, 1, 1, 1]
 
 
+def test_onnx_computes_the_functions_that_its_converter_lacks_or_rounds_away(tmp_path):
+    def functions(x):
+        columns = [tf.math.erfc(x), tf.math.expm1(x), tf.math.log(tf.sigmoid(-30 * x))]
+        return tf.stack(columns, axis=1)
+
+    tfl.export(dqn_of(functions, spaces.Box(0, 1, ())), tmp_path / "policy.onnx", inspect=True)
+    outputs = OnnxModel(tmp_path / "policy.onnx").run({"observation": np.float32([1])})
+    assert outputs["q_values"][0] == pytest.approx([0.157299, 1.718282, -30], abs=1e-5)
+
+
 @pytest.mark.parametrize("name", ["policy.onnx", "policy.tflite"])
 def test_a_missing_operation_is_refused_by_name_and_leaves_no_file(name, tmp_path):
     agent = dqn_of(lambda x: tf.math.digamma(x + 3))

@@ -15,10 +15,14 @@ def rewrite_operations(graph: Any, nodes: list[Any]) -> list[Any]:
             case "ScatterNd":
                 # Else the last of a graph node's messages would replace their sum.
                 node.set_attr("reduction", "add")
+            case "Log" if node.inputs[0].type == "Sigmoid":
+                # ONNX Runtime's sigmoid reaches 0 at -16, and its logarithm would be infinite.
+                negated = _add(graph, "Neg", node.inputs[0].input[0])
+                _replace(graph, node, "Neg", _add(graph, "Softplus", negated))
             case "Erfc":  # In GELU.
-                _replace(graph, node, "Sub", _one(graph, node), _apply(graph, "Erf", node))
+                _replace(graph, node, "Sub", _one(graph, node), _add(graph, "Erf", node.input[0]))
             case "Expm1":
-                _replace(graph, node, "Sub", _apply(graph, "Exp", node), _one(graph, node))
+                _replace(graph, node, "Sub", _add(graph, "Exp", node.input[0]), _one(graph, node))
     return graph.get_nodes()
 
 
@@ -32,9 +36,9 @@ def _one(graph: Any, node: Any) -> str:
     return graph.make_const(f"{node.name}/one", np.ones((), _dtype(graph, node))).output[0]
 
 
-def _apply(graph: Any, operation: str, node: Any) -> str:
-    """Applies another operation to a node's inputs."""
-    return graph.make_node(operation, list(node.input)).output[0]
+def _add(graph: Any, operation: str, argument: str) -> str:
+    """Adds a node to the graph, and returns the name of its output."""
+    return graph.make_node(operation, [argument]).output[0]
 
 
 def _replace(graph: Any, node: Any, operation: str, *inputs: str) -> None:
