@@ -57,8 +57,11 @@ def n_step_return(
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """Returns the discounted sum of n rewards, the weight of the next value, and their number.
 
-    Arguments are [T + n - 1, B] and results [T, B]. `exists` is 0 past an episode's known steps,
-    where the sum stops. `discount` is zero after termination, but not after truncation.
+    Args:
+        reward: [T + n - 1, B], like the next two. The results are [T, B].
+        discount: Zero after termination, but not after truncation.
+        exists: 0 past an episode's known steps, where the sum stops.
+        n: The most rewards in a sum.
     """
     length = reward.shape[0] - n + 1
     total, weight, steps = 0.0, 1.0, 0.0

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 import tensorflow as tf
 
 from tfagents_lite.errors import UserError
+from tfagents_lite.networks.variable_pairs import VariablePairs
 from tfagents_lite.runtime.keras_versions import (
     identity,
     is_layer,
@@ -23,7 +24,7 @@ Output = TypeVar("Output")
 
 
 @contextlib.contextmanager
-def recording() -> Iterator[list[tf.Variable]]:
+def record_variables() -> Iterator[list[tf.Variable]]:
     """Lists the variables that are created inside, in order, whoever makes them."""
     created: list[tf.Variable] = []
 
@@ -81,7 +82,7 @@ class Network(PlainModule, Generic[Output]):
         super().__init__(name="network")
         self.make = make
         self.torso = torso
-        with recording() as everything:
+        with record_variables() as everything:
             self.module: Any = make(torso.module) if torso else make()
         self.created = [variable for variable in everything if not is_model_counter(variable)]
         held = list(held_by(self.module))
@@ -169,7 +170,7 @@ class Target(PlainModule):
         self._all = list(copies.values())
         self.sources = [variable for online in copies for variable in online.variables]
         self.copies = [variable for copy in copies.values() for variable in copy.variables]
-        _check_pairs(self.sources, self.copies)
+        self._pairs = VariablePairs(self.sources, self.copies)
         self.update()
 
     def __call__(self, inputs: Any, *arguments: Any) -> Any:
@@ -190,24 +191,6 @@ class Target(PlainModule):
         if when is not None:
             tf.cond(when, lambda: self.update(tau), lambda: None)
             return
-        for source, copy in zip(self.sources, self.copies):
-            if tau == 1 or not source.dtype.is_floating:
-                copy.assign(source)
-            else:
-                copy.assign_add(tau * (source - copy))
+        self._pairs.update(tau)
         for network in self._all:
             network.note_change()
-
-
-def _check_pairs(sources: list[tf.Variable], copies: list[tf.Variable]) -> None:
-    advice = "A factory must build the same network on every call."
-    for position, (source, copy) in enumerate(zip(sources, copies)):
-        if (source.shape, source.dtype) != (copy.shape, copy.dtype):
-            raise UserError(
-                f"Variable {position}, {source.name!r}, is {source.dtype.name} {source.shape} "
-                f"online but {copy.dtype.name} {copy.shape} in the target. {advice}"
-            )
-    if len(sources) != len(copies):
-        shorter, longer = sorted([sources, copies], key=len)
-        name = longer[len(shorter)].name
-        raise UserError(f"The variable {name!r} has no partner in the target. {advice}")

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import tensorflow as tf
 
 from tfagents_lite.errors import UserError
-from tfagents_lite.networks.tracking import Network, recording, with_torsos
+from tfagents_lite.networks.tracking import Network, record_variables, with_torsos
 from tfagents_lite.parts.context import Context
 from tfagents_lite.parts.update_rules import Parameter, UpdateRule
 from tfagents_lite.runtime.graphs import current_graph
@@ -77,7 +77,7 @@ class Optimizer:
             )
             for network, variable in (self._candidates[position] for position in positions)
         ]
-        with recording() as created:
+        with record_variables() as created:
             self._rules.append(self._make_rule(parameters))
         self.variables += created
         self.cohorts.append(positions)

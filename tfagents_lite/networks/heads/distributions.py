@@ -10,6 +10,7 @@ from tfagents_lite.errors import UserError
 from tfagents_lite.networks import actions
 from tfagents_lite.networks.heads.discrete import Categoricals, rule_out
 from tfagents_lite.networks.ops import join
+from tfagents_lite.specs import BoxSpec, DiscreteSpec
 from tfagents_lite.specs.actions import ActionLayout, Noise
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -47,6 +48,30 @@ class ActionDistribution:
         self._mean = mean
         self._log_std = log_std
         self._squashed = squashed
+
+    @staticmethod
+    def from_logits(logits: tf.Tensor) -> "ActionDistribution":
+        """Returns the distribution of one discrete action. Its actions are [N].
+
+        Args:
+            logits: [N, options].
+        """
+        layout = ActionLayout(DiscreteSpec(logits.shape[-1]))
+        return ActionDistribution(layout, logits, None, None, None)
+
+    @staticmethod
+    def from_normal(
+        mean: tf.Tensor, log_std: tf.Tensor, squashed: bool = False
+    ) -> "ActionDistribution":
+        """Returns independent Gaussians. Their actions are [N, width].
+
+        Args:
+            mean: [N, width].
+            log_std: [N, width], the logarithm of the standard deviation.
+            squashed: Passes samples through tanh.
+        """
+        layout = ActionLayout(BoxSpec((mean.shape[-1],), low=-1, high=1))
+        return ActionDistribution(layout, None, None, mean, log_std, squashed)
 
     def sample(self, noise: Noise) -> Any:
         """Returns a sampled action. Its continuous leaves are reparameterised, so gradients pass.
@@ -144,6 +169,22 @@ class ActionDistribution:
             noise: The same as for that sample.
         """
         return self._zeros() if self._mean is None else -self._continuous(noise.normal)[1]
+
+    def kl_divergence(self, other: "ActionDistribution") -> tf.Tensor:
+        """Returns KL(self, other), exactly. Squashing does not change it.
+
+        Args:
+            other: A distribution over the same actions, with the same masks.
+        """
+        total = self._zeros()
+        if self._logits is not None:
+            own = self._option_log_probs()
+            total += tf.reduce_sum(tf.exp(own) * (own - other._option_log_probs()), axis=1)
+        if self._mean is not None:
+            log_ratio = self._log_std - other._log_std
+            gap = (self._mean - other._mean) * tf.exp(-other._log_std)
+            total += tf.reduce_sum((tf.math.expm1(2 * log_ratio) + gap**2) / 2 - log_ratio, axis=1)
+        return total
 
     def describe(self) -> dict[str, Any]:
         """Returns "probabilities", "mean" and "std" for `inspect`, on the environment's scale."""
