@@ -38,7 +38,7 @@ def test_minibatches_in_calls_of_their_own_learn_what_one_call_learns(monkeypatc
 
 def test_frames_are_padded_only_to_the_largest_set_among_them():
     frames = sized_frames.SizedFrames(rollout_of([5, 9, 3_000, 2], 3))
-    assert frames.most_at_once == 16
+    assert frames.max_frames == 16
     for rows, shape, counts in [([0, 3], 8, [5, 2]), ([1], 16, [9]), ([3, 2], 4_096, [2, 3_000])]:
         values, mask = frames.take(np.array(rows)).observation
         assert values.shape == (len(rows), shape, 2)

@@ -46,8 +46,8 @@ class Walk(gym.Env):
 
 def open_pool(env=Walk, **options):
     pool = RunnerPool(env, **options)
-    pool.add_policy("", tfl.RandomPolicy(*pool.info.spaces[0]), records=True)
-    pool.seating = [[[""] * len(pool.info.players)]]
+    pool.add_policy("", tfl.RandomPolicy(*pool.env_spec.spaces[0]), records=True)
+    pool.matchups = [[[""] * len(pool.env_spec.players)]]
     return pool
 
 

@@ -30,7 +30,7 @@ def outcomes(make, policy=None, num_envs=3):
     pool = open_pool(make, num_envs=num_envs)
     if policy:
         pool.add_policy("network", policy, records=True)
-        pool.seating = [[["network"]]]
+        pool.matchups = [[["network"]]]
     seen = []
     for ticks in (5, 1, 4, 29, 2, 37, 3):
         pool.start(ticks)

@@ -112,7 +112,7 @@ def test_a_script_sees_each_row_and_a_new_lineup_waits_for_the_next_episode():
     pool.start(1)
     pool.finish()
     pool.add_policy("script", script, records=True)
-    pool.seating = [[["", "script"]]]
+    pool.matchups = [[["", "script"]]]
     pool.start(6)
     batches = pool.finish().batches
     assert batches[""].lengths.tolist() == [2, 3, 2]

@@ -16,7 +16,7 @@ from tfagents_lite.compat import array_spec, py_environment
 from tfagents_lite.compat import time_step as ts
 from tfagents_lite.data.dataset import Dataset
 from tfagents_lite.data.replay.buffer import Sample
-from tfagents_lite.data.replay.windows import side_by_side, single_steps
+from tfagents_lite.data.replay.windows import join_windows, single_steps
 from tfagents_lite.learners.offline_data import OfflineData
 from tfagents_lite.storage.migrations import FORMAT_3
 
@@ -114,8 +114,8 @@ def test_demonstrations_without_them_count_as_undiscounted():
     batch, rng = episode(), np.random.default_rng(0)
     both = [Dataset(batch), Dataset(dataclasses.replace(batch, extras={}))]
     for order in (1, -1):
-        windows = [single_steps(dataset.spread(3, rng), 1, 1) for dataset in both[::order]]
-        joined = side_by_side(*windows, batch.interface).arrays["extra/env_discount"]
+        windows = [single_steps(dataset.sample_evenly(3, rng), 1, 1) for dataset in both[::order]]
+        joined = join_windows(*windows, batch.interface).arrays["extra/env_discount"]
         assert sorted(joined.ravel()) == [0.25, 0.5, 1, 1, 1, 1]
 
 
@@ -136,7 +136,7 @@ def test_a_discount_above_one_is_refused():
 
 def test_a_run_of_format_3_goes_on_ignoring_them(caplog):
     with contextlib.closing(RunnerPool(Chain, legacy=FORMAT_3)) as runners:
-        runners.seating = [[["own"]]]
+        runners.matchups = [[["own"]]]
         runners.add_policy("own", tfl.RandomPolicy(*SPECS), records=True)
         runners.start(3)
         assert not runners.finish().batches["own"].extras

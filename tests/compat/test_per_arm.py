@@ -56,7 +56,7 @@ def test_more_arms_than_the_action_has_are_refused():
 
 def test_a_run_of_format_3_goes_on_without_the_mask(caplog):
     with contextlib.closing(RunnerPool(Shelf, legacy=FORMAT_3)) as runners:
-        runners.seating = [[["own"]]]
+        runners.matchups = [[["own"]]]
         policy = tfl.RandomPolicy(Shelf().observation_spec(), Shelf().action_spec())
         runners.add_policy("own", policy, records=True)
         runners.start(100)

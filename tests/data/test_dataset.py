@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import tfagents_lite as tfl
 from tests.tasks import Counter, spaces_of
-from tfagents_lite.data.dataset import Dataset, LoggedSample
+from tfagents_lite.data.dataset import Dataset, DatasetSample
 from tfagents_lite.data.replay import windows
 from tfagents_lite.data.replay.buffer import Sample
 from tfagents_lite.specs.frames import PolicySpec
@@ -40,7 +40,7 @@ def test_it_gives_the_windows_of_a_replay(lengths, ticks, truncates):
     )
     ours, theirs = (
         windows.sequences(sample, 1, shape, policy_spec, np.random.default_rng(0))
-        for sample in (LoggedSample(dataset, ids), Sample(replay, ids))
+        for sample in (DatasetSample(dataset, ids), Sample(replay, ids))
     )
     np.testing.assert_equal(ours.arrays, theirs.arrays)
     np.testing.assert_equal(ours.frames.columns(), theirs.frames.columns())
@@ -51,7 +51,7 @@ def test_whole_episodes_are_held_out_and_never_drawn(lengths, share):
     dataset = Dataset(tfl.SequenceBatch.concatenate(collected(lengths, 2)))
     rest, held = dataset.hold_out(share, seed=0)
     rng = np.random.default_rng(0)
-    kept, out = (part.spread(len(part), rng).ids for part in (rest, held))
+    kept, out = (part.sample_evenly(len(part), rng).ids for part in (rest, held))
     assert len(kept) and len(out) and sorted([*kept, *out]) == list(range(len(dataset)))
     assert {*dataset.following(out), *dataset.preceding(out)} <= set(out)
     assert set(rest.sample(50, rng).ids) <= set(kept)
@@ -67,7 +67,7 @@ def test_an_action_beyond_its_bounds_is_read_as_the_environment_got_it():
 
 def test_a_memory_is_fed_the_rewards_that_were_paid_and_not_the_transformed_ones():
     logs = tfl.record("random", Counter, episodes=1)
-    sample = LoggedSample(Dataset(logs.with_rewards([7, 8, 9]), logs.rewards), np.array([2]))
+    sample = DatasetSample(Dataset(logs.with_rewards([7, 8, 9]), logs.rewards), np.array([2]))
     shape, rng = windows.WindowShape(0, 1, 1), np.random.default_rng(0)
     read = windows.sequences(sample, 1, shape, PolicySpec(5, True), rng)
     assert read.frames.memory[0, :, 0, -1].tolist() == [2, 3]

@@ -130,7 +130,9 @@ def test_another_policys_steps_get_the_memory_that_ppo_would_have_had():
     own, before = tfl.Collector(env, agent.policy).collect(20), agent.state()
     expected = agent.train(own).metrics
     agent.restore(before)
-    assert agent.train(own.fitted(own.interface, 0)).metrics == pytest.approx(expected, abs=1e-5)
+    assert agent.train(own.adapted_to(own.interface, 0)).metrics == pytest.approx(
+        expected, abs=1e-5
+    )
 
 
 def test_a_replay_takes_any_policys_steps_and_fills_in_the_previous_action():

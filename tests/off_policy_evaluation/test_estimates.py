@@ -10,7 +10,7 @@ import tfagents_lite as tfl
 from tests.data.io.samples import ODD_ACTIONS, ODD_OBSERVATIONS
 from tests.tasks import UNIT, Quiz, Sampled, spaces_of
 from tfagents_lite.off_policy_evaluation import importance_sampling
-from tfagents_lite.policies.on_logs import PolicyOnLogs
+from tfagents_lite.policies.on_dataset import PolicyOnDataset
 from tfagents_lite.policies.policy import ScriptedPolicy
 
 
@@ -119,7 +119,7 @@ def test_a_function_sees_the_logs_as_the_environment_gave_them(masks):
         return env.action_space.sample()
 
     policy = ScriptedPolicy(watch, env.observation_space, env.action_space)
-    PolicyOnLogs(policy, logs, True, 0).actions(np.arange(5))
+    PolicyOnDataset(policy, logs, True, 0).actions(np.arange(5))
     for step, (observation, mask) in enumerate(seen):
         assert env.observation_space.contains(observation)
         frame = logs.interface.frame(observation, mask if masks == "info" else None, np.zeros(0))
@@ -139,7 +139,7 @@ def test_a_memory_follows_the_logged_actions_and_rewards():
             action, state = policy.act(seen, state, reward=reward)
             state[-3:-1], reward = logged, paid
             expected.append(action)
-    found = PolicyOnLogs(policy, logs, True, 0).actions(logs.frame_of_step)
+    found = PolicyOnDataset(policy, logs, True, 0).actions(logs.frame_of_step)
     assert found == pytest.approx(np.array(expected), abs=1e-6)
 
 

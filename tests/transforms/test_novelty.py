@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 import tfagents_lite as tfl
 from tests.tasks import UNIT, Sampled, spaces_of
-from tfagents_lite.data.batch import Fragment
 from tfagents_lite.specs.interface import Interface
 
 TWO = spaces.Discrete(2)
@@ -18,8 +17,9 @@ TWO = spaces.Discrete(2)
 def episode(space, *observations):
     interface, steps = Interface(space, TWO), len(observations) - 1
     frames = [interface.frame(seen, None, np.zeros(0, np.float32)) for seen in observations]
-    fragment = Fragment(frames, [np.zeros(1)] * steps, [0.0] * steps, episode=7, offset=0, end=1)
-    return tfl.SequenceBatch.from_fragments(interface, [fragment])
+    actions, rewards = np.zeros((steps, 1), np.float32), np.zeros(steps, np.float32)
+    sequence = map(np.array, ([0, steps], [7], [0], [1]))  # Splits, episode, offset and end.
+    return tfl.SequenceBatch(interface, interface.stack(frames), actions, rewards, *sequence)
 
 
 def paid(space, *observations, **options):

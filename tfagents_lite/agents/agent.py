@@ -175,7 +175,7 @@ class Agent(PlainModule):
         """
         if isinstance(experience, SequenceBatch):
             check_rewards(self.agent_core, experience.rewards)
-        elif isinstance(experience, Sample) and experience.replay.took_no_rewards:
+        elif isinstance(experience, Sample) and experience.replay.has_missing_rewards:
             check_rewards(self.agent_core, experience.replay.read(experience.ids).reward)
         with self._weights_lock:
             self._custom_loop_learner = (

@@ -10,7 +10,7 @@ from absl import flags as absl_flags
 import tfagents_lite as tfl
 from tfagents_lite.algorithms.configs import CONFIGS
 from tfagents_lite.bin import code_flags, setting_flags
-from tfagents_lite.collectors.lineup import SOLE
+from tfagents_lite.collectors.policy_mapping import DEFAULT_POLICY
 from tfagents_lite.environments.base import EnvironmentSpec
 from tfagents_lite.errors import UserError
 from tfagents_lite.settings.configs import FACTORIES
@@ -96,10 +96,10 @@ def _configs(
 
 
 def build(
-    flags: absl_flags.FlagValues, spec: EnvironmentSpec, lineup: list[str], seed: int
+    flags: absl_flags.FlagValues, spec: EnvironmentSpec, mapping: list[str], seed: int
 ) -> dict[str, Any]:
-    """Makes an agent for each policy name in `lineup`, which has a name for each player."""
-    overrides = code_flags.overrides(flags, list(dict.fromkeys(lineup)))
+    """Makes an agent for each policy name in `mapping`, which has a name for each player."""
+    overrides = code_flags.overrides(flags, list(dict.fromkeys(mapping)))
     configs = _configs(flags, overrides)
     with_critic = {name for name, (kind, _) in configs.items() if kind == "ppo" or ":" in kind}
     if flags.central_critic and spec.state_space is None:
@@ -119,7 +119,7 @@ def build(
             "transforms": _transforms(flags, overrides[name]),
             **code_flags.factories(flags, overrides[name]),
         }
-        spaces = spec.spaces[lineup.index(name)]
+        spaces = spec.spaces[mapping.index(name)]
         if source:
             agents[name] = _warm_started(source, kind, spaces, config, options)
         else:
@@ -147,9 +147,9 @@ def _constructor(kind: str) -> Callable[..., Any]:
 
 def _stored_agent(tree: dict[str, Any], folder: str, name: str) -> dict[str, Any]:
     stored = tree["agents"]
-    if name not in stored and SOLE not in stored:
+    if name not in stored and DEFAULT_POLICY not in stored:
         raise UserError(f"{folder} has the policies {list(stored)}, not {name!r}.")
-    return stored.get(name, stored.get(SOLE))
+    return stored.get(name, stored.get(DEFAULT_POLICY))
 
 
 def _warm_started(
@@ -165,7 +165,7 @@ def _warm_started(
             source, config, functools.partial(make, *spaces, **options)
         )
     trained = stored_agents.load_policies(
-        {"agents": {SOLE: source}}, options | {"transforms": None}
+        {"agents": {DEFAULT_POLICY: source}}, options | {"transforms": None}
     )
     warm_start.check_same_spaces(Interface(*spaces), trained.interface)
     return tfl.warm_start(make, trained, config, **options)

@@ -9,7 +9,7 @@ from typing import Any
 from absl import flags as absl_flags
 
 from tfagents_lite.bin import agent_flags, env_flags, setting_flags
-from tfagents_lite.collectors.lineup import SOLE, make_lineup
+from tfagents_lite.collectors.policy_mapping import DEFAULT_POLICY, map_players
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.environments.adapter_factory import make_adapter
 from tfagents_lite.environments.base import EnvironmentSpec
@@ -106,7 +106,7 @@ class RunArguments:
             values = {n: getattr(config, n) for n in names if n in changed or flags[n].present}
             flags(["", *run_specs.as_flags(values)])
         agents = agent_flags.build(flags, self._spec, self._lineup, seed)
-        return agents.get(SOLE, agents)
+        return agents.get(DEFAULT_POLICY, agents)
 
 
 def _spec_of_env(env: EnvFactory, legacy: LegacyBehavior) -> EnvironmentSpec:
@@ -126,6 +126,6 @@ def _spec_of_dataset(data: SequenceBatch) -> EnvironmentSpec:
 
 def _lineup(flags: absl_flags.FlagValues, spec: EnvironmentSpec) -> list[str]:
     if not flags.policy_for:
-        return [SOLE] * len(spec.players)
+        return [DEFAULT_POLICY] * len(spec.players)
     choose = str if flags.policy_for == "each" else import_function(flags.policy_for)
-    return make_lineup(spec, [choose(player) for player in spec.players], choose)
+    return map_players(spec, [choose(player) for player in spec.players], choose)

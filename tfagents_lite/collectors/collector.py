@@ -6,7 +6,13 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 from tfagents_lite.collectors.extras import ExtrasRequest
-from tfagents_lite.collectors.lineup import SOLE, PolicyFor, by_name, cast, make_lineup
+from tfagents_lite.collectors.policy_mapping import (
+    DEFAULT_POLICY,
+    PolicyFor,
+    map_players,
+    name_policies,
+    resolve_policies,
+)
 from tfagents_lite.collectors.pool import MAX_RESTARTS, WORKER_TIMEOUT, RunnerPool
 from tfagents_lite.collectors.results import check_info_keys
 from tfagents_lite.errors import check_count
@@ -49,7 +55,7 @@ class Collector:
         max_restarts: int = MAX_RESTARTS,
         info_extras: Iterable[str] = (),
     ) -> None:
-        given = by_name(policy)
+        given = name_policies(policy)
         self.returns: list[float] = []
         # Collectors with one seed may feed one replay, which must tell their episodes apart.
         self._salt = next(_serial) << 32
@@ -57,9 +63,9 @@ class Collector:
             env, num_envs, seed, num_workers, ray_address, worker_timeout, max_restarts
         )
         try:
-            lineup = make_lineup(runners.info, list(given), policy_for)
-            runners.seating = [[lineup]]
-            for name, resolved in cast(given, runners.info, [lineup]).items():
+            mapping = map_players(runners.env_spec, list(given), policy_for)
+            runners.matchups = [[mapping]]
+            for name, resolved in resolve_policies(given, runners.env_spec, [mapping]).items():
                 resolved.refresh()
                 runners.add_policy(name, resolved, records=True)
             # The steps may be meant for hindsight, whichever policy gathers them.
@@ -84,7 +90,7 @@ class Collector:
             name: dataclasses.replace(batch, episodes=batch.episodes ^ self._salt)
             for name, batch in collected.batches.items()
         }
-        return batches.get(SOLE, batches)
+        return batches.get(DEFAULT_POLICY, batches)
 
     def close(self) -> None:
         """Closes the workers, and the environments that it made."""

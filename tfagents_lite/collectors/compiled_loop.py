@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfagents_lite.collectors.traced_env import EnvState, TracedEnv
-from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED
+from tfagents_lite.data.sequences import RUNNING, TERMINATED, TRUNCATED
 from tfagents_lite.environments.tensorflow_envs import TensorNest
 from tfagents_lite.errors import UserError
 from tfagents_lite.runtime.graphs import flat_call

@@ -19,7 +19,6 @@ from tfagents_lite.errors import EnvError, UserError
 # Who plays whom. Episodes take the outer entries in turn, and each draws one of the entry's policy
 # mappings, which name a policy for each player.
 Matchups = list[list[list[str]]]
-Seating = Matchups
 
 # Which driver last reset an environment, by its id. Users often train and evaluate on one object.
 _last_driver: "weakref.WeakValueDictionary[int, Driver]" = weakref.WeakValueDictionary()

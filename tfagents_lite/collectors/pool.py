@@ -60,7 +60,7 @@ def _check_no_workers(env_name: str, num_workers: int) -> None:
 
 
 class RunnerPool:
-    """Add the policies and set `seating` and `extras`; then `start` a collection and `finish` it.
+    """Add the policies and set `matchups` and `extras`; then `start` a collection and `finish` it.
 
     Each finished episode's `infos` holds the last value in `info` of each of the `info_keys`, and
     the sum of each of the `info_sums`. `compiled_rows` is the size of a `TensorFlowEnv`, where that
@@ -82,7 +82,7 @@ class RunnerPool:
         info_sums: Iterable[str] = (),
     ) -> None:
         self.policies: dict[str, Policy] = {}
-        self.seating: Matchups = []
+        self.matchups: Matchups = []
         self.extras = ExtrasRequest()
         self.info_keys = check_info_keys(info_keys)
         self.info_sums = check_info_keys(info_sums, "info_sums")
@@ -123,9 +123,9 @@ class RunnerPool:
         except BaseException:
             self.close()
             raise
-        self.info = opened.env_spec
+        self.env_spec = opened.env_spec
         self.is_compiled = opened.is_compiled
-        self.num_envs = len(self.info.players) if self.info.is_vector else self._copies
+        self.num_envs = len(self.env_spec.players) if self.env_spec.is_vector else self._copies
 
     def _check_spread(self, num_workers: int, ray_address: str | None) -> None:
         if ray_address and not num_workers:
@@ -226,7 +226,7 @@ class RunnerPool:
         self.policies[name] = policy
         self._modes[name] = _ActingMode(greedy, frozen)
         if name not in self._acting:
-            rows = len(self.info.players) if self.info.simultaneous else 1
+            rows = len(self.env_spec.players) if self.env_spec.simultaneous else 1
             shape = BlockShape.of(policy.interface, policy.policy_spec, self._copies, rows)
             if self.is_compiled and isinstance(policy, NetworkPolicy):
                 actor: Actor = InlineActor(policy.graph)
@@ -238,7 +238,7 @@ class RunnerPool:
 
     def _read_update(self) -> RunnerUpdate:
         """Reads the policies' parameters, and returns what has changed since the last time."""
-        update = RunnerUpdate({}, {}, self.seating, self.extras)
+        update = RunnerUpdate({}, {}, self.matchups, self.extras)
         for name, policy in self.policies.items():
             mode = self._modes[name]
             before = self._sent.get(name)
@@ -299,11 +299,11 @@ class RunnerPool:
         if missing := self._unseen_keys.difference(self.info_sums):
             _log.warning(
                 f"info_keys names {', '.join(map(repr, sorted(missing)))}, which no finished "
-                f"episode of {self.info.name} had in its info. Check the spelling."
+                f"episode of {self.env_spec.name} had in its info. Check the spelling."
             )
         for key in sorted(self._unseen_keys.intersection(self.info_sums)):
             _log.warning(
-                f'The sum of info["{key}"] was 0 in every finished episode of {self.info.name}. '
+                f'The sum of info["{key}"] was 0 in every episode of {self.env_spec.name}. '
                 "If that is not expected, check the spelling."
             )
         self._unseen_keys.clear()
@@ -343,7 +343,7 @@ class RunnerPool:
 
     def cut_off(self, longest: int) -> bool:
         """Ends the episodes that have reached `longest` steps. Says whether there was one."""
-        return any(self._ask(lambda link: link.send("cut_off", longest, self.seating)))
+        return any(self._ask(lambda link: link.send("cut_off", longest, self.matchups)))
 
     def state(self) -> dict[str, Any]:
         state = {"tick": self._tick, "games": self._ask(lambda link: link.send("state"))}

@@ -5,33 +5,15 @@ from collections.abc import Hashable
 from typing import Any, Self
 
 from tfagents_lite.data import ragged
-from tfagents_lite.data.extras import EXTRA, PROPENSITY, numeric
+from tfagents_lite.data.extras import numeric
 from tfagents_lite.data.io import batch_files, minari_reader, minari_writer
 from tfagents_lite.data.io.table_columns import Columns
 from tfagents_lite.data.io.tables import TableReader
 from tfagents_lite.data.sequences import (
-    RUNNING,
-    TERMINATED,
-    TRUNCATED,
-    Fragment,
     Sequences,
-    ending,
-    ranges,
 )
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.storage.paths import PathLike
-
-__all__ = [
-    "EXTRA",
-    "PROPENSITY",
-    "RUNNING",
-    "TERMINATED",
-    "TRUNCATED",
-    "Fragment",
-    "SequenceBatch",
-    "ending",
-    "ranges",
-]
 
 
 class SequenceBatch(Sequences):

@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from tfagents_lite.data.batch import RUNNING, SequenceBatch
+from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.extras import DEFAULTS, numeric
 from tfagents_lite.data.replay.buffer import StoredSteps
 from tfagents_lite.data.replay.sum_tree import SumTree
+from tfagents_lite.data.sequences import RUNNING
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.frames import Frame
 
 
 @dataclasses.dataclass(frozen=True)
-class LoggedSample:
+class DatasetSample:
     """Steps sequences from a `Dataset`. It has the fields of a replay buffer's `Sample`."""
 
     replay: "Dataset"
@@ -76,18 +77,18 @@ class Dataset:
         part._sampled_splits = np.append(0, np.cumsum(self.batch.lengths[is_sampled]))
         return part
 
-    def sample(self, count: int, rng: np.random.Generator) -> LoggedSample:
+    def sample(self, count: int, rng: np.random.Generator) -> DatasetSample:
         if not self._priorities:
-            return LoggedSample(self, self._ids(rng.integers(len(self), size=count)))
+            return DatasetSample(self, self._ids(rng.integers(len(self), size=count)))
         ids = self._priorities.find(rng.random(count))
-        return LoggedSample(self, ids, self._priorities.values[ids] / self._priorities.total)
+        return DatasetSample(self, ids, self._priorities.values[ids] / self._priorities.total)
 
-    def spread(self, count: int, rng: np.random.Generator) -> LoggedSample:
+    def sample_evenly(self, count: int, rng: np.random.Generator) -> DatasetSample:
         """Samples without replacement, and starts again if `count` exceeds the steps."""
         positions = rng.choice(len(self), min(count, len(self)), replace=False)
-        return LoggedSample(self, self._ids(np.resize(positions, count)))
+        return DatasetSample(self, self._ids(np.resize(positions, count)))
 
-    def in_order(self) -> np.ndarray:
+    def all_ids(self) -> np.ndarray:
         """The ids of all steps."""
         return self._ids(np.arange(len(self)))
 

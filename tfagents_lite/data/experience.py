@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED, SequenceBatch
+from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.ragged import checked_rewards, whole_episodes
+from tfagents_lite.data.sequences import RUNNING, TERMINATED, TRUNCATED
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.frames import widen
 from tfagents_lite.specs.interface import Interface
@@ -37,7 +38,7 @@ def to_batch(experience: Experience, interface: Interface) -> SequenceBatch:
         raise UserError("The agent reads state(), which an Experience lacks. Use a Collector.")
     rewards = checked_rewards(experience.reward, "The Experience")
     if not len(rewards):
-        return SequenceBatch.from_fragments(interface, [])
+        return SequenceBatch.empty(interface)
     terminated, truncated = np.ravel(experience.terminated), np.ravel(experience.truncated)
     now = interface.frames(experience.observation, None)
     later = interface.frames(experience.next_observation, None, final=True)

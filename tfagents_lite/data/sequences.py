@@ -2,8 +2,8 @@
 
 import bisect
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterable
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,18 +21,6 @@ _STORED_ARRAYS = ("actions", "rewards", "row_splits", "episodes", "offsets", "en
 
 def ending(terminated: Any, truncated: Any) -> int:
     return TERMINATED if terminated else TRUNCATED if truncated else RUNNING
-
-
-class Fragment(NamedTuple):
-    """Consecutive steps of one player in one episode, as they were gathered."""
-
-    frames: list[Frame]  # There is one more than there are steps.
-    actions: list[np.ndarray]
-    rewards: list[float]
-    episode: int
-    offset: int
-    end: int
-    extras: Mapping[int, dict[str, Any]] = {}  # By step, for those that have any.
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -59,34 +47,16 @@ class Sequences:
     extras: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)  # Per step.
 
     @classmethod
-    def from_fragments(
-        cls, interface: Interface, fragments: Sequence[Fragment], memory_size: int = 0
-    ) -> Self:
-        frames: list[Frame] = []
-        actions: list[np.ndarray] = []
-        rewards: list[float] = []
-        splits = [0]
-        for fragment in fragments:
-            frames += fragment.frames
-            actions += fragment.actions
-            rewards += fragment.rewards
-            splits.append(len(rewards))
-        if frames:
-            stacked = interface.stack(frames)
-        else:
-            stacked = interface.columns(memory_size).map(
-                lambda c: stack([c.zeros()], c.variable)[:0]
-            )
-        per_sequence = [(fragment.episode, fragment.offset, fragment.end) for fragment in fragments]
+    def empty(cls, interface: Interface) -> Self:
+        frames = interface.columns().map(lambda c: stack([c.zeros()], c.variable)[:0])
+        actions = np.zeros((0, interface.action.size), np.float32)
+        rewards, splits, none = (
+            np.zeros(0, np.float32),
+            np.zeros(1, np.int64),
+            np.zeros(0, np.int64),
+        )
         return cls(
-            interface,
-            stacked.without_unused_masks(),
-            np.concatenate(actions or [np.zeros(0)], dtype=np.float32).reshape(
-                -1, len(actions[0]) if actions else interface.action.size
-            ),
-            np.array(rewards, np.float32),
-            np.array(splits),
-            *np.array(per_sequence, np.int64).reshape(-1, 3).T,
+            interface, frames.without_unused_masks(), actions, rewards, splits, none, none, none
         )
 
     @classmethod
@@ -102,7 +72,7 @@ class Sequences:
         interface = batches[0].interface
         sizes = [batch.frames.memory.shape[1] for batch in batches]
         memory_size = next(filter(None, reversed(sizes)), 0)
-        batches = [batch.fitted(interface, memory_size) for batch in batches]
+        batches = [batch.adapted_to(interface, memory_size) for batch in batches]
         extras = {name for batch in batches for name in batch.extras}
         filled = [with_defaults(batch.extras, extras, batch.steps) for batch in batches]
         if any(batch.steps and held.keys() != extras for batch, held in zip(batches, filled)):
@@ -118,7 +88,7 @@ class Sequences:
         named = interface.name_columns(frames)
         return cls(interface, named, row_splits=splits, extras=added, **joined)
 
-    def fitted(self, interface: Interface, memory_size: int) -> Self:
+    def adapted_to(self, interface: Interface, memory_size: int) -> Self:
         """Checks the spaces, and drops another policy's memory and a `state()` that is not read."""
         frames = self.frames
         if interface is self.interface and frames.memory.shape[1] in (0, memory_size):
@@ -254,7 +224,7 @@ class Sequences:
                 bisect.insort(open_parts.setdefault(end, []), part)
         return np.lexsort((self.offsets, first_parts, self.episodes))
 
-    def stretches(self, starts: np.ndarray, lengths: np.ndarray) -> Self:
+    def slices(self, starts: np.ndarray, lengths: np.ndarray) -> Self:
         """Makes a sequence of `lengths` steps from each of `starts`, which count all steps."""
         source = self.row_splits.searchsorted(starts, "right") - 1
         return self._cut(source, starts - self.row_splits[source], lengths)

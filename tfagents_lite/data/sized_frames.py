@@ -36,7 +36,7 @@ class SizedFrames:
         return sum(column[:1].nbytes for column in self._columns)
 
     @property
-    def most_at_once(self) -> int:
+    def max_frames(self) -> int:
         """How many frames a network may be given, if their number is free. A power of two."""
         working = self._elements * ELEMENT_BYTES + self._interface.action.num_options * CHOICE_BYTES
         return previous_power_of_two(max(WORKING_BYTES // (self.frame_bytes + working), 1))

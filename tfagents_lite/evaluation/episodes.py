@@ -7,8 +7,14 @@ import logging
 import statistics
 from collections.abc import Hashable, Iterable, Sequence
 
-from tfagents_lite.collectors.driver import Seating
-from tfagents_lite.collectors.lineup import SOLE, PolicyFor, by_name, cast, make_lineup
+from tfagents_lite.collectors.driver import Matchups
+from tfagents_lite.collectors.policy_mapping import (
+    DEFAULT_POLICY,
+    PolicyFor,
+    map_players,
+    name_policies,
+    resolve_policies,
+)
 from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.collectors.results import EpisodeResult
 from tfagents_lite.environments.base import EnvironmentSpec
@@ -95,30 +101,32 @@ def evaluate(
     check_count("episodes", episodes)
     if max_episode_steps is not None:
         check_count("max_episode_steps", max_episode_steps)
-    given = by_name(policy)
+    given = name_policies(policy)
     rows = min(episodes, MAX_COMPILED_ROWS)
     open_runners = functools.partial(RunnerPool, env, seed=seed, compiled_rows=rows)
     with contextlib.ExitStack() as stack:
         runners = open_runners(info_keys=info_keys, legacy=legacy)
         stack.callback(runners.close)
-        if _need_observation_tensor([*given.values(), opponent], runners.info):
+        if _need_observation_tensor([*given.values(), opponent], runners.env_spec):
             runners.close()
             runners = open_runners(
                 info_keys=runners.info_keys, legacy=legacy._replace(observation_tensors=True)
             )
             stack.callback(runners.close)
-        info = runners.info
+        info = runners.env_spec
         if opponent is None and seat is None:
-            runners.seating = [[make_lineup(info, list(given), policy_for)]]
+            runners.matchups = [[map_players(info, list(given), policy_for)]]
         else:
-            runners.seating = _seating_against(info, given, opponent, seat)
+            runners.matchups = _matchups_against(info, given, opponent, seat)
             given |= {f"opponent {i}": opponent for i in range(len(info.players))}
-        lineups = [options[0] for options in runners.seating]
-        playing = {name: given[name] for lineup in lineups for name in lineup}
-        policies = cast(playing, info, lineups)
+        mappings = [options[0] for options in runners.matchups]
+        playing = {name: given[name] for mapping in mappings for name in mapping}
+        policies = resolve_policies(playing, info, mappings)
         networks = [name for name, each in policies.items() if isinstance(each, NetworkPolicy)]
         agents = [name for name, item in playing.items() if hasattr(item, "policy")]
-        evaluated = [SOLE] if SOLE in policies else agents or networks or list(policies)
+        evaluated = (
+            [DEFAULT_POLICY] if DEFAULT_POLICY in policies else agents or networks or list(policies)
+        )
         for name, player in policies.items():
             player.refresh()
             runners.add_policy(name, player, records=False, greedy=greedy)
@@ -146,18 +154,18 @@ def _need_observation_tensor(players: list[object], info: EnvironmentSpec) -> bo
     return any(needs)
 
 
-def _seating_against(
+def _matchups_against(
     info: EnvironmentSpec, given: dict[str, object], opponent: object, seat: int | None
-) -> Seating:
+) -> Matchups:
     players = range(len(info.players))
-    if SOLE not in given or opponent is None or len(players) < 2 or info.is_vector:
+    if DEFAULT_POLICY not in given or opponent is None or len(players) < 2 or info.is_vector:
         raise UserError(
             "opponent and seat need one policy, an opponent, and a game of several players."
         )
     if seat is not None and seat not in players:
         raise UserError(f"seat is {seat!r}, but {info.name} has seats 0 to {players[-1]}.")
     seats = players if seat is None else [seat]
-    return [[[SOLE if i == ours else f"opponent {i}" for i in players]] for ours in seats]
+    return [[[DEFAULT_POLICY if i == ours else f"opponent {i}" for i in players]] for ours in seats]
 
 
 def _play(runners: RunnerPool, count: int, max_steps: int | None) -> list[list[EpisodeResult]]:
@@ -167,7 +175,7 @@ def _play(runners: RunnerPool, count: int, max_steps: int | None) -> list[list[E
     while any(remaining):
         runners.start(COMPILED_STEPS if runners.is_compiled else 1)
         for episode in runners.finish().episodes:
-            row = episode[0].player if runners.info.is_vector else 0
+            row = episode[0].player if runners.env_spec.is_vector else 0
             if remaining[row]:
                 remaining[row] -= 1
                 episodes.append(episode)

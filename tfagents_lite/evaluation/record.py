@@ -8,13 +8,15 @@ from collections.abc import Iterable
 import numpy as np
 
 from tfagents_lite.collectors.extras import ExtrasRequest
-from tfagents_lite.collectors.lineup import SOLE, cast, make_lineup
+from tfagents_lite.collectors.policy_mapping import DEFAULT_POLICY, map_players, resolve_policies
 from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.collectors.results import check_info_keys
-from tfagents_lite.data.batch import PROPENSITY, RUNNING, TRUNCATED, SequenceBatch
+from tfagents_lite.data.batch import SequenceBatch
+from tfagents_lite.data.extras import PROPENSITY
+from tfagents_lite.data.sequences import RUNNING, TRUNCATED
 from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.evaluation.episodes import MAX_EPISODE_STEPS
-from tfagents_lite.policies.on_logs import PolicyOnLogs
+from tfagents_lite.policies.on_dataset import PolicyOnDataset
 from tfagents_lite.transforms.goal_columns import has_goals
 
 MAX_COLLECT_STEPS = 256  # Of each environment, in one collection.
@@ -52,18 +54,20 @@ def record(
     count = check_count("episodes", episodes) if steps is None else check_count("steps", steps)
     runners = RunnerPool(env, num_envs, seed)
     with contextlib.closing(runners):
-        lineup = make_lineup(runners.info, [SOLE], None)
-        runners.seating = [[lineup]]
-        player = cast({SOLE: policy}, runners.info, [lineup])[SOLE]
+        mapping = map_players(runners.env_spec, [DEFAULT_POLICY], None)
+        runners.matchups = [[mapping]]
+        player = resolve_policies({DEFAULT_POLICY: policy}, runners.env_spec, [mapping])[
+            DEFAULT_POLICY
+        ]
         player.refresh()
-        runners.add_policy(SOLE, player, records=True, greedy=greedy)
+        runners.add_policy(DEFAULT_POLICY, player, records=True, greedy=greedy)
         keys = check_info_keys(info_extras, "info_extras")
         runners.extras = ExtrasRequest(keys, whole_info=has_goals(player.interface))
         batch = _play_episodes(runners, count) if steps is None else _play_steps(runners, count)
     batch = _as_dataset(batch)
     if not propensities:
         return batch
-    probabilities = PolicyOnLogs(player, batch, greedy, seed).chances()
+    probabilities = PolicyOnDataset(player, batch, greedy, seed).probabilities()
     if probabilities is None:
         raise UserError(
             "This policy does not say how likely its actions are: it is a function, has continuous "
@@ -74,9 +78,9 @@ def record(
 
 def _collect(runners: RunnerPool, steps_per_env: int) -> SequenceBatch:
     runners.start(steps_per_env)
-    batch = runners.finish().batches[SOLE]
+    batch = runners.finish().batches[DEFAULT_POLICY]
     # Another network would take a memory of the same size for its own.
-    return batch.fitted(batch.interface, 0)
+    return batch.adapted_to(batch.interface, 0)
 
 
 def _play_steps(runners: RunnerPool, count: int) -> SequenceBatch:

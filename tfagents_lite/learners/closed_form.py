@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfagents_lite.data.batch import EXTRA, PROPENSITY, TERMINATED, SequenceBatch
+from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.dataset import Dataset
 from tfagents_lite.data.experience import Experience, to_batch
+from tfagents_lite.data.extras import EXTRA, PROPENSITY
 from tfagents_lite.data.replay.buffer import ReplayBuffer
+from tfagents_lite.data.sequences import TERMINATED
 from tfagents_lite.errors import UserError
 from tfagents_lite.learners.agent_core import AgentCore
 from tfagents_lite.learners.learner import METRIC, NO_UPDATE, TrainResult
@@ -54,7 +56,7 @@ class ClosedFormLearner(OffPolicyLearner):
     def learn(self, batch: SequenceBatch, steps: int, num_envs: int) -> list[TrainResult]:
         agent_core = self.agent_core
         self.check_bytes(batch)
-        batch = apply_transforms(agent_core.transforms, batch.fitted(agent_core.interface, 0))
+        batch = apply_transforms(agent_core.transforms, batch.adapted_to(agent_core.interface, 0))
         # Logged steps have propensities and live ones have none, yet both go into one buffer.
         extras = {name: values for name, values in batch.extras.items() if name != PROPENSITY}
         batch = dataclasses.replace(batch, extras=extras)
@@ -122,10 +124,10 @@ class ClosedFormOfflineLearner(OfflineLearner):
     def learn(self, schedule: Schedule, rate_steps: int, max_updates: int) -> TrainResult:
         with self._agent_core.graph.weights.lock:
             if not schedule.steps:
-                self._learner.tally(self._dataset, self._dataset.in_order(), restart=False)
+                self._learner.tally(self._dataset, self._dataset.all_ids(), restart=False)
             result = super().learn(schedule, rate_steps, max_updates)
             if self._learner.has_optimizer:
-                self._learner.tally(self._dataset, self._dataset.in_order(), restart=True)
+                self._learner.tally(self._dataset, self._dataset.all_ids(), restart=True)
         return result
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tfagents_lite.data.batch import SequenceBatch
-from tfagents_lite.data.dataset import Dataset, LoggedSample
+from tfagents_lite.data.dataset import Dataset, DatasetSample
 from tfagents_lite.data.experience import Experience, to_batch
 from tfagents_lite.data.replay import windows
 from tfagents_lite.data.replay.buffer import ReplayBuffer, Sample
@@ -54,7 +54,7 @@ class OffPolicyLearner(Learner):
     def replay(self) -> ReplayBuffer:
         agent_core = self.agent_core
         replay = ReplayBuffer(self.settings.replay_size, seed=agent_core.seed + 1)
-        replay.prepare(agent_core.interface, agent_core.policy_spec.memory_size, for_good=True)
+        replay.prepare(agent_core.interface, agent_core.policy_spec.memory_size, has_owner=True)
         return replay
 
     @property
@@ -155,7 +155,7 @@ class OffPolicyLearner(Learner):
         if demonstrations:
             logged = demonstrations.sample(updates * self._demonstration_samples, rng)
             also = self.read(logged, updates, rng, schedule)
-            read = windows.side_by_side(read, also, agent_core.interface)
+            read = windows.join_windows(read, also, agent_core.interface)
         frames, arrays, ids = read
         self.add_normals(read, rng)
         outputs = self.update(frames, **self.context_arrays(), **arrays)
@@ -170,7 +170,7 @@ class OffPolicyLearner(Learner):
 
     def read(
         self,
-        sample: Sample | LoggedSample,
+        sample: Sample | DatasetSample,
         updates: int,
         rng: np.random.Generator,
         schedule: Schedule | None = None,
@@ -206,7 +206,7 @@ class OffPolicyLearner(Learner):
         self.replay.restore(state)
 
 
-def _importance(sample: Sample | LoggedSample, updates: int, exponent: float) -> np.ndarray:
+def _importance(sample: Sample | DatasetSample, updates: int, exponent: float) -> np.ndarray:
     """Schaul et al. 2016, with each minibatch's largest weight as 1."""
     probabilities = np.ones(len(sample)) if sample.probabilities is None else sample.probabilities
     probabilities = probabilities.reshape(updates, -1)

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from tfagents_lite.data.dataset import LoggedSample
+from tfagents_lite.data.dataset import DatasetSample
 from tfagents_lite.learners.learner import METRIC, TrainResult
 from tfagents_lite.learners.off_policy import OffPolicyLearner
 from tfagents_lite.learners.offline_data import OfflineData
@@ -70,10 +70,10 @@ class OfflineLearner:
         wanted = -(-min(len(self._held_out), MAX_VALIDATION_STEPS) // learner.settings.batch_size)
         calls = -(-wanted // self._burst)
         batches = -(-wanted // calls)
-        sample = self._held_out.spread(calls * batches * learner.samples_per_update, rng)
+        sample = self._held_out.sample_evenly(calls * batches * learner.samples_per_update, rng)
         totals = []
         for call, ids in enumerate(np.split(sample.ids, calls)):
-            windows = learner.read(LoggedSample(self._held_out, ids), batches, rng)
+            windows = learner.read(DatasetSample(self._held_out, ids), batches, rng)
             with self._agent_core.graph.weights.lock:
                 seed = np.array([call * batches, 0], np.int32)
                 totals.append(learner.validation(windows.frames, seed=seed, **windows.arrays))

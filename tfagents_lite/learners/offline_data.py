@@ -49,7 +49,7 @@ class OfflineData:
         self._agent_core = agent_core
         self._name = name
         # A logged memory is another network's, even where its size fits.
-        self.given = batch.fitted(agent_core.interface, 0)
+        self.given = batch.adapted_to(agent_core.interface, 0)
 
     def open(self, stored: dict[str, Any] | None, held_share: float = 0, seed: int = 0) -> None:
         transforms = self._agent_core.transforms

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfagents_lite.data.batch import EXTRA, RUNNING, SequenceBatch
+from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.experience import Experience, to_batch
-from tfagents_lite.data.extras import numeric
+from tfagents_lite.data.extras import EXTRA, numeric
 from tfagents_lite.data.packing import Packed, pack
+from tfagents_lite.data.sequences import RUNNING
 from tfagents_lite.data.sized_frames import SizedFrames
 from tfagents_lite.errors import DivergedError, UserError
 from tfagents_lite.learners.agent_core import AgentCore
@@ -81,7 +82,7 @@ class OnPolicyLearner(Learner):
                 f"{agent_core.name} trains on what collect returns or an Experience, "
                 f"not a {type(experience).__name__}."
             )
-        batch = experience.fitted(agent_core.interface, agent_core.policy_spec.memory_size)
+        batch = experience.adapted_to(agent_core.interface, agent_core.policy_spec.memory_size)
         if self._feed.whole_episodes:
             self._held.append(batch)
             batch = self._take_held()
@@ -141,7 +142,7 @@ class OnPolicyLearner(Learner):
     def _fit_normalizer(self, batch: SequenceBatch) -> SequenceBatch:
         """Without this, the first update would read observations in the environment's units."""
         frames = SizedFrames(batch)
-        size = min(batch.steps + len(batch), frames.most_at_once)
+        size = min(batch.steps + len(batch), frames.max_frames)
         rows = np.linspace(0, batch.steps + len(batch) - 1, size).astype(int)[None]
         self._update_normalizer(frames.take(rows), real=np.ones(rows.shape, np.float32))
         self.agent_core.preprocessor.reset_statistics()  # The update counts these frames, once.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfagents_lite.data.batch import EXTRA
+from tfagents_lite.data.extras import EXTRA
 from tfagents_lite.errors import UserError
 from tfagents_lite.learners.agent_core import AgentCore
 from tfagents_lite.networks import actions

@@ -6,18 +6,19 @@ from collections.abc import Callable
 import numpy as np
 
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.data.batch import PROPENSITY, SequenceBatch
+from tfagents_lite.data.batch import SequenceBatch
+from tfagents_lite.data.extras import PROPENSITY
 from tfagents_lite.off_policy_evaluation import importance_sampling
 from tfagents_lite.off_policy_evaluation.estimate import Estimate
-from tfagents_lite.policies.on_logs import PolicyOnLogs
+from tfagents_lite.policies.on_dataset import PolicyOnDataset
 
 
 def bandit_estimate(
-    policy: PolicyOnLogs, batch: SequenceBatch, make_model: Callable[[], Agent] | None, seed: int
+    policy: PolicyOnDataset, batch: SequenceBatch, make_model: Callable[[], Agent] | None, seed: int
 ) -> Estimate:
     """Returns the importance sampling estimate or, given a reward model, the doubly robust one."""
     drawn = policy.actions(batch.frame_of_step)
-    probabilities = policy.chances()
+    probabilities = policy.probabilities()
     if probabilities is None:  # Whether one draw agrees has the probability as its mean.
         probabilities = (drawn == batch.actions).all(axis=1)
     weights = probabilities / batch.extras[PROPENSITY].astype(np.float64)
@@ -54,7 +55,7 @@ def _cross_fitted(
         model.restore(untrained)
         model.restore_held_steps(no_steps)
         model.train(batch[fitted_on])
-        values = PolicyOnLogs(model.policy, batch, True, seed).q_values(
+        values = PolicyOnDataset(model.policy, batch, True, seed).q_values(
             batch.frame_of_step[held_out]
         )
         for row, vectors in zip(predicted, actions):

@@ -6,15 +6,16 @@ from typing import Any
 from tfagents_lite.agents.agent import Agent
 from tfagents_lite.algorithms.agents import LinearBandit
 from tfagents_lite.algorithms.fitted_q import FittedQ
-from tfagents_lite.collectors.lineup import as_policy
-from tfagents_lite.data.batch import PROPENSITY, SequenceBatch
+from tfagents_lite.collectors.policy_mapping import as_policy
+from tfagents_lite.data.batch import SequenceBatch
+from tfagents_lite.data.extras import PROPENSITY
 from tfagents_lite.data.rewards import require_rewards
 from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.networks.user_modules import Factory
 from tfagents_lite.off_policy_evaluation.bandit import bandit_estimate
 from tfagents_lite.off_policy_evaluation.estimate import Estimate
 from tfagents_lite.off_policy_evaluation.fitted_q import fitted_q_estimate
-from tfagents_lite.policies.on_logs import PolicyOnLogs
+from tfagents_lite.policies.on_dataset import PolicyOnDataset
 from tfagents_lite.settings.configs import AgentConfig
 
 METHODS = ("doubly_robust", "importance", "fitted_q")
@@ -61,7 +62,7 @@ def evaluate_offline(
     target.refresh()
     batch = data.stitch() if data.offsets.any() else data
     method = _checked_method(method, batch)
-    on_dataset = PolicyOnLogs(target, batch, greedy, check_count("seed", seed, 0))
+    on_dataset = PolicyOnDataset(target, batch, greedy, check_count("seed", seed, 0))
     settings = _inherited_settings(target, method, has_network=bool(network)) | dict(config or {})
 
     def reward_model() -> Agent:

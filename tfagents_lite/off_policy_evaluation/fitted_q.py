@@ -17,7 +17,7 @@ from tfagents_lite.losses.returns import discounted_sums
 from tfagents_lite.networks import actions
 from tfagents_lite.networks.inputs import Inputs
 from tfagents_lite.off_policy_evaluation.estimate import Estimate, half_width
-from tfagents_lite.policies.on_logs import PolicyOnLogs
+from tfagents_lite.policies.on_dataset import PolicyOnDataset
 from tfagents_lite.runtime.seeding import SeedStream
 from tfagents_lite.training.run import Run
 from tfagents_lite.training.train_offline import train_offline
@@ -32,7 +32,7 @@ MAX_UPDATES = 50_000
 
 
 def fitted_q_estimate(
-    policy: PolicyOnLogs,
+    policy: PolicyOnDataset,
     batch: SequenceBatch,
     make_model: Callable[..., Agent],
     discount: float,
@@ -119,7 +119,7 @@ def _bounds(rewards: np.ndarray, discount: float) -> dict[str, float]:
     }
 
 
-def _policy_actions(policy: PolicyOnLogs, batch: SequenceBatch) -> np.ndarray:
+def _policy_actions(policy: PolicyOnDataset, batch: SequenceBatch) -> np.ndarray:
     """Returns the policy's action for each frame, and zeros for terminal ones."""
     is_asked = np.ones(batch.steps + len(batch), bool)
     is_asked[(batch.row_splits[1:] + np.arange(len(batch)))[batch.terminated]] = False

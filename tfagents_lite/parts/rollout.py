@@ -94,7 +94,7 @@ class Rollout:
 
 def _call_shape(frames: SizedFrames, steps: int) -> tuple[int, int]:
     """The most chunks in one call, and their size. Few shapes occur, since each is compiled."""
-    max_frames = min(next_power_of_two(2 * steps), frames.most_at_once)
+    max_frames = min(next_power_of_two(2 * steps), frames.max_frames)
     if max_frames <= CHUNK_FRAMES:
         return 1, max_frames
     fitting = previous_power_of_two(max(CALL_BYTES // (CHUNK_FRAMES * frames.frame_bytes), 1))

@@ -6,8 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfagents_lite.data.batch import EXTRA
-from tfagents_lite.data.extras import ENV_DISCOUNT
+from tfagents_lite.data.extras import ENV_DISCOUNT, EXTRA
 from tfagents_lite.errors import UserError
 from tfagents_lite.losses import objectives
 from tfagents_lite.networks.inputs import Inputs

@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any, NoReturn
 
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.collectors.lineup import SOLE
+from tfagents_lite.collectors.policy_mapping import DEFAULT_POLICY
 from tfagents_lite.errors import UserError
 from tfagents_lite.evaluation.episodes import Evaluation
 from tfagents_lite.learners.factory import make_offline_learner
@@ -40,11 +40,11 @@ class OfflineTraining(Training):
         self._identity = identity
         self._schedule_length = agent.agent_core.settings.schedule_steps or settings.steps
         self._rate_steps = self._schedule_length  # It grows when the run is extended.
-        self._diagnostics = Diagnostics(SOLE, 0, agent.counters.gradient_steps)
+        self._diagnostics = Diagnostics(DEFAULT_POLICY, 0, agent.counters.gradient_steps)
 
     @property
     def agents(self) -> dict[str, Agent]:
-        return {SOLE: self._agent}
+        return {DEFAULT_POLICY: self._agent}
 
     def add_policy(self, *_: Any) -> NoReturn:
         raise UserError("An offline run plays no game that a policy could join.")
@@ -98,8 +98,14 @@ class OfflineTraining(Training):
         self._diagnostics.check_values(self._agent, row, _ADVICE_ON_VALUES)
 
     def policies(self) -> Tree:
-        agents = {SOLE: self._agent.state()}
-        return {"agents": agents, "frozen": {}, "names": [SOLE], "lineup": [SOLE], "pool": None}
+        agents = {DEFAULT_POLICY: self._agent.state()}
+        return {
+            "agents": agents,
+            "frozen": {},
+            "names": [DEFAULT_POLICY],
+            "lineup": [DEFAULT_POLICY],
+            "pool": None,
+        }
 
     def state(self) -> Tree:
         offline = {
@@ -110,16 +116,16 @@ class OfflineTraining(Training):
         return {"study": offline, "diagnoses": [dataclasses.asdict(self._diagnostics)]}
 
     def differences(self, tree: Tree) -> list[str]:
-        if SOLE not in tree["agents"]:
+        if DEFAULT_POLICY not in tree["agents"]:
             return ["it has several policies"]
         return stored_agents.agent_differences(
-            tree["agents"][SOLE]["description"], self._agent.agent_core
+            tree["agents"][DEFAULT_POLICY]["description"], self._agent.agent_core
         )
 
     def restore(self, tree: Tree) -> bool:
         offline = tree["study"]
         self._open(offline["logs"])
-        self._agent.restore(tree["agents"][SOLE])
+        self._agent.restore(tree["agents"][DEFAULT_POLICY])
         self._schedule_length = offline["schedule_length"]
         self._rate_steps = max(self._rate_steps, self._schedule_length)
         self._offline_learner.owed_errors = offline["owed_errors"]

@@ -10,7 +10,7 @@ import numpy as np
 
 from tfagents_lite.agents.agent import Agent
 from tfagents_lite.collectors.extras import ExtrasRequest
-from tfagents_lite.collectors.lineup import SOLE, PolicyFor
+from tfagents_lite.collectors.policy_mapping import DEFAULT_POLICY, PolicyFor
 from tfagents_lite.collectors.pool import CollectResult, RunnerPool
 from tfagents_lite.collectors.results import EpisodeResult, check_info_keys
 from tfagents_lite.data.batch import SequenceBatch
@@ -167,7 +167,7 @@ class OnlineTraining(Training):
 
     def _learn(self, name: str, batch: SequenceBatch, steps: int, means: Means) -> None:
         agent = self.agents[name]
-        prefix = "" if name == SOLE else f"{name}/"
+        prefix = "" if name == DEFAULT_POLICY else f"{name}/"
         if asked := self._runners.extras.keys:  # What only another agent wants may come and go.
             wanted = [check_info_keys(each.info_extras) for each in agent.agent_core.transforms]
             unwanted = set(asked).difference(*wanted)
@@ -190,7 +190,7 @@ class OnlineTraining(Training):
         means.add_episodes(progress.episodes, "episode/")
         for name in self._policy_set.given:
             of_policy = [result for result in results if result.policy == name]
-            if name != SOLE:
+            if name != DEFAULT_POLICY:
                 means.add_episodes(of_policy, f"{name}/episode/")
             if name in agents:
                 self._diagnostics[name].record_returns(
@@ -200,7 +200,7 @@ class OnlineTraining(Training):
     def evaluate(self, seed: int) -> Evaluation:
         return run_evaluation.evaluate_policy_set(
             self._policy_set,
-            self._runners.info,
+            self._runners.env_spec,
             self._eval_env,
             self._settings,
             seed,

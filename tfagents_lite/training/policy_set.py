@@ -4,7 +4,7 @@ import copy
 from typing import Any
 
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.collectors.lineup import PolicyFor, cast, make_lineup
+from tfagents_lite.collectors.policy_mapping import PolicyFor, map_players, resolve_policies
 from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.errors import UserError
 from tfagents_lite.policies.policy import NetworkPolicy, RandomPolicy
@@ -27,20 +27,20 @@ class PolicySet:
         self._runners = runners
         self.given: dict[str, Any] = {}
         self.agents: dict[str, Agent] = {}
-        self.lineup = make_lineup(runners.info, list(given), policy_for)
-        self._register(given, self.lineup)
-        runners.seating = [[self.lineup]]
+        self.mapping = map_players(runners.env_spec, list(given), policy_for)
+        self._register(given, self.mapping)
+        runners.matchups = [[self.mapping]]
         self.pool = None
         if self_play:
             if len(given) > 1:
                 raise UserError("self_play takes one agent. Add other opponents from a callback.")
             self.pool = OpponentPool(self_play, *next(iter(self.agents.items())), runners)
 
-    def _register(self, given: dict[str, Any], lineup: list[str]) -> None:
+    def _register(self, given: dict[str, Any], mapping: list[str]) -> None:
         agents = self.agents | {name: a for name, a in given.items() if isinstance(a, Agent)}
         if len(set(map(id, agents.values()))) < len(agents):
             raise UserError("One agent has two names. To share it, let policy_for give one name.")
-        policies = cast(self.given | given, self._runners.info, [lineup])
+        policies = resolve_policies(self.given | given, self._runners.env_spec, [mapping])
         for name in given:
             if name in agents:
                 self._warn_of_unread_state(agents[name])
@@ -52,7 +52,7 @@ class PolicySet:
         self.agents = agents
 
     def _warn_of_unread_state(self, agent: Agent) -> None:
-        info = self._runners.info
+        info = self._runners.env_spec
         is_unread = info.state_space is not None and not agent.interface.central
         if is_unread and agent.agent_core.built.mixed_slots:
             warn_once(
@@ -66,13 +66,13 @@ class PolicySet:
         if bool(self.pool) == bool(policy_for):
             raise UserError("add_policy needs policy_for, except in self-play, which takes none.")
         if self.pool:
-            self._register({name: item}, [name] * len(self.lineup))
+            self._register({name: item}, [name] * len(self.mapping))
             self.pool.add_opponent(name)
         else:
-            lineup = make_lineup(self._runners.info, [*self.given, name], policy_for)
-            self._register({name: item}, lineup)
-            self.lineup = lineup
-            self._runners.seating = [[lineup]]
+            mapping = map_players(self._runners.env_spec, [*self.given, name], policy_for)
+            self._register({name: item}, mapping)
+            self.mapping = mapping
+            self._runners.matchups = [[mapping]]
 
     def state(self) -> dict[str, Any]:
         """Returns the policies for a checkpoint, without replay buffers and unfinished rollouts."""
@@ -89,7 +89,7 @@ class PolicySet:
             "agents": {name: agent.state() for name, agent in self.agents.items()},
             "frozen": frozen,
             "names": list(self.given),
-            "lineup": self.lineup,
+            "lineup": self.mapping,
             "pool": self.pool and self.pool.state(),
         }
 
@@ -122,11 +122,11 @@ class PolicySet:
                 if state == "scripted":
                     raise UserError(f"A script cannot be stored. Pass the policy {name!r} again.")
                 added[name] = state
-        self.lineup = tree["lineup"]
-        self._register(added, self.lineup)
+        self.mapping = tree["lineup"]
+        self._register(added, self.mapping)
         for name, agent in self.agents.items():
             agent.restore(tree["agents"][name])
-        self._runners.seating = [[self.lineup]]
+        self._runners.matchups = [[self.mapping]]
         if self.pool:
             self.pool.restore(tree["pool"])
 

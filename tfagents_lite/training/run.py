@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.collectors.lineup import PolicyFor
+from tfagents_lite.collectors.policy_mapping import PolicyFor
 from tfagents_lite.collectors.results import EpisodeResult
 from tfagents_lite.errors import UserError
 from tfagents_lite.evaluation.episodes import Evaluation, as_metrics

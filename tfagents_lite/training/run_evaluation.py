@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from tfagents_lite.collectors.lineup import SOLE, cast, make_lineup
+from tfagents_lite.collectors.policy_mapping import DEFAULT_POLICY, map_players, resolve_policies
 from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.environments.base import EnvironmentSpec
 from tfagents_lite.errors import UserError
@@ -21,7 +21,7 @@ def checking_eval_env(eval_env: Any, legacy: LegacyBehavior) -> Iterator[Environ
     """Yields the spec of `eval_env`, to check it before training. Errors within then name it."""
     try:
         with contextlib.closing(RunnerPool(eval_env, legacy=legacy)) as runners:
-            info = runners.info
+            info = runners.env_spec
         yield info
     except UserError as error:
         error.args = (f"eval_env: {error}",)
@@ -32,9 +32,13 @@ def check_fits(
     eval_env: Any, policy_set: PolicySet, trained_in: EnvironmentSpec, legacy: LegacyBehavior
 ) -> None:
     with checking_eval_env(eval_env, legacy) as info:
-        by_player = dict(zip(trained_in.players, policy_set.lineup))
-        policy_for = None if list(policy_set.given) == [SOLE] or policy_set.pool else by_player
-        cast(policy_set.given, info, [make_lineup(info, list(policy_set.given), policy_for)])
+        by_player = dict(zip(trained_in.players, policy_set.mapping))
+        policy_for = (
+            None if list(policy_set.given) == [DEFAULT_POLICY] or policy_set.pool else by_player
+        )
+        resolve_policies(
+            policy_set.given, info, [map_players(info, list(policy_set.given), policy_for)]
+        )
 
 
 def evaluate_policy_set(
@@ -49,15 +53,15 @@ def evaluate_policy_set(
     players: dict[str, Any]
     if policy_set.pool:
         players = {"policy": next(iter(policy_set.agents.values())), "opponent": "random"}
-    elif list(policy_set.given) == [SOLE]:
-        players = {"policy": policy_set.given[SOLE]}
+    elif list(policy_set.given) == [DEFAULT_POLICY]:
+        players = {"policy": policy_set.given[DEFAULT_POLICY]}
     else:
         # `evaluate` takes no empty name, which a lone agent keeps when a callback adds others.
         names = {name: f"policy {name}" for name in policy_set.given}
         players = {
             "policy": {names[name]: item for name, item in policy_set.given.items()},
             "policy_for": {
-                p: names[name] for p, name in zip(trained_in.players, policy_set.lineup)
+                p: names[name] for p, name in zip(trained_in.players, policy_set.mapping)
             },
         }
     return play(players, env, settings, seed, legacy)

@@ -5,7 +5,7 @@ import statistics
 from typing import Any, NamedTuple
 
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.collectors.lineup import cast
+from tfagents_lite.collectors.policy_mapping import resolve_policies
 from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.collectors.results import EpisodeResult
 from tfagents_lite.errors import UserError
@@ -35,8 +35,10 @@ class OpponentPool:
     """The learner takes each seat in turn, against one opponent drawn for the whole episode."""
 
     def __init__(self, settings: SelfPlay, name: str, agent: Agent, runners: RunnerPool) -> None:
-        if len(runners.info.players) < 2 or runners.info.is_vector:
-            raise UserError(f"Self-play needs several players, but {runners.info.name} has one.")
+        if len(runners.env_spec.players) < 2 or runners.env_spec.is_vector:
+            raise UserError(
+                f"Self-play needs several players, but {runners.env_spec.name} has one."
+            )
         if settings.snapshot_epsilon and agent.is_on_policy:
             raise UserError(f"snapshot_epsilon is not for {agent.name}, whose snapshots sample.")
         self._settings = settings
@@ -50,7 +52,9 @@ class OpponentPool:
         self._added_opponents: list[str] = []
         self._records: dict[str, WinRecord] = {}
         runners.add_policy(
-            RANDOM, cast({RANDOM: "random"}, runners.info, [])[RANDOM], records=False
+            RANDOM,
+            resolve_policies({RANDOM: "random"}, runners.env_spec, [])[RANDOM],
+            records=False,
         )
         self._register_snapshots()
 
@@ -62,7 +66,7 @@ class OpponentPool:
         self._weight_opponents()
 
     def _weight_opponents(self) -> None:
-        """An episode draws one lineup uniformly, so a hard opponent is listed several times."""
+        """An episode draws one mapping uniformly, so a hard opponent is listed several times."""
         opponents = [RANDOM, *map(_name_of, range(len(self.snapshots))), *self._added_opponents]
         if self._settings.opponents == "hard":
             records = [self._records.get(name, WinRecord()) for name in opponents]
@@ -70,8 +74,8 @@ class OpponentPool:
             entries = EXTRA_ENTRIES * len(opponents) / max(sum(rates), 1e-9)
             counts = [1 + round(entries * rate) for rate in rates]
             opponents = [name for name, count in zip(opponents, counts) for _ in range(count)]
-        players = range(len(self._runners.info.players))
-        self._runners.seating = [
+        players = range(len(self._runners.env_spec.players))
+        self._runners.matchups = [
             [[self._name if i == seat else opponent for i in players] for opponent in opponents]
             for seat in players
         ]

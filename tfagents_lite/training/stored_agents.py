@@ -8,7 +8,7 @@ from typing import Any
 from tfagents_lite.agents import serialization
 from tfagents_lite.agents.agent import Agent
 from tfagents_lite.algorithms.agents import AGENTS
-from tfagents_lite.collectors.lineup import SOLE
+from tfagents_lite.collectors.policy_mapping import DEFAULT_POLICY
 from tfagents_lite.errors import UserError
 from tfagents_lite.learners.agent_core import AgentCore
 from tfagents_lite.policies.actors import Parameters
@@ -105,8 +105,8 @@ def load_policies(tree: dict[str, Any], code: Mapping[str, Any]) -> Any:
     for name, state in tree["agents"].items():
         agents[name] = build_agent(name, state["description"], code)
         agents[name].restore(state)
-    if SOLE in agents:
-        return agents[SOLE]
+    if DEFAULT_POLICY in agents:
+        return agents[DEFAULT_POLICY]
     known = [agent.agent_core for agent in agents.values()]
     frozen = {name: state for name, state in tree["frozen"].items() if isinstance(state, dict)}
     return agents | {

@@ -7,7 +7,7 @@ from typing import Any
 
 from tfagents_lite.agents.agent import Agent
 from tfagents_lite.algorithms.agents import BC
-from tfagents_lite.collectors.lineup import PolicyFor, by_name
+from tfagents_lite.collectors.policy_mapping import PolicyFor, name_policies
 from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.environments.factory import as_source
 from tfagents_lite.environments.wrapper_checks import raise_or_warn
@@ -81,7 +81,7 @@ def train(
     settings = run_settings(
         steps=steps, num_envs=num_envs, num_workers=num_workers, seed=seed, **options
     )
-    given = by_name(agent)
+    given = name_policies(agent)
     source = as_source(env)
     eval_source = source if eval_env is None else as_source(eval_env)
     callbacks = checked_callbacks(callbacks)
@@ -127,13 +127,13 @@ def train(
         demos = Demonstrations(demonstrations, demonstration_share, given)
         policy_set = PolicySet(given, policy_for, self_play, runners)
         if settings.eval_every and eval_source is not source:
-            run_evaluation.check_fits(eval_source, policy_set, runners.info, prior.legacy)
+            run_evaluation.check_fits(eval_source, policy_set, runners.env_spec, prior.legacy)
         identity = {
-            "policy_for": policy_set.lineup,
+            "policy_for": policy_set.mapping,
             "seed": seed,
             "stream_seed": stream_seed,
             **described,
-            "environment": runners.info.name,
+            "environment": runners.env_spec.name,
             "num_envs": runners.num_envs,
             "overlap": settings.overlap,
             "began_in": prior.legacy.began_in,

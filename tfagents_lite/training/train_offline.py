@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.collectors.lineup import SOLE, cast
+from tfagents_lite.collectors.policy_mapping import DEFAULT_POLICY, resolve_policies
 from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.dataset import fingerprint
@@ -72,7 +72,9 @@ def train_offline(
     with loop.open_folder(root, settings) as (folder, stored), contextlib.ExitStack() as starting:
         prior = prior_run.of_checkpoint(stored) if stored else prior
         facts = RunFacts(settings.steps, is_offline=True)
-        starting.enter_context(resolved_for_run({SOLE: agent}, prior, facts, settings.progress))
+        starting.enter_context(
+            resolved_for_run({DEFAULT_POLICY: agent}, prior, facts, settings.progress)
+        )
         if offline.validation_share and agent.agent_core.hindsight:
             raise UserError(
                 "hindsight would train on copies of the episodes that validation_share holds."
@@ -136,5 +138,5 @@ def _run_settings(offline: OfflineSettings, has_env: bool, **options: Any) -> Ru
 
 def _name_if_it_fits(source: Any, agent: Agent, legacy: LegacyBehavior) -> str:
     with run_evaluation.checking_eval_env(source, legacy) as info:
-        cast({SOLE: agent}, info, [[SOLE] * len(info.players)])
+        resolve_policies({DEFAULT_POLICY: agent}, info, [[DEFAULT_POLICY] * len(info.players)])
     return info.name

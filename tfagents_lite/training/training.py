@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, Protocol
 
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.collectors.lineup import PolicyFor
+from tfagents_lite.collectors.policy_mapping import PolicyFor
 from tfagents_lite.collectors.results import EpisodeResult
 from tfagents_lite.evaluation.episodes import Evaluation
 from tfagents_lite.storage.migrations import Tree

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tfagents_lite.data.batch import RUNNING, TERMINATED, TRUNCATED, SequenceBatch, ranges
+from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.extras import ENV_INFO, numeric
+from tfagents_lite.data.sequences import RUNNING, TERMINATED, TRUNCATED, ranges
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs import previous_step
 from tfagents_lite.specs.frames import PolicySpec
@@ -56,7 +57,7 @@ class Hindsight(Transform):
                 "hindsight needs the environment's compute_reward. In your own loop, fill a replay "
                 "with agent.transform(batch, env). On logs, give train_offline an eval_env."
             )
-        batch = batch.fitted(self._interface, self._policy_spec.memory_size)
+        batch = batch.adapted_to(self._interface, self._policy_spec.memory_size)
         episodes = self._take_finished(batch)
         if ENV_INFO in batch.extras:
             batch = dataclasses.replace(batch, extras=numeric(batch.extras))
@@ -113,7 +114,7 @@ class Hindsight(Transform):
             kept = ranges(np.cumsum(lengths) - lengths, kept_lengths)
             stretches.append(
                 self._with_goals(
-                    episodes.stretches(starts, kept_lengths),
+                    episodes.slices(starts, kept_lengths),
                     [after[position][targets] for position in goals.achieved],
                     (reward + other_reward[steps])[kept],
                     terminated=ends[kept[np.cumsum(kept_lengths) - 1]],

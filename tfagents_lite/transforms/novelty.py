@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tfagents_lite.data.batch import RUNNING, SequenceBatch
+from tfagents_lite.data.batch import SequenceBatch
+from tfagents_lite.data.sequences import RUNNING
 from tfagents_lite.settings.base import Settings, setting
 from tfagents_lite.transforms.transform import MAX_RUNNING_EPISODES, Transform
 from tfagents_lite.transforms.visit_hash import VisitHash

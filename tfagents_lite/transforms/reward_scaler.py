@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tfagents_lite.data.batch import RUNNING, SequenceBatch
+from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.extras import step_discounts
+from tfagents_lite.data.sequences import RUNNING
 from tfagents_lite.losses.returns import discounted_sums
 from tfagents_lite.transforms.transform import MAX_RUNNING_EPISODES, Transform
 

@@ -85,7 +85,7 @@ class ReplayBuffer:
         self._top_priority = 1.0
         self._rng = np.random.default_rng(seed)
         self._extras: list[str] = []
-        self.took_no_rewards = False  # Whether it was ever given steps without rewards.
+        self.has_missing_rewards = False  # Whether it was ever given steps without rewards.
         self._memory_size = 0
         self._has_owner = False  # An agent's own buffer keeps that agent's spaces and memory.
 
@@ -99,7 +99,7 @@ class ReplayBuffer:
             return 0
         return len(self) * (self.steps.row_bytes + 8) + self.frames.nbytes
 
-    def prepare(self, interface: Interface, memory_size: int, *, for_good: bool = False) -> None:
+    def prepare(self, interface: Interface, memory_size: int, *, has_owner: bool = False) -> None:
         """Fixes what a step holds, and refuses a buffer that cannot fit in memory."""
         columns = interface.columns(memory_size).columns()
         step_bytes = least_bytes(columns) + 4 * interface.action.size + 37
@@ -108,7 +108,7 @@ class ReplayBuffer:
         self.interface = interface
         self.frames = FrameStore(columns, self.capacity)
         self._memory_size = memory_size
-        self._has_owner = for_good
+        self._has_owner = has_owner
 
     def add(self, batch: SequenceBatch | Experience) -> None:
         """Adds steps. Sequences join the earlier steps of their episodes.
@@ -132,7 +132,7 @@ class ReplayBuffer:
         if not count:
             return
         batch = self._fitted(batch)
-        self.took_no_rewards |= math.isnan(batch.rewards[0])
+        self.has_missing_rewards |= math.isnan(batch.rewards[0])
         links, ends, stored = self._linker.link(batch, self.frames.rows.end)
         extras = [batch.extras[name] for name in self._extras]
         self.steps.append([links, batch.actions, batch.rewards, ends, *extras])
@@ -156,7 +156,7 @@ class ReplayBuffer:
             self.interface.check_accepts(batch.interface)
             self.frames.clear(len(batch.frames.observation) + 1)
             self._memory_size = size
-        return batch.fitted(self.interface, self._memory_size)
+        return batch.adapted_to(self.interface, self._memory_size)
 
     def _with_stored_extras(self, batch: SequenceBatch) -> SequenceBatch:
         """An environment's first discount may come at any time, and adds a column."""
@@ -229,7 +229,7 @@ class ReplayBuffer:
 
     def restore(self, state: dict[str, Any]) -> None:
         """Call after `prepare`."""
-        self.prepare(self.interface, self._memory_size, for_good=self._has_owner)
+        self.prepare(self.interface, self._memory_size, has_owner=self._has_owner)
         self._extras = state["extras"]
         self.steps.restore(state["steps"], self._completed)
         self.frames.restore(state["frames"])

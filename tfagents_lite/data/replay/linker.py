@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfagents_lite.data.batch import RUNNING, SequenceBatch
+from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.data.replay.ring import Ring
+from tfagents_lite.data.sequences import RUNNING
 
 LINKS, ACTION, REWARD, END = range(4)  # A step's columns. Its extras follow.
 FRAME, NEXT_FRAME, PREVIOUS = range(3)  # Its links.

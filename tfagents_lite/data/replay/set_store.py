@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tfagents_lite.data.batch import ranges
 from tfagents_lite.data.replay.ring import Ring
+from tfagents_lite.data.sequences import ranges
 from tfagents_lite.machine_memory import check_memory
 from tfagents_lite.specs.frames import FEWEST_ELEMENTS, padded_size
 from tfagents_lite.specs.leaves import Column

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfagents_lite.data import padding
-from tfagents_lite.data.batch import EXTRA, TERMINATED
-from tfagents_lite.data.dataset import Dataset, LoggedSample
-from tfagents_lite.data.extras import ENV_DISCOUNT
+from tfagents_lite.data.dataset import Dataset, DatasetSample
+from tfagents_lite.data.extras import ENV_DISCOUNT, EXTRA
 from tfagents_lite.data.replay.buffer import ReplayBuffer, Sample, StoredSteps
+from tfagents_lite.data.sequences import TERMINATED
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs import previous_step
 from tfagents_lite.specs.frames import Frame, PolicySpec, widen
@@ -38,7 +38,7 @@ class Windows(NamedTuple):
     ids: np.ndarray  # The steps that are learned from. Padding repeats the last of them.
 
 
-def single_steps(sample: Sample | LoggedSample, updates: int, n_step: int) -> Windows:
+def single_steps(sample: Sample | DatasetSample, updates: int, n_step: int) -> Windows:
     """Reads n-step transitions. Steps beyond an episode's end repeat its last one."""
     replay = sample.replay
     ids, exists = _follow(replay, sample.ids.reshape(updates, -1), n_step)
@@ -50,7 +50,7 @@ def single_steps(sample: Sample | LoggedSample, updates: int, n_step: int) -> Wi
 
 
 def sequences(
-    sample: Sample | LoggedSample,
+    sample: Sample | DatasetSample,
     updates: int,
     shape: WindowShape,
     policy_spec: PolicySpec,
@@ -118,7 +118,7 @@ def sequences(
     return Windows(frames.map(time_major), arrays, time_major(learned))
 
 
-def side_by_side(online: Windows, offline: Windows, interface: Interface) -> Windows:
+def join_windows(online: Windows, offline: Windows, interface: Interface) -> Windows:
     """Gives each update the windows of both, with the extras that the online steps have."""
     if EXTRA + ENV_DISCOUNT in online.arrays.keys() ^ offline.arrays.keys():
         for part in (online, offline):

@@ -1,4 +1,4 @@
-"""What a policy would have done at the steps of some logs."""
+"""What a policy would have done at the steps of an offline dataset."""
 
 import functools
 from collections.abc import Iterator
@@ -18,8 +18,11 @@ NUMBERS_AT_A_TIME = 2**22
 NUMBERS_FOR_AN_OPTION = 128  # That a network may make on the way to one option's score.
 
 
-class PolicyOnLogs:
-    """Frames are named by their positions in the batch. A memory follows the logged history."""
+class PolicyOnDataset:
+    """Evaluates a policy on a batch's frames, which are named by their positions in it.
+
+    A recurrent policy's memory follows the logged history, not its own choices.
+    """
 
     def __init__(self, policy: Policy, batch: SequenceBatch, greedy: bool, seed: int) -> None:
         self._policy = policy
@@ -37,14 +40,14 @@ class PolicyOnLogs:
     def actions(self, positions: np.ndarray) -> np.ndarray:
         """Draws one action at each frame, as the environment would get it. Returns the vectors."""
         layout = self._layout
-        parts = [self._decide(own)[:, : layout.size] for own in self._parts(positions)]
+        parts = [self._decide(part)[:, : layout.size] for part in self._parts(positions)]
         vectors = np.concatenate(parts)
         # A frame that ends an episode may have no element to point at.
         vectors[:, : layout.num_discrete] = np.maximum(vectors[:, : layout.num_discrete], 0)
         return layout.encode_rows(layout.pack(layout.decode_leaves(vectors)))
 
-    def chances(self) -> np.ndarray | None:
-        """The chance of each logged action, or None if the policy doesn't say."""
+    def probabilities(self) -> np.ndarray | None:
+        """The probability of each logged action, or None if the policy doesn't say."""
         batch = self._batch
         policy = self._policy
         if self._layout.num_continuous or not isinstance(policy, NetworkPolicy | RandomPolicy):
@@ -52,13 +55,13 @@ class PolicyOnLogs:
         here = batch.frame_of_step
         parts = []
         for steps in self._parts(np.arange(batch.steps)):
-            chances = self._chances(here[steps], batch.actions[steps])
-            if chances is None:
+            probabilities = self._probabilities(here[steps], batch.actions[steps])
+            if probabilities is None:
                 return None
-            parts.append(chances)
+            parts.append(probabilities)
         return np.concatenate(parts)
 
-    def _chances(self, positions: np.ndarray, logged: np.ndarray) -> np.ndarray | None:
+    def _probabilities(self, positions: np.ndarray, logged: np.ndarray) -> np.ndarray | None:
         policy = self._policy
         layout = self._layout
         frames = self._frames(positions)
@@ -75,36 +78,38 @@ class PolicyOnLogs:
             return None
         if self._greedy:
             return (self.actions(positions) == logged).all(axis=1).astype(np.float64)
-        flat = self._shown(frames)
+        flat = self._inspect(frames)
         if "slot_values" in flat:  # Its slots explore one by one, which this does not follow.
             return None
         if "probabilities" in flat:
-            own = joint(flat["probabilities"])
+            chosen_by_policy = joint(flat["probabilities"])
             exists = flat["probabilities"] > 0
         elif "q_values" in flat:
-            own = (self._decide(positions, greedy=True)[:, : layout.size] == logged).all(axis=1)
+            chosen_by_policy = (
+                self._decide(positions, greedy=True)[:, : layout.size] == logged
+            ).all(axis=1)
             exists = np.isfinite(flat["q_values"])
         else:
             return None
         at_random = joint(exists if policy.policy_spec.points else legal)
         exploration = policy.parameters().exploration
-        return (1 - exploration) * own + exploration * at_random
+        return (1 - exploration) * chosen_by_policy + exploration * at_random
 
     def q_values(self, positions: np.ndarray) -> np.ndarray:
         """[frames, choices]."""
-        parts = [self._shown(self._frames(own))["q_values"] for own in self._parts(positions)]
+        parts = [self._inspect(self._frames(part))["q_values"] for part in self._parts(positions)]
         return np.concatenate(parts)
 
-    def _shown(self, frames: Frame) -> dict[str, np.ndarray]:
+    def _inspect(self, frames: Frame) -> dict[str, np.ndarray]:
         """What `inspect` has for each option, with all choices end to end."""
         policy = self._policy
         layout = self._layout
         assert isinstance(policy, NetworkPolicy)
         with policy.graph.holding(policy.parameters().weights):
-            shown = policy.graph.inspector(frames, is_frozen=bool(policy.frozen))
+            inspected = policy.graph.inspector(frames, is_frozen=bool(policy.frozen))
         return {
-            name: np.hstack([layout.pick(shown[name], i) for i in range(len(layout.leaves))])
-            for name in shown.keys() & {"probabilities", "q_values", "slot_values"}
+            name: np.hstack([layout.pick(inspected[name], i) for i in range(len(layout.leaves))])
+            for name in inspected.keys() & {"probabilities", "q_values", "slot_values"}
         }
 
     def _parts(self, values: np.ndarray) -> Iterator[np.ndarray]:
@@ -123,12 +128,12 @@ class PolicyOnLogs:
         if isinstance(policy, NetworkPolicy):
             noise = without_exploring(noise) if greedy else noise
             return policy.graph.decide_rows(frames, noise, policy.parameters(greedy))
-        seen = []
+        observations = []
         if not isinstance(policy, RandomPolicy):
             interface = self._batch.interface
             observed = Layout(interface.observation_spec, "observation")
-            seen = observed.unstack(restore_observations(interface, frames))
-        return policy.actor(len(positions)).decide(frames, noise, seen)
+            observations = observed.unstack(restore_observations(interface, frames))
+        return policy.actor(len(positions)).decide(frames, noise, observations)
 
     def _unroll(self) -> None:
         batch = self._batch
