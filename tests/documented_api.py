@@ -23,7 +23,11 @@ def entries():
         item = pkgutil.resolve_name(path)
         yield Entry(path, item, callable(item) and "merge_init_into_class: false" not in options)
         if listed := re.search(r"members: \[(.*?)\]", options, re.DOTALL):
-            members = {name: getattr(item, name) for name in re.findall(r"\w+", listed[1])}
+            names = re.findall(r"\w+", listed[1])
+            # mkdocstrings would leave these out without a word.
+            findable = dir(item) if "inherited_members: true" in options else vars(item)
+            assert not set(names) - set(findable), f"{path} lacks or inherits a listed member."
+            members = {name: getattr(item, name) for name in names}
         elif inspect.isclass(item):
             members = {name: getattr(item, name) for name in vars(item) if name[0] != "_"}
         else:

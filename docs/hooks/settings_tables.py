@@ -58,7 +58,7 @@ def settings_table(class_name: str) -> str:
     rows = []
     for name, described in describe({class_name: kind}).items():
         if not any(name in base.__dataclass_fields__ for base in bases):
-            meaning = described.meaning + allowed_range(kind.__dataclass_fields__[name])
+            meaning = described.help_text + allowed_range(kind.__dataclass_fields__[name])
             rows.append([f"`{name}`", default_by_agent(name, owners), meaning])
     return table(["Setting", "Default", "Meaning"], rows)
 
