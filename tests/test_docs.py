@@ -137,3 +137,15 @@ def test_the_api_docstrings_explain_every_argument():
             arguments = set(inspect.signature(item).parameters) - {"self"}
             missing += [f"{path}: {n}" for n in arguments - documented_api.explained_names(item)]
     assert not missing
+
+
+def test_the_source_names_only_pages_that_exist():
+    broken = [
+        f"{path.relative_to(ROOT)}: {page}"
+        for folder in ("tfagents_lite", "algorithms", "networks", "benchmarks", "specs")
+        for path in (ROOT / folder).rglob("*")
+        if path.suffix in (".py", ".flags")
+        for page in re.findall(r"\bdocs/[\w/-]+\.md", path.read_text(encoding="utf-8"))
+        if not (ROOT / page).is_file()
+    ]
+    assert not broken

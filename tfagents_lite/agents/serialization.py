@@ -1,4 +1,4 @@
-"""An `AgentCore` as plain values and arrays, and back. docs/format.md describes the keys."""
+"""An `AgentCore` as plain values and arrays, and back. docs/reference/formats.md has the keys."""
 
 import dataclasses
 import hashlib

@@ -85,7 +85,12 @@ class GraphFunction:
         return tf.function(self._function, autograph=self._autograph, reduce_retracing=True)
 
     def get_concrete_function(self, *args: Any, **kwargs: Any) -> Any:
-        """Returns what the method of a `tf.function` would."""
+        """Returns what the method of a `tf.function` would.
+
+        Args:
+            *args: Example values or `tf.TensorSpec`s of the function's arguments.
+            **kwargs: The same, by name.
+        """
         return self._general.get_concrete_function(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:

@@ -1,1 +1,1 @@
-"""Files: atomic, checked on reading, and without pickle. See docs/format.md."""
+"""Files: atomic, checked on reading, and without pickle. See docs/reference/formats.md."""

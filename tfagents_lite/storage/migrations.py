@@ -1,7 +1,7 @@
 """The one place that knows older stored formats.
 
 `upgrade` fills in what an older file lacks as it is read, so all other code sees the current format
-only. Files on disk are never converted. docs/format.md lists the keys of each format.
+only. Files on disk are never converted. docs/reference/formats.md lists the keys of each format.
 """
 
 import contextlib

@@ -73,8 +73,8 @@ def train(
         demonstrations: A `SequenceBatch`, or a dict of them by policy name, that fills a share of
             every batch that is drawn from a replay buffer.
         demonstration_share: That share.
-        **options: The other run settings of docs/reference.md, such as `eval_every`, `info_keys`
-            and `best_metric`.
+        **options: The other run settings of docs/reference/settings.md, such as `eval_every`,
+            `info_keys` and `best_metric`.
     """
     root = None if root_dir is None else local_path(root_dir, "root_dir")
     prior = options.pop("_prior_run", prior_run.NONE)  # From `train_seeds` and `tune`.

@@ -57,8 +57,8 @@ def train_offline(
             the algorithm's metrics on those, as `validation/loss` and so on.
         callbacks: Functions that get the `Run` after at most 100 updates and any evaluation.
         eval_env: An environment to evaluate in, every `eval_every` updates or else at the end.
-        **options: The run settings of docs/reference.md that are not about collecting, such as
-            `eval_every`, `log_every` and `best_metric`. They count updates.
+        **options: The run settings of docs/reference/settings.md that are not about collecting,
+            such as `eval_every`, `log_every` and `best_metric`. They count updates.
     """
     root = None if root_dir is None else local_path(root_dir, "root_dir")
     prior = options.pop("_prior_run", prior_run.NONE)  # From `train_seeds`.

@@ -1,4 +1,4 @@
-"""A one-node Ray that stays on loopback and ends with its parent. See docs/ray.md."""
+"""A one-node Ray that stays on loopback and ends with its parent. See docs/guides/ray.md."""
 
 import contextlib
 import os
