@@ -7,8 +7,7 @@ from gymnasium import spaces
 import tfagents_lite as tfl
 from tests.collectors.test_calls_and_infos import Walk, open_pool
 from tests.tasks import UNIT, Counter, Sampled, ThreeMoves
-from tfagents_lite.collectors import acting
-from tfagents_lite.collectors.unbatched_driver import UnbatchedDriver
+from tfagents_lite.collectors import acting, unbatched_driver
 
 NEST = spaces.Dict(a=spaces.Discrete(4, start=2), items=spaces.Sequence(UNIT), c=UNIT)
 PIXELS = spaces.Box(0, 255, (2, 3), np.uint8)
@@ -39,37 +38,37 @@ def outcomes(make, policy=None, num_envs=3):
     return seen
 
 
-def assert_bare_steps_equal_checked_ones(monkeypatch, *arguments):
-    stored = []
-    store = UnbatchedDriver._store_bare_step
-
-    def spy(*given):
-        stored.append(store(*given))
-        return stored[-1]
-
-    monkeypatch.setattr(UnbatchedDriver, "_store_bare_step", spy)
+def assert_the_shortcut_changes_nothing(monkeypatch, *arguments):
+    checked = []
+    store = unbatched_driver.UnbatchedDriver._store
+    monkeypatch.setattr(
+        unbatched_driver.UnbatchedDriver, "_store", lambda *a: checked.append(1) or store(*a)
+    )
     quick = outcomes(*arguments)
-    assert np.mean(stored) > 0.5
-    monkeypatch.setattr(UnbatchedDriver, "_allow_bare_steps", lambda *_: None)
+    with_shortcut = len(checked)
+    monkeypatch.setattr(unbatched_driver, "make_shortcut", lambda *_: None)
     np.testing.assert_equal(quick, outcomes(*arguments))
+    assert with_shortcut < 0.7 * (len(checked) - with_shortcut)
 
 
 @pytest.mark.parametrize(
     "make, num_envs",
     [
         ("CartPole-v1", 35),
+        (Walk, 2),  # Its info is read in one step of five.
+        (lambda: Sampled(spaces.Box(-1, 1, (3,), np.float64), UNIT, lengths=(1, 40)), 2),
         (lambda: Sampled(PIXELS, spaces.Box(0, 1, ()), lengths=(1, 40)), 1),
         (lambda: SometimesMasked(UNIT, spaces.Discrete(3), lengths=(1, 40)), 3),
     ],
 )
-def test_bare_steps_give_the_batches_and_checkpoints_of_any_other(make, num_envs, monkeypatch):
-    assert_bare_steps_equal_checked_ones(monkeypatch, make, None, num_envs)
+def test_the_shortcut_gives_the_same_batches_and_checkpoints(make, num_envs, monkeypatch):
+    assert_the_shortcut_changes_nothing(monkeypatch, make, None, num_envs)
 
 
-def test_they_do_so_with_a_memory(monkeypatch):
+def test_it_does_so_with_a_memory(monkeypatch):
     policy = tfl.PPO(UNIT, UNIT, tfl.PPOConfig(memory="gru", memory_size=4, hidden=(4,))).policy
     make = functools.partial(Sampled, UNIT, UNIT, lengths=(1, 20))
-    assert_bare_steps_equal_checked_ones(monkeypatch, make, policy)
+    assert_the_shortcut_changes_nothing(monkeypatch, make, policy)
 
 
 @pytest.mark.parametrize(

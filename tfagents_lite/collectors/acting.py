@@ -140,6 +140,7 @@ class ActingPolicy:
         self.buffer = StepBuffer(columns, self.recorded_size)
         self.episodes: set[Episode] = set()
         self.sequences: list[tuple[int, list[int], int, int, int]] = []
+        self._needs_stacked_frames = self.is_scripted or self.interface.variable
         self._seed = seed
         self._envs = envs
         self._rows = self.shape.rows
@@ -168,14 +169,15 @@ class ActingPolicy:
             slots = block.slots
             first, stop = slots[0], slots[0] + self._rows
             rows: slice | np.ndarray
-            if first != IDLE and slots == [*range(first, stop)]:
+            is_full = IDLE not in slots
+            if is_full and (stop == first + 1 or slots == [*range(first, stop)]):
                 rows = slice(first, stop)
             elif any(slots):
                 rows = np.array(slots)
             else:
                 continue
             noise = block.noise.at(tick)
-            if self.is_scripted or self.interface.variable:
+            if self._needs_stacked_frames:
                 decisions = self.actor.decide(buffer.frames_at(slots), noise, block.observations)
             else:
                 decisions = self.actor.decide_at(buffer.frames, rows, noise, buffer.has_masks)
@@ -183,7 +185,7 @@ class ActingPolicy:
             if self.policy_spec.memory_size:
                 decisions = decisions[:, : self.recorded_size]
             buffer.actions[rows] = decisions
-            if IDLE in slots:
+            if not is_full:
                 waiting = [row for row, slot in enumerate(slots) if slot != IDLE]
                 block.actions = dict(zip(waiting, self._decode(decisions.take(waiting, axis=0))))
             else:

@@ -25,6 +25,10 @@ class DriverGroup:
                     policy.act(tick)
                 for driver in drivers:
                     driver.step(tick, matchups)
+                for policy in policies:
+                    if policy.buffer.has_unchecked_floats and not policy.buffer.check_finite():
+                        for driver in drivers:
+                            driver.check_observation(tick)
             episodes = []
             for driver in drivers:
                 driver.cut()

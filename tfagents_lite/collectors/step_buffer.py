@@ -1,7 +1,9 @@
 """The arrays that every driver writes its steps into, and the one way from there to a batch."""
 
+import math
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from tfagents_lite.specs.leaves import Column
 IDLE = 0  # The slot of a frame of zeros, which a policy is shown where no player has to act.
 FIRST_CAPACITY = 16
 GROWTH = 1.5
+FEW_NUMBERS = 32  # Up to here, Python adds them up sooner than NumPy starts to.
 
 # What a step holds until its `info` says otherwise. For any other extra, NaN stands for missing.
 _UNREPORTED = {ENV_DISCOUNT: np.array(1, np.float32), ENV_INFO: np.array(b"{}", object)}
@@ -41,10 +44,12 @@ class StepBuffer:
 
     Attributes:
         frames: A column whose size varies, as a set's does, holds an array object in each slot.
+        first_column: The first array of `frames.observation`, which for a Box is the only one.
         actions: Each row is an action's vector, followed by the extras that the policy recorded.
         extras: Those that were read from `info`.
         size: The slots in use.
         has_masks: Whether any frame has ruled out an action. Until then, `frames.illegal` is zero.
+        has_unchecked_floats: Whether a writer of `first_column` relies on `check_finite`.
     """
 
     def __init__(self, columns: Frame, action_size: int) -> None:
@@ -55,6 +60,13 @@ class StepBuffer:
         self.extras: Extras = {}
         self.size = IDLE + 1
         self.has_masks = False
+        self.has_unchecked_floats = False
+        self._checked = self.size
+        self._name_arrays()
+
+    def _name_arrays(self) -> None:
+        self.first_column = self.frames.observation[0]
+        self.reward_cells: Any = self.rewards.data  # A memoryview sets one number sooner.
 
     def reserve(self, count: int) -> int:
         """Takes `count` consecutive slots, and returns the first."""
@@ -75,23 +87,28 @@ class StepBuffer:
         self.frames = self.frames.map(grown)
         self.actions = grown(self.actions)
         self.rewards = grown(self.rewards)
+        self._name_arrays()
         extras, self.extras = self.extras, {}
         for name, values in extras.items():
             self._extra(name)[: self.size] = values[: self.size]
 
     def add_frame(self, frame: Frame) -> int:
         """Returns its slot."""
-        slot = self.reserve(1)
+        slot = self.size
+        if slot == self.capacity:
+            self._grow(slot + 1)
+        self.size = slot + 1
         frames = self.frames
         for column, array in zip(frames.observation, frame.observation):
             column[slot] = array
-        if self.has_masks or np.count_nonzero(frame.illegal):
+        if self.has_masks or 1 in frame.illegal.tobytes():
             self.has_masks = True
             frames.illegal[slot] = frame.illegal
         if frame.memory.size:
             frames.memory[slot] = frame.memory
-        for column, array in zip(frames.central, frame.central):
-            column[slot] = array
+        if frame.central:
+            for column, array in zip(frames.central, frame.central):
+                column[slot] = array
         return slot
 
     def write_frames(self, first: int, frames: Frame) -> None:
@@ -117,6 +134,19 @@ class StepBuffer:
         """One frame, as views that are valid until the next `clear`."""
         return self.frames.map(lambda c: c[slot] if c.dtype == object else c[slot, ...])
 
+    def check_finite(self) -> bool:
+        """Whether the new entries of `first_column` are surely finite. Huge ones may fail too."""
+        new = self.first_column[self._checked : self.size]
+        self._checked = self.size
+        total = sum(new.ravel().tolist()) if new.size <= FEW_NUMBERS else np.vdot(new, new)
+        return math.isfinite(total)
+
+    def checksum(self, slot: int, start: int) -> int:
+        """Continues a CRC-32 over a frame's observation and mask."""
+        for column in (*self.frames.observation, self.frames.illegal):
+            start = zlib.crc32(column[slot] if column.dtype.hasobject else column[slot, ...], start)
+        return start
+
     def frames_at(self, slots: Sequence[int] | np.ndarray) -> Frame:
         """A batch of frames. Sets are padded to the largest among them."""
         return self.frames.map(lambda column: _take(column, slots))
@@ -130,7 +160,7 @@ class StepBuffer:
         if self.has_masks:  # Whoever writes a frame without a mask may leave that column alone.
             self.frames.illegal[kept.stop : self.size] = 0
         self.extras = {}
-        self.size = kept.stop
+        self.size = self._checked = kept.stop
         return kept
 
     def to_batch(

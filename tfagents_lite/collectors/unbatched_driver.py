@@ -2,8 +2,6 @@
 
 import collections
 import itertools
-import math
-import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +11,7 @@ from tfagents_lite.collectors.acting import ActingPolicy, Episode
 from tfagents_lite.collectors.calls import CallHistory, EnvCall
 from tfagents_lite.collectors.driver import Driver, DriverContext, Matchups
 from tfagents_lite.collectors.results import LARGEST_REWARD, EpisodeResult, as_reward
+from tfagents_lite.collectors.shortcut import STORED, Shortcut, make_shortcut
 from tfagents_lite.collectors.step_buffer import IDLE
 from tfagents_lite.data.extras import ENV_DISCOUNT
 from tfagents_lite.data.sequences import RUNNING, TERMINATED, TRUNCATED
@@ -22,13 +21,10 @@ from tfagents_lite.errors import EnvError, UserError
 from tfagents_lite.policies.policy import check_pointed
 from tfagents_lite.specs import previous_step
 from tfagents_lite.specs.frames import Frame
-from tfagents_lite.specs.leaves import BoxSpec
+from tfagents_lite.specs.masks import MASK_NAMES
 
 LONGEST_PLAYBACK = 30_000
 DIGEST_EVERY = 8  # A playback is compared at every eighth step, and at its end.
-SHORT_VECTOR = 32  # Up to here, Python adds up the numbers sooner than NumPy starts to.
-
-_NUMBERS: frozenset[Any] = frozenset({float, int, np.float64, np.float32, np.int64})
 
 StoredActions = dict[int, collections.deque[np.ndarray]]  # By player.
 
@@ -43,7 +39,10 @@ class UnbatchedDriver(Driver):
         self._gymnasium = env if isinstance(env, GymnasiumAdapter) else None
         self._episodes: dict[int, Episode] = {}  # By player.
         self._waiting: list[Episode] = []  # Those whose players must act.
-        self._array_episode: Episode | None = None  # The only one, if its frames are bare arrays.
+        self._shortcut: Shortcut | None = None
+        self._read_keys = frozenset(
+            {*self._infos.keys, *self._infos.summed, *MASK_NAMES, ENV_DISCOUNT}
+        )
         self._was_reset = False
         self._call_steps: dict[int, int] = {}  # When each call came, if in this episode.
         self._steps = 0
@@ -56,7 +55,7 @@ class UnbatchedDriver(Driver):
             episode.policy.episodes.discard(episode)
         self._episodes = {}
         self._waiting = []
-        self._array_episode = None
+        self._shortcut = None
 
     def begin(self, matchups: Matchups) -> None:
         self.abandon()
@@ -67,6 +66,7 @@ class UnbatchedDriver(Driver):
         self._call_steps = {}
         self._steps = 0
         self._digest = 0
+        self._next_digested = 0  # The step whose frame `_update_digest` takes next.
         self._joined = 0
         self._was_reset = True
         try:
@@ -81,21 +81,30 @@ class UnbatchedDriver(Driver):
         """Plays the actions that the policies have chosen, and stores what follows."""
         self._steps += 1
         try:
-            episode = self._array_episode
-            if episode is None:
+            if self._shortcut is None:
                 self._observe(self.env.step(self._take_actions()))
+            elif (result := self._shortcut()) is STORED:
+                return
             else:
-                result = self.env.env.step(episode.block.actions[episode.row])
-                if self._store_bare_step(episode, result):
-                    return
                 assert self._gymnasium
                 self._take_actions()
                 self._observe(self._gymnasium.read_step(result))
         except Exception as error:
-            where = f"at its step {tick + 1} (step {self._steps} of an episode)"
-            raise self._fault(error, where) from error
+            raise self._step_fault(error, tick) from error
         if not self._waiting:
             self._end(matchups)
+
+    def check_observation(self, tick: int) -> None:
+        """Refuses the latest observation, if the shortcut has stored one that is not finite."""
+        if self._shortcut:
+            (episode,) = self._waiting
+            try:
+                episode.policy.interface.observation.store(_latest_frame(episode).observation[0])
+            except UserError as error:
+                raise self._step_fault(error, tick) from error
+
+    def _step_fault(self, error: Exception, tick: int) -> EnvError:
+        return self._fault(error, f"at its step {tick + 1} (step {self._steps} of an episode)")
 
     def _take_actions(self) -> dict[int, Any]:
         """Returns each waiting player's action, and gives the player the memory that follows it."""
@@ -110,51 +119,6 @@ class UnbatchedDriver(Driver):
             episode.stop_waiting()
         self._waiting = []
         return actions
-
-    def _store_bare_step(self, episode: Episode, result: Any) -> bool:
-        """Stores the commonest step: a sound array in the stored dtype, a reward, and nothing else.
-
-        Returns False for any other, which `_observe` then converts or refuses.
-        """
-        try:
-            observation, reward, terminated, truncated, info = result
-        except ValueError:
-            return False
-        policy = episode.policy
-        buffer = policy.buffer
-        if (
-            terminated
-            or truncated
-            or info
-            or observation.__class__ is not np.ndarray
-            or observation.dtype != self._dtype
-            or observation.shape != self._shape
-            or reward.__class__ not in _NUMBERS
-            or not -LARGEST_REWARD < reward < LARGEST_REWARD
-            or buffer.size == buffer.capacity
-        ):
-            return False
-        if self._holds_floats:
-            size = (
-                sum(observation.tolist()) if self._is_short else np.vdot(observation, observation)
-            )
-            if not -math.inf < size < math.inf:
-                return False
-        block, slot = episode.block, buffer.size
-        buffer.size = slot + 1
-        buffer.frames.observation[0][slot] = observation
-        if policy.policy_spec.memory_size:
-            episode.memory = block.decisions[episode.row, policy.recorded_size :]
-            buffer.frames.memory[slot] = episode.memory
-        buffer.rewards[block.slots[episode.row]] = reward
-        block.slots[episode.row] = slot
-        episode.slots.append(slot)
-        episode.total += float(reward)
-        if not self._steps % DIGEST_EVERY:
-            frames = buffer.frames
-            self._digest = zlib.crc32(frames.observation[0][slot, ...], self._digest)
-            self._digest = zlib.crc32(frames.illegal[slot], self._digest)
-        return True
 
     def _observe(self, steps: list[PlayerStep]) -> None:
         """Checks and stores what the environment shows its players."""
@@ -174,9 +138,10 @@ class UnbatchedDriver(Driver):
                 self._waiting.append(episode)
                 episode.block.slots[episode.row] = episode.slots[-1]
                 episode.block.observations[episode.row] = step.observation
-        gymnasium = self._gymnasium
-        if self._waiting and gymnasium and not self._array_episode:
-            self._allow_bare_steps(gymnasium, self._waiting[0])
+        if self._shortcut is None and self._gymnasium and self._waiting:
+            self._shortcut = make_shortcut(
+                self._gymnasium, self._waiting[0], self._read_keys, self._extras
+            )
 
     def _store(self, episode: Episode, step: PlayerStep) -> None:
         _, observation, mask, reward, end, info = step
@@ -192,15 +157,15 @@ class UnbatchedDriver(Driver):
             if policy.policy_spec.feeds_reward:
                 previous_step.set_reward(episode.memory, reward)
         if end and observation is None:
-            frame, slot = buffer.frame_at(previous), previous
+            slot = previous
         else:
             frame = policy.interface.frame(observation, mask, episode.memory, end != RUNNING)
             if policy.interface.central and policy.records:
                 frame = frame._replace(central=self._read_central(policy, previous, end))
             slot = buffer.add_frame(frame)
         episode.slots.append(slot)
-        if not self._steps % DIGEST_EVERY:
-            self._digest = _digest(frame, self._digest)
+        if not self._gymnasium and not self._steps % DIGEST_EVERY:
+            self._digest = buffer.checksum(slot, self._digest)
         if info:
             self._infos.read(info, episode.infos)
             if previous != IDLE:
@@ -216,22 +181,6 @@ class UnbatchedDriver(Driver):
         assert policy.interface.central
         self._central = self._central or policy.interface.central.store(self.env.state())
         return self._central
-
-    def _allow_bare_steps(self, env: GymnasiumAdapter, episode: Episode) -> None:
-        """Decides once whether a step without info or end holds only an array and a reward."""
-        policy = episode.policy
-        if (
-            isinstance(policy.interface.observation_spec, BoxSpec)
-            and not (policy.interface.central or policy.is_scripted)
-            and not (policy.policy_spec.feeds_reward or policy.policy_spec.points)
-            and env.has_masks_only_in_info
-        ):
-            column = policy.buffer.frames.observation[0]
-            self._dtype = column.dtype
-            self._shape = column.shape[1:]
-            self._holds_floats = column.dtype.kind == "f"
-            self._is_short = column.ndim == 2 and column.shape[1] <= SHORT_VECTOR
-            self._array_episode = episode
 
     def _join(self, player: int) -> Episode:
         self._joined += 1
@@ -267,6 +216,8 @@ class UnbatchedDriver(Driver):
 
     def cut(self) -> None:
         """Makes sequences of the running episodes' complete steps."""
+        if self._next_digested <= self._steps:
+            self._update_digest()
         for episode in self._episodes.values():
             self._cut(episode, RUNNING)
 
@@ -312,7 +263,19 @@ class UnbatchedDriver(Driver):
         }
 
     def _fingerprint(self) -> list[list[float]]:
-        return [[_digest(_latest_frame(e), self._digest), e.total] for e in self._episodes.values()]
+        self._update_digest()
+        return [
+            [episode.policy.buffer.checksum(episode.slots[-1], self._digest), episode.total]
+            for episode in self._episodes.values()
+        ]
+
+    def _update_digest(self) -> None:
+        """A sole player's frames wait for a cut: an episode that ends before it needs no digest."""
+        while self._gymnasium and self._next_digested <= self._steps:
+            episode = self._episodes[0]
+            slot = episode.slots[self._next_digested - episode.offset]
+            self._digest = episode.policy.buffer.checksum(slot, self._digest)
+            self._next_digested += DIGEST_EVERY
 
     def restore(self, state: dict[str, Any], calls: CallHistory, is_new: bool) -> str | None:
         problem = None
@@ -375,9 +338,11 @@ class UnbatchedDriver(Driver):
             self._observe(self.env.step(decoded))
         except Exception:  # The old actions may be illegal in an episode that went otherwise.
             return False
+        if not self._waiting:
+            return False
         self.cut()
         self._drop_sequences()
-        return bool(self._waiting)
+        return True
 
     def _drop_sequences(self) -> None:
         for policy in self._policies.values():
@@ -386,9 +351,3 @@ class UnbatchedDriver(Driver):
 
 def _latest_frame(episode: Episode) -> Frame:
     return episode.policy.buffer.frame_at(episode.slots[-1])
-
-
-def _digest(frame: Frame, digest: int) -> int:
-    for array in frame.observation:
-        digest = zlib.crc32(array, digest)
-    return zlib.crc32(frame.illegal, digest)
