@@ -51,3 +51,16 @@ def test_a_setting_that_contradicts_the_weights_is_refused(start):
 def test_a_renamed_key_is_refused(start, source, kind):
     error = start(agent(source), f"--agent={kind}", '--env_kwargs={"key": "available"}')
     assert '["stock"]' in error and '["available"]' in error
+
+
+def test_moved_says_where_a_key_went(start, tmp_path):
+    source = agent(tfl.DQN)
+    flags = ["--agent=dqn", '--env_kwargs={"key": "left"}', '--moved={"stock": "left"}']
+    assert "has no best agent" in start(source, *flags, "--best")
+    assert not start(source, *flags)
+    values = tfl.load(tmp_path / "run").policy.inspect(
+        {"price": SEEN["price"], "left": SEEN["stock"]}
+    )
+    np.testing.assert_allclose(
+        values["q_values"], source.policy.inspect(SEEN)["q_values"], atol=1e-5
+    )

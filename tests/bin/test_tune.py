@@ -31,3 +31,13 @@ def test_a_search_takes_demonstrations(call, tmp_path):
     assert "The winner is" in call("tune", SHOP, *IDLE, shown, *search)
     assert read_run(tmp_path / "a/trials/0")["identity"]["demonstrations"].startswith("6 steps")
     assert shown in (tmp_path / "a/best.flags").read_text()
+
+
+def test_a_search_on_a_dataset_writes_a_spec_that_trains(call, tmp_path):
+    tfl.record("random", Shop, episodes=4).save(tmp_path / "logs.zip")
+    data = [f"--data={tmp_path}/logs.zip", "--updates=5", "--validation_share=0.5"]
+    search = ["--trials=1", "--check_seeds=0", "--best_metric=validation/loss"]
+    found = call("tune", "--agent=bc", "--hidden=", *data, *search, f"--root_dir={tmp_path}/a")
+    assert "The winner is" in found
+    assert not call("train", f"--flagfile={tmp_path}/a/best.flags", f"--root_dir={tmp_path}/b")
+    assert tfl.load(tmp_path / "b", best=True).counters.gradient_steps

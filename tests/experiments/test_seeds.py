@@ -16,6 +16,7 @@ from tests.tasks import same_weights, spaces_of
 from tests.training.test_resume import CART, rows, train
 from tfagents_lite.experiments.jobs import Job, JobLostError, run_jobs
 from tfagents_lite.experiments.seeds import train_seeds
+from tfagents_lite.runtime import memory_maps
 
 IDLE = tfl.DQNConfig(hidden=(), warmup_steps=10**6, collect_steps=20)
 make_idle = functools.partial(tfl.DQN, *spaces_of(CART), IDLE)
@@ -92,6 +93,23 @@ def test_a_process_that_dies_costs_only_its_job(caplog):
     assert "in <lambda>" in outcomes["raises"].__notes__[0]
     assert outcomes["talks"] == 42
     assert "talks: Hello." in caplog.text
+
+
+@pytest.mark.skipif(not memory_maps.MAPS_LIMIT.exists(), reason="Only Linux has this limit.")
+def test_no_job_goes_to_a_process_that_has_compiled_too_much(tmp_path, monkeypatch):
+    monkeypatch.setattr(memory_maps, "MAPS_LIMIT", tmp_path / "limit")
+    rooms = iter([10**6, 10**6, 0, 0, 10**6, 0])
+    pids = []
+
+    def finish(pid):
+        pids.append(pid)
+        memory_maps.MAPS_LIMIT.write_text(str(next(rooms)))
+
+    memory_maps.MAPS_LIMIT.write_text(str(next(rooms)))
+    run_jobs([Job("job", lambda _: os.getpid(), finish)] * 5, parallel=1)
+    here, still_here, child, next_child, same_child = pids
+    assert here == still_here == os.getpid()
+    assert len({here, child, next_child}) == 3 and same_child == next_child
 
 
 def test_each_seed_has_its_own_callbacks_and_a_diverged_one_stops_no_other(tmp_path):

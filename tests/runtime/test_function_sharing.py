@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 from tensorflow.python.eager import context
 
-from tfagents_lite.runtime import compiled_function, xla
+from tfagents_lite.runtime import compiled_function, memory_maps
 from tfagents_lite.runtime.compiled_function import CompiledFunction
 from tfagents_lite.runtime.loops import repeat
 from tfagents_lite.specs.frames import Frame
@@ -53,10 +53,10 @@ def test_a_custom_gradient_does_not_keep_its_graph_alive():
     assert program(FRAMES)["weight"].tolist() == [1, 0.5]
 
 
-@pytest.mark.skipif(not xla.MAPS_LIMIT.exists(), reason="Only Linux has this limit.")
+@pytest.mark.skipif(not memory_maps.MAPS_LIMIT.exists(), reason="Only Linux has this limit.")
 def test_a_process_that_is_short_of_memory_maps_compiles_no_more(monkeypatch, tmp_path, caplog):
-    (tmp_path / "limit").write_text(f"{xla.SPARE_MAPS + 100}\n")
-    monkeypatch.setattr(xla, "MAPS_LIMIT", tmp_path / "limit")
+    (tmp_path / "limit").write_text(f"{memory_maps.SPARE_MAPS + 100}\n")
+    monkeypatch.setattr(memory_maps, "MAPS_LIMIT", tmp_path / "limit")
     monkeypatch.setattr(compiled_function, "shared_call", lambda _: pytest.fail("It was compiled."))
     assert descent(8.0, 0.25, [])(FRAMES)["weight"].tolist() == [4, 2]
     assert "vm.max_map_count" in caplog.text

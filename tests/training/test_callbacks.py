@@ -43,6 +43,20 @@ def test_the_best_agent_follows_any_evaluated_metric(lower_is_better, best_step,
     assert tfl.load(tmp_path, best=True).steps == best_step
 
 
+def test_the_best_agent_follows_a_metric_that_a_callback_logs_also_after_a_resume(tmp_path, caplog):
+    def log_risk(run):
+        for risk in {6: [5], 12: [1, 5], 24: [4], 30: [2]}.get(run.steps, []):
+            run.log({"risk": risk})
+
+    options = {"root_dir": tmp_path, "callbacks": [log_risk], "lower_is_better": True}
+    for steps, best_step in ((18, 12), (24, 12), (36, 30)):
+        train(idler(), Shop, steps=steps, best_metric="risk", **options)
+        assert tfl.load(tmp_path, best=True).steps == best_step
+    assert "No callback has logged" not in caplog.text
+    train(idler(), Shop, steps=6, best_metric="rsik", callbacks=[log_risk])
+    assert "No callback has logged best_metric='rsik'" in caplog.text
+
+
 def test_callbacks_see_each_evaluation_and_episode_as_it_happens():
     seen = []
 

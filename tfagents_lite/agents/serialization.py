@@ -226,11 +226,12 @@ def _probe(agent_core: AgentCore, torso_count: int | None = None) -> np.ndarray:
     inputs = Inputs(frames, _ProbePreprocessor(preprocessor), SeedStream())  # type: ignore[arg-type]
     with unwatched():
         return np.hstack(
-            [_features(agent_core, torso, inputs) for torso in torsos] or [np.zeros(0)]
+            [custom_features(agent_core, torso, inputs) for torso in torsos] or [np.zeros(0)]
         )
 
 
-def _features(agent_core: AgentCore, torso: Network[Any], inputs: Inputs) -> tf.Tensor:
+def custom_features(agent_core: AgentCore, torso: Network[Any], inputs: Inputs) -> tf.Tensor:
+    """Returns a torso's outputs, or a custom critic's value for a fixed action."""
     head = next((network for network in agent_core.built.networks if network.torso is torso), None)
     if not head or not isinstance(head.module, CustomCriticHead):
         return torso(inputs).vector

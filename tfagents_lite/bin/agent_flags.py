@@ -12,10 +12,10 @@ from tfagents_lite.algorithms.configs import CONFIGS
 from tfagents_lite.bin import code_flags, setting_flags
 from tfagents_lite.collectors.policy_mapping import DEFAULT_POLICY
 from tfagents_lite.environments.base import EnvironmentSpec
+from tfagents_lite.environments.json_kwargs import parse_kwargs
 from tfagents_lite.errors import UserError
 from tfagents_lite.settings.configs import FACTORIES
 from tfagents_lite.settings.resolution import completed
-from tfagents_lite.specs.interface import Interface
 from tfagents_lite.storage.stored_runs import read_run
 from tfagents_lite.transforms.novelty import NoveltyBonus, NoveltySettings
 
@@ -31,9 +31,14 @@ def define(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_string(
         "init_from",
         None,
-        "Warm start from this run or saved agent. From another algorithm, only the actor is taken.",
+        "Warm start from this run, checkpoint or saved agent, with all of it that fits.",
         **section,
     )
+    absl_flags.DEFINE_bool("best", False, "--init_from takes the run's best agent.", **section)
+    help_text = 'For --init_from: where old observation leaves now are, as {"old": "new"}.'
+    absl_flags.DEFINE_string("moved", None, help_text, **section)
+    help_text = "Do not train the encoder that --init_from takes."
+    absl_flags.DEFINE_bool("freeze_encoder", False, help_text, **section)
     absl_flags.DEFINE_bool(
         "central_critic", False, "Give PPO's critic the global state() too.", **section
     )
@@ -107,7 +112,10 @@ def build(
     if flags.central_critic and not with_critic:
         raise UserError("--central_critic applies to --agent=ppo only.")
     agents = {}
-    stored = read_run(flags.init_from) if flags.init_from else None
+    given = [name for name in ("best", "moved", "freeze_encoder") if flags[name].value]
+    if given and not flags.init_from:
+        raise UserError(f"--{given[0]} needs --init_from.")
+    stored = read_run(flags.init_from, flags.best) if flags.init_from else None
     for i, (name, (kind, config)) in enumerate(configs.items()):
         has_central_critic = flags.central_critic and name in with_critic
         source = _stored_agent(stored, flags.init_from, name) if stored else None
@@ -121,7 +129,7 @@ def build(
         }
         spaces = spec.spaces[mapping.index(name)]
         if source:
-            agents[name] = _warm_started(source, kind, spaces, config, options)
+            agents[name] = _warm_started(flags, source, kind, spaces, config, options)
         else:
             agents[name] = _constructor(kind)(*spaces, config, **options)
     return agents
@@ -153,19 +161,25 @@ def _stored_agent(tree: dict[str, Any], folder: str, name: str) -> dict[str, Any
 
 
 def _warm_started(
-    source: dict[str, Any], kind: str, spaces: tuple[Any, Any], config: Any, options: dict[str, Any]
+    flags: absl_flags.FlagValues,
+    state: dict[str, Any],
+    kind: str,
+    spaces: tuple[Any, Any],
+    config: Any,
+    options: dict[str, Any],
 ) -> Any:
-    make: Any = _constructor(kind)
-    from tfagents_lite.training import stored_agents  # `--help` must not load TensorFlow.
-    from tfagents_lite.training.warm_start import new_agent as warm_start
+    make: Any = code_flags.algorithm(kind) if ":" in kind else _constructor(kind)
+    # `--help` must not load TensorFlow.
+    from tfagents_lite.training.warm_start.new_agent import algorithm_of
+    from tfagents_lite.training.warm_start.source import build_source
 
-    # A user's algorithm may be one of the toolkit's, subclassed, and take all of its weights.
-    if kind not in CONFIGS or source["description"]["kind"] not in CONFIGS.keys() - {kind}:
-        return warm_start.with_weights_of(
-            source, config, functools.partial(make, *spaces, **options)
-        )
-    trained = stored_agents.load_policies(
-        {"agents": {DEFAULT_POLICY: source}}, options | {"transforms": None}
+    return tfl.warm_start(
+        make,
+        build_source(state, algorithm_of(make), options),
+        config,
+        observation_space=spaces[0],
+        action_space=spaces[1],
+        moved=parse_kwargs(flags.moved, "--moved") if flags.moved else None,
+        freeze_encoder=flags.freeze_encoder,
+        **options,
     )
-    warm_start.check_same_spaces(Interface(*spaces), trained.interface)
-    return tfl.warm_start(make, trained, config, **options)

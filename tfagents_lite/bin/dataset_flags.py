@@ -18,11 +18,6 @@ def define(flags: absl_flags.FlagValues) -> None:
     help_text = "Train offline on this saved SequenceBatch. --env is then only for evaluation."
     absl_flags.DEFINE_string("data", None, help_text, **section)
     setting_flags.define(flags, {"Offline data": OfflineSettings})
-    define_demonstrations(flags)
-
-
-def define_demonstrations(flags: absl_flags.FlagValues) -> None:
-    section: dict[str, Any] = {"flag_values": flags, "module_name": "Offline data"}
     help_text = "A saved SequenceBatch from which a fraction of each training batch is sampled."
     absl_flags.DEFINE_string("demonstrations", None, help_text, **section)
     setting_flags.define(flags, {"Offline data": DemonstrationSettings})

@@ -47,7 +47,7 @@ absl_flags.DEFINE_integer(
 )
 _SEARCH_FLAGS = list(FLAGS)
 run_flags.define(FLAGS)
-dataset_flags.define_demonstrations(FLAGS)
+dataset_flags.define(FLAGS)
 
 
 def _space(config: Any) -> dict[str, Dimension] | None:
@@ -85,9 +85,13 @@ def _dimension(text: str, annotation: Any) -> Dimension:
 
 
 def _tune(arguments: list[str]) -> None:
-    cli.require_flags(FLAGS, arguments, "env", "root_dir")
+    cli.require_flags(FLAGS, arguments, "data" if FLAGS.data else "env", "root_dir")
     root = local_path(FLAGS.root_dir, "--root_dir")
-    run = run_flags.RunArguments(FLAGS, legacy=trial_store.legacy_of(root))
+    data = dataset_flags.read_data(FLAGS)
+    run = run_flags.RunArguments(FLAGS, data, trial_store.legacy_of(root))
+    options = run.options | dataset_flags.demonstration_options(FLAGS)
+    if data is not None:
+        options = dataset_flags.offline_options(FLAGS, options, run.env)
     agent = run.make_agent(seed=0)
     config_type = type((next(iter(agent.values())) if isinstance(agent, dict) else agent).config)
     config = setting_flags.build(config_type, setting_flags.given(FLAGS, config_type))
@@ -95,7 +99,7 @@ def _tune(arguments: list[str]) -> None:
     others = run_flags.given(FLAGS, leave_out=[*_SEARCH_FLAGS, *settings, "agent"])
     search = tune(
         run.make_agent,
-        run.env,
+        run.env if data is None else data,
         config=config,
         root_dir=root,
         trials=FLAGS.trials,
@@ -103,8 +107,7 @@ def _tune(arguments: list[str]) -> None:
         check_seeds=FLAGS.check_seeds,
         parallel=FLAGS.parallel,
         spec_flags=[f"--agent={FLAGS.agent}", *others],
-        **run.options,
-        **dataset_flags.demonstration_options(FLAGS),
+        **options,
     )
     print(search)
 

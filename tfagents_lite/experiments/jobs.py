@@ -5,6 +5,7 @@ a notebook.
 """
 
 import contextlib
+import itertools
 import logging
 import os
 import signal
@@ -19,6 +20,9 @@ import cloudpickle
 from tfagents_lite.collectors.workers.launcher import ChildProcess
 from tfagents_lite.errors import UserError
 from tfagents_lite.experiments.job_process import Ask, attempt, serve
+from tfagents_lite.runtime.memory_maps import SPARE_MAPS, free_maps
+
+ROOM_FOR_A_JOB = SPARE_MAPS + 12_000  # Memory maps: twice the most that one agent takes.
 
 _log = logging.getLogger("tfagents_lite")
 
@@ -37,17 +41,27 @@ class Job(NamedTuple):
 
 
 def run_jobs(jobs: Iterable[Job], parallel: int) -> None:
-    """Takes each job only when there is room for it, so it may depend on those before it."""
+    """Takes each job only when there is room for it, so it may depend on those before it.
+
+    No job goes to a process that has compiled so much that XLA might have to be left, since that
+    is slower and rounds otherwise. So even with `parallel=1`, late jobs may run in a child.
+    """
+    jobs = iter(jobs)
     if parallel == 1:
         for job in jobs:
+            if free_maps() < ROOM_FOR_A_JOB and _can_be_sent(job):
+                jobs = itertools.chain([job], jobs)
+                break
             job.finish(attempt(job.name, job.work, job.answer or (lambda *_: None)))
-        return
+        else:
+            return
     if os.name != "posix":
         raise UserError("parallel needs Linux or macOS. On Windows, use WSL or parallel=1.")
     processes: list[_Process] = []
     try:
         with _sigterm_exits():
             for job in jobs:
+                _retire_full(processes)
                 idle = next((process for process in processes if not process.job), None)
                 if idle is None:
                     processes.append(idle := _Process())
@@ -56,6 +70,21 @@ def run_jobs(jobs: Iterable[Job], parallel: int) -> None:
             _serve_until(processes, most_busy=0)
     finally:
         _stop(processes)
+
+
+def _can_be_sent(job: Job) -> bool:
+    try:
+        return bool(pickled(job.work, "the job"))
+    except UserError:
+        return False
+
+
+def _retire_full(processes: list["_Process"]) -> None:
+    """Ends the idle processes that are dead, or have no room for another job's code."""
+    for process in [process for process in processes if not process.job]:
+        if process.popen.poll() is not None or free_maps(process.popen.pid) < ROOM_FOR_A_JOB:
+            processes.remove(process)
+            _stop([process])
 
 
 def pickled(value: object, what: str) -> bytes:

@@ -220,8 +220,9 @@ class AgentCore:
         counters, feed = self.counters, self.feed
         if isinstance(feed, Replay):
             is_warming_up = counters.steps < feed.settings.warmup_steps
-            # An actor that waits for its critic has something to keep, and plays from the start.
-            if is_warming_up and not counters.gradient_steps and not self.built.actor_delay:
+            # A policy that has something to keep plays from the start.
+            has_skill = counters.gradient_steps or counters.is_pretrained or self.built.actor_delay
+            if is_warming_up and not has_skill:
                 return 1.0
         return self.algorithm.exploration(counters.schedule)
 

@@ -90,6 +90,19 @@ class Preprocessor:
                 indices += map(np.concatenate, zip(*(by_leaf[position] for position in group)))
         return indices
 
+    def variable_inputs(self) -> list[tuple[tf.Variable, list[tuple[str, str, int]]]]:
+        """Pairs each variable with the input of each entry: its root, leaf, and number in that."""
+        entries, images = [], []
+        layouts = {"observation": self.interface.observation, "state": self.interface.central}
+        for root, layout in layouts.items():
+            for name, leaf in zip(layout.names, layout.leaves) if layout else ():
+                boxes = boxes_within(leaf)
+                width = sum(box.width for box in boxes if self._has_statistics(box))
+                entries += [(root, name, i) for i in range(width)]
+                images += [(root, name, i) for i in range(sum(map(self._has_range, boxes)))]
+        parts = ((self._normalizer, entries), (self._ranges, images))
+        return [(v, inputs) for part, inputs in parts if part for v in part.variables]
+
     def group_leaves(self, frames: Frame) -> Frame:
         """Joins the arrays of many small leaves. `read` and `update` take either form."""
         if self._observation.joins:

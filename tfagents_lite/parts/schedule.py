@@ -39,6 +39,7 @@ class Counters:
     unlearned_steps: int = 0  # Collected since the last update that was due.
     saw_masks: bool = False
     rate_steps: int | None = None  # The learning rate's schedule, which grows with the run.
+    is_pretrained: bool = False  # A warm start gave it a policy.
 
     @property
     def schedule(self) -> Schedule:

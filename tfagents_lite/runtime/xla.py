@@ -1,17 +1,14 @@
 """When a function is compiled by XLA, and when it runs as a plain graph."""
 
 import textwrap
-from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
 from tfagents_lite.runtime import compile_cache
 from tfagents_lite.runtime.graphs import draws_statefully, operations
+from tfagents_lite.runtime.memory_maps import SPARE_MAPS, free_maps
 from tfagents_lite.user_warnings import warn_once
-
-MAPS_LIMIT = Path("/proc/sys/vm/max_map_count")
-SPARE_MAPS = 8_000  # An agent's machine code takes from 300 to 6,000.
 
 # XLA's convolutions take several times as long on a CPU, and thirty times inside a loop.
 # Its gradient of max pooling takes twice as long.
@@ -26,10 +23,7 @@ def suits_xla(concrete: Any) -> bool:
 
 def has_room_for_code() -> bool:
     """Linux limits a process's memory maps, and XLA crashes it when they run out."""
-    if not MAPS_LIMIT.exists():
-        return True
-    used = Path("/proc/self/maps").read_bytes().count(b"\n")
-    if used + SPARE_MAPS < int(MAPS_LIMIT.read_bytes()):
+    if free_maps() > SPARE_MAPS:
         return True
     warn_once(
         "This process has no room for more of XLA's code, so new networks run in plain "

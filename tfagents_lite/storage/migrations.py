@@ -140,7 +140,7 @@ def _upgrade_agent(agent: Tree) -> None:
     _upgrade_description(agent["description"])
     _fill(agent, probed_torsos=1 if is_format_1 else None, toggled=[], cohorts=[])
     _fill(agent, transforms=[], feeds_transforms=[agent.pop("rewards", None)], hindsight=None)
-    _fill(agent["counters"], saw_masks=False, rate_steps=None)
+    _fill(agent["counters"], saw_masks=False, rate_steps=None, is_pretrained=False)
     if agent["hindsight"]:
         _fill(agent["hindsight"], goal_ends=None, goals_matter=False)
 

@@ -73,6 +73,7 @@ def _loop(
             run.advance()
             hooks = [type(run).evaluate, *callbacks] if is_due(settings.eval_every) else callbacks
             error = _call_all(hooks, run)
+            error = error or _call_all([type(run).score_logged], run)
             stopped = run.stopped  # A signal may change it at any moment.
             # An interrupted run writes no row that an unbroken one would lack.
             is_last = run.steps >= settings.steps or (stopped and not caught)
@@ -83,6 +84,8 @@ def _loop(
             bar.update(min(run.steps, settings.steps) - before)
             if error:
                 _checkpoint_and_raise(run, error)
+            if is_last:
+                run.warn_if_never_scored()
             if is_last or stopped or is_due(settings.checkpoint_every):
                 run.checkpoint()
             if stopped:

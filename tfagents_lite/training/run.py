@@ -19,7 +19,7 @@ from tfagents_lite.storage.run_summary import RunSummary
 from tfagents_lite.training import metrics, provenance
 from tfagents_lite.training.differences import check_unchanged, setting_differences
 from tfagents_lite.training.run_folder import RunFolder
-from tfagents_lite.training.settings import VALIDATION, RunSettings
+from tfagents_lite.training.settings import RunSettings
 from tfagents_lite.training.training import Training
 
 # Runs that have none of these leave them out of their identity.
@@ -56,12 +56,14 @@ class Run:
         self.callback_state: dict[str, Any] = {}
         self.exact = True
         self.stopped = False
+        self.last_score: tuple[int, float] | None = None  # The step and value of `best_metric`.
         self.device = current_device()
         self._settings = settings
         self._identity = identity
         self._training = training
         self._folder = folder
         self._means = metrics.Means()
+        self._logged = metrics.Means()  # What callbacks have logged after this collection.
         self._seconds = 0.0
         self._last_row_time = time.monotonic()
         self._last_row_step = 0
@@ -81,11 +83,15 @@ class Run:
     def log(self, values: Mapping[str, float], count: float = 1) -> None:
         """Adds values to the next row of metrics, which holds their weighted means.
 
+        If one of them is the run's `best_metric`, it scores the agent as it is now.
+
         Args:
             values: Numbers by name.
             count: Their weight in those means.
         """
-        self._means.add(metrics.checked_values(values), count)
+        row = metrics.checked_values(values)
+        self._means.add(row, count)
+        self._logged.add(row, count)
 
     def add_policy(self, name: str, policy: Any, policy_for: PolicyFor = None) -> None:
         """Adds a player from the next episodes on. In self-play it joins the opponents.
@@ -142,7 +148,7 @@ class Run:
             self.evaluation = self._training.evaluate(self._identity["seed"])
             scores = as_metrics(self.evaluation)
             self._means.add(scores)
-            if not self._settings.best_metric.startswith(VALIDATION):
+            if self._settings.best_source == "evaluation":
                 if not self._has_evaluated:
                     self._score_best_again()
                 self._keep_if_best(scores)
@@ -164,10 +170,26 @@ class Run:
                 agent.set_weights(present[name])
         self._folder.rescore_best(best, scores, self._settings.best_metric)
 
+    def score_logged(self) -> None:
+        """Keeps the policies if callbacks have just logged the best `best_metric` so far."""
+        scores = self._logged.take()
+        if self._settings.best_source == "callback" and self._settings.best_metric in scores:
+            with self._training.warning_filter.without_repeats():
+                self._keep_if_best(
+                    (as_metrics(self.evaluation) if self.evaluation else {}) | scores
+                )
+
+    def warn_if_never_scored(self) -> None:
+        metric = self._settings.best_metric
+        if self._settings.best_source == "callback" and not any(metric in r for r in self.history):
+            _log.warning(f"No callback has logged best_metric={metric!r}, so no agent is the best.")
+
     def _keep_if_best(self, scores: dict[str, float]) -> None:
+        metric = self._settings.best_metric
+        if metric in scores:
+            self.last_score = self.steps, scores[metric]
         if not self._folder:
             return
-        metric = self._settings.best_metric
         if math.isnan(scores.get(metric, math.nan)):
             _log.warning(f"An evaluation gave no {metric}, so its agent cannot be the best.")
             return
@@ -179,7 +201,7 @@ class Run:
     def write_row(self) -> None:
         scores = self._training.validate()
         self._means.add(scores)
-        if self._settings.best_metric.startswith(VALIDATION):
+        if self._settings.best_source == "validation":
             with self._training.warning_filter.without_repeats():
                 self._keep_if_best(scores)
         now = time.monotonic()

@@ -34,7 +34,8 @@ class RunSettings(Settings):
         (), "Entries of info whose last value in each episode becomes episode/KEY and eval/KEY."
     )
     best_metric: str = setting(
-        DEFAULT_BEST_METRIC, "The eval/ or validation/ metric that picks the best agent."
+        DEFAULT_BEST_METRIC,
+        "Picks the best agent: an eval/ or validation/ metric, or one that a callback logs.",
     )
     lower_is_better: bool = setting(False, "best_metric is a cost.")
     checkpoint_every: int = setting(20_000, "Steps between checkpoints.", 1)
@@ -49,11 +50,30 @@ class RunSettings(Settings):
             raise UserError(
                 f"info_keys holds {min(taken)!r}, a metric of the run's own. Rename it."
             )
-        evaluated = [f"eval/{name}" for name in (*_BUILT_IN_METRICS, SUCCESS_KEY, *self.info_keys)]
-        if self.best_metric not in evaluated and not self.best_metric.startswith(VALIDATION):
+
+    @property
+    def evaluated_metrics(self) -> list[str]:
+        return [f"eval/{name}" for name in (*_BUILT_IN_METRICS, SUCCESS_KEY, *self.info_keys)]
+
+    @property
+    def best_source(self) -> Literal["evaluation", "validation", "callback"]:
+        """What gives `best_metric`."""
+        if self.best_metric in self.evaluated_metrics:
+            return "evaluation"
+        return "validation" if self.best_metric.startswith(VALIDATION) else "callback"
+
+    @property
+    def needs_evaluations(self) -> bool:
+        """Whether the user has said how evaluations are to pick the best agent."""
+        has_criterion = self.best_metric != DEFAULT_BEST_METRIC or self.lower_is_better
+        return has_criterion and self.best_source == "evaluation"
+
+    def check_best_metric(self, callbacks: list[Any]) -> None:
+        if self.best_source == "callback" and not callbacks:
             raise UserError(
-                f"best_metric is {self.best_metric!r}, not one of {', '.join(evaluated)}. "
-                "info_keys adds others."
+                f"best_metric is {self.best_metric!r}, not one of "
+                f"{', '.join(self.evaluated_metrics)}. info_keys adds others, and a callback may "
+                "log any with run.log."
             )
 
 
@@ -89,6 +109,30 @@ class OfflineSettings(Settings):
     validation_share: float = setting(
         0.0, "Share of the episodes that is held out, for validation/ metrics.", 0, 0.9
     )
+
+
+def offline_run_settings(offline: OfflineSettings, has_env: bool, **options: Any) -> RunSettings:
+    known = [f.name for f in dataclasses.fields(RunSettings) if f.name not in ONLY_FOR_PLAY]
+    if unknown := options.keys() - known:
+        raise UserError(
+            f"train_offline has no option {min(unknown)!r}. Beside its arguments it takes {known}."
+        )
+    settings = RunSettings(steps=offline.updates, **options)
+    if settings.best_source == "validation":
+        if not offline.validation_share:
+            raise UserError(f"best_metric={settings.best_metric!r} needs a validation_share.")
+        if is_loss(settings.best_metric):
+            settings = dataclasses.replace(settings, lower_is_better=True)
+    elif not has_env and settings.needs_evaluations:
+        raise UserError('best_metric needs an eval_env, or a name such as "validation/loss".')
+    if has_env:
+        return dataclasses.replace(settings, eval_every=settings.eval_every or offline.updates)
+    if settings.eval_every or settings.info_keys:
+        raise UserError(
+            "eval_every and info_keys need an environment to evaluate in: eval_env, or --env. "
+            "Held-out episodes are scored every log_every updates."
+        )
+    return settings
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -20,8 +20,6 @@ from tfagents_lite.training.online import OnlineTraining
 from tfagents_lite.training.policy_set import PolicySet
 from tfagents_lite.training.run import Run
 from tfagents_lite.training.settings import (
-    DEFAULT_BEST_METRIC,
-    VALIDATION,
     DemonstrationSettings,
     SelfPlay,
     checked_callbacks,
@@ -90,12 +88,12 @@ def train(
         raise UserError("train needs at least one agent. A policy alone is frozen.")
     if self_play is not None and not isinstance(self_play, SelfPlay):
         raise UserError(f"self_play takes a SelfPlay(...), not {self_play!r}.")
-    if settings.best_metric.startswith(VALIDATION):
+    settings.check_best_metric(callbacks)
+    if settings.best_source == "validation":
         raise UserError(f"best_metric={settings.best_metric!r} is for train_offline.")
     if settings.eval_every is None and eval_env is not None:
         settings = dataclasses.replace(settings, eval_every=settings.steps)
-    has_criterion = settings.best_metric != DEFAULT_BEST_METRIC or settings.lower_is_better
-    if settings.eval_every is None and has_criterion:
+    if settings.eval_every is None and settings.needs_evaluations:
         raise UserError("best_metric and lower_is_better need eval_every.")
     described = provenance.describe_env(source)  # Before an environment can change its arguments.
     with contextlib.ExitStack() as stack:

@@ -1,7 +1,6 @@
 """`train_offline`: sets up a run that learns from a dataset, and takes it through the loop."""
 
 import contextlib
-import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -20,13 +19,9 @@ from tfagents_lite.training import loop, prior_run, provenance, run_evaluation
 from tfagents_lite.training.offline import OfflineTraining
 from tfagents_lite.training.run import Run
 from tfagents_lite.training.settings import (
-    DEFAULT_BEST_METRIC,
-    ONLY_FOR_PLAY,
-    VALIDATION,
     OfflineSettings,
-    RunSettings,
     checked_callbacks,
-    is_loss,
+    offline_run_settings,
 )
 from tfagents_lite.training.summary import summarize
 from tfagents_lite.training.unset_settings import resolved_for_run
@@ -63,10 +58,11 @@ def train_offline(
     root = None if root_dir is None else local_path(root_dir, "root_dir")
     prior = options.pop("_prior_run", prior_run.NONE)  # From `train_seeds`.
     offline = OfflineSettings(updates=updates, validation_share=validation_share)
-    settings = _run_settings(offline, eval_env is not None, seed=seed, **options)
+    settings = offline_run_settings(offline, eval_env is not None, seed=seed, **options)
     if not isinstance(agent, Agent):
         raise UserError(f"train_offline takes one agent, not {agent!r:.60}.")
     callbacks = checked_callbacks(callbacks)
+    settings.check_best_metric(callbacks)
     source = None if eval_env is None else as_source(eval_env)
     described = provenance.describe_env(source)
     with loop.open_folder(root, settings) as (folder, stored), contextlib.ExitStack() as starting:
@@ -110,30 +106,6 @@ def _goal_rewards(agent: Agent, source: Any, legacy: LegacyBehavior) -> Iterator
             stack.callback(runners.close)
             stack.enter_context(agent.agent_core.judging_goals(runners.judge_goals))
         yield
-
-
-def _run_settings(offline: OfflineSettings, has_env: bool, **options: Any) -> RunSettings:
-    known = [f.name for f in dataclasses.fields(RunSettings) if f.name not in ONLY_FOR_PLAY]
-    if unknown := options.keys() - known:
-        raise UserError(
-            f"train_offline has no option {min(unknown)!r}. Beside its arguments it takes {known}."
-        )
-    settings = RunSettings(steps=offline.updates, **options)
-    if settings.best_metric.startswith(VALIDATION):
-        if not offline.validation_share:
-            raise UserError(f"best_metric={settings.best_metric!r} needs a validation_share.")
-        if is_loss(settings.best_metric):
-            settings = dataclasses.replace(settings, lower_is_better=True)
-    elif not has_env and (settings.best_metric != DEFAULT_BEST_METRIC or settings.lower_is_better):
-        raise UserError('best_metric needs an eval_env, or a name such as "validation/loss".')
-    if has_env:
-        return dataclasses.replace(settings, eval_every=settings.eval_every or offline.updates)
-    if settings.eval_every or settings.info_keys:
-        raise UserError(
-            "eval_every and info_keys need an environment to evaluate in: eval_env, or --env. "
-            "Held-out episodes are scored every log_every updates."
-        )
-    return settings
 
 
 def _name_if_it_fits(source: Any, agent: Agent, legacy: LegacyBehavior) -> str:

@@ -18,7 +18,10 @@ from tfagents_lite.training import provenance
 from tfagents_lite.training.settings import RunSettings
 
 # The flags that decide what `make_agent` builds, beside the config.
-_AGENT_FLAGS = ("agent", "init_from", "central_critic", "override", *FACTORIES)
+_AGENT_FLAGS = (
+    *("agent", "central_critic", "override", *FACTORIES),
+    *("init_from", "best", "moved", "freeze_encoder"),
+)
 # Run settings that leave every score as it is, so a search may resume with others.
 _FREE_SETTINGS = (
     *("num_workers", "ray_address", "worker_timeout", "max_restarts", "log_every"),
@@ -37,7 +40,7 @@ def search_identity(
     run = dataclasses.asdict(settings)
     identity = {name: value for name, value in run.items() if name not in _FREE_SETTINGS}
     for name in ("env", "eval_env"):
-        source = options[name]
+        source = options.get(name)
         identity[name] = source.description() if isinstance(source, EnvFactory) else None
     return identity | {
         "agent": type(config).__name__,
@@ -57,6 +60,11 @@ def search_inputs(
     for name in ("policy_for", "demonstration_share"):
         if options.get(name) is not None:
             others[name] = provenance.recorded(options[name])
+    if "data" in options:
+        others |= {
+            "data": fingerprint(options["data"]),
+            "validation_share": options.get("validation_share", 0.0),
+        }
     if (batches := options.get("demonstrations")) is not None:
         by_name = batches if isinstance(batches, Mapping) else {"": batches}
         others["demonstrations"] = {
@@ -69,7 +77,7 @@ def search_inputs(
         name, _, value = flag.partition("=")
         if name.removeprefix("--") in _AGENT_FLAGS:
             agent_flags.setdefault(name, []).append(value)
-    env = options["env"]
+    env = options.get("env")
     return {
         "env": provenance.describe_env(env),
         "eval_env": provenance.describe_env(options["eval_env"] or env),

@@ -42,6 +42,11 @@ _UNPRUNED_SHARE = 0.4  # Of a trial's steps: a slow start may still end best.
 _log = logging.getLogger("tfagents_lite")
 
 
+def score_interval(settings: RunSettings) -> int:
+    """The steps between the points at which trials are compared, for pruning."""
+    return settings.eval_every or settings.log_every
+
+
 class TrialScheduler:
     """Makes the jobs of a search, and records their results. It stays in the calling process."""
 
@@ -65,7 +70,7 @@ class TrialScheduler:
         self.store = store
         stride = 1 if store.legacy.overlapping_seeds else _SEEDS_OF_A_SEARCH
         self._seed = (settings.seed or 0) * stride
-        unpruned = math.ceil(_UNPRUNED_SHARE * settings.steps / options["eval_every"])
+        unpruned = math.ceil(_UNPRUNED_SHARE * settings.steps / score_interval(settings))
         self.study = self._optuna.create_study(
             direction="minimize" if settings.lower_is_better else "maximize",
             pruner=self._optuna.pruners.MedianPruner(n_warmup_steps=unpruned),
@@ -189,27 +194,28 @@ def _run_trial(
     options: dict[str, Any],
     ask: Ask,
 ) -> float:
-    """Returns the run's final score. After each evaluation, `ask` says whether it is pruned."""
+    """Returns the run's final score. After each score, `ask` says whether it is pruned."""
     metric = settings.best_metric
 
     def report(run: "Run") -> None:
         is_last = run.steps >= settings.steps
-        if is_last and run.evaluation is None:
-            run.evaluate()
-        if run.evaluation is None:
+        if settings.best_source == "evaluation":
+            if is_last and run.evaluation is None:
+                run.evaluate()
+            if run.evaluation and metric not in as_metrics(run.evaluation):
+                raise UserError(f"The search needs {metric}, but an evaluation did not give it.")
+        if run.last_score is None:
             return
-        score = as_metrics(run.evaluation).get(metric)
-        if score is None:
-            raise UserError(f"The search needs {metric}, but an evaluation did not give it.")
+        (step, score), run.last_score = run.last_score, None
         if not math.isfinite(score):
-            raise DivergedError(f"{metric} is {score} at step {run.steps:,}.")
-        if not is_last and ask(run.steps // options["eval_every"], score):
+            raise DivergedError(f"{metric} is {score} at step {step:,}.")
+        if not is_last and ask(step // score_interval(settings), score):
             run.stop()
 
     history = train_seed(make_agent, seed, folder, options, report).history
     scores = [row[metric] for row in history if metric in row]
     if not scores:
-        raise UserError(f"A trial ended without {metric}. Did a callback stop it early?")
+        raise UserError(f"A trial ended without {metric}. Did a callback stop it, or not log that?")
     if not math.isfinite(scores[-1]):
         raise DivergedError(f"{metric} is {scores[-1]}.")
     return scores[-1]

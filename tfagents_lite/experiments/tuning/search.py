@@ -6,7 +6,6 @@ from typing import Any
 
 import tqdm
 
-from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.experiments.comparison import ENOUGH_SEEDS
 from tfagents_lite.experiments.jobs import run_jobs
@@ -40,14 +39,19 @@ from tfagents_lite.experiments.tuning.winner_spec import winner_spec
 from tfagents_lite.settings.unset import given_values
 from tfagents_lite.storage import files
 from tfagents_lite.storage.paths import PathLike, local_path
-from tfagents_lite.training.settings import run_settings
+from tfagents_lite.training.settings import (
+    OfflineSettings,
+    RunSettings,
+    offline_run_settings,
+    run_settings,
+)
 
 DEFAULT_TRIALS = 20
 SPEC_FILE = "best.flags"
 
 _EVALUATIONS = 5  # Of each trial, unless eval_every is given.
 _ARGUMENTS_OF_TRAIN = (
-    *("env", "eval_env", "callbacks", "policy_for", "self_play"),
+    *("env", "data", "eval_env", "callbacks", "policy_for", "self_play"),
     *("demonstrations", "demonstration_share"),
 )
 
@@ -57,8 +61,8 @@ def tune(
     env: Any,
     *,
     config: Any,
-    steps: int,
     root_dir: PathLike,
+    steps: int | None = None,
     trials: int = DEFAULT_TRIALS,
     space: Mapping[str, Dimension] | None = None,
     check_seeds: int = ENOUGH_SEEDS,
@@ -73,10 +77,11 @@ def tune(
     Args:
         make_agent: Takes `(config, seed=)` and returns a new agent, or a dict of them, as
             `functools.partial(tfl.PPO, observation_space, action_space)` does.
-        env: An id, or a function or class that makes an environment.
+        env: An id, or a function or class that makes an environment. Or a `SequenceBatch`, for
+            trials of `train_offline`.
         config: The baseline config, such as `tfl.PPOConfig()`. Trials are copies with other values.
-        steps: The environment steps of each trial.
         root_dir: Where the trials, the checks and the winner's run spec go.
+        steps: The environment steps of each trial. With a dataset, give `updates=` instead.
         trials: How many trials the whole search has.
         space: Maps a setting to a list of choices, `(low, high)` or `(low, high, "log")`. Unset:
             the usual space for this agent, less the settings that `config` has changed.
@@ -85,7 +90,8 @@ def tune(
             turns in this process, and the search repeats exactly.
         spec_flags: Lines for the run spec that name your code, such as `--env=shop.py:make`.
         **options: The other arguments of `train`. `best_metric` and `lower_is_better` say what
-            is best, and `eval_every` defaults to a fifth of `steps`.
+            is best, and `eval_every` defaults to a fifth of `steps`. With a dataset, those of
+            `train_offline`: trials are scored in `eval_env`, or by a `validation/` metric.
     """
     root = local_path(root_dir, "root_dir")
     check_make_agent(make_agent, "config", "seed=")
@@ -95,14 +101,13 @@ def tune(
         raise UserError(f"trials takes at most {CHECK_SEEDS_FROM:,}, but is {trials:,}.")
     if check_count("check_seeds", check_seeds, 0) > CHECK_SEEDS_FROM:
         raise UserError(f"check_seeds takes at most {CHECK_SEEDS_FROM:,}, but is {check_seeds:,}.")
-    if isinstance(env, SequenceBatch):
-        raise UserError("tune needs an environment. Pass logs beside it as demonstrations=.")
     check_root(root, "the search")
-    if options.get("eval_every") is None:
-        options["eval_every"] = max(check_count("steps", steps) // _EVALUATIONS, 1)
-    plain = {name: value for name, value in options.items() if name not in _ARGUMENTS_OF_TRAIN}
-    settings = run_settings(steps=steps, **plain)
-    options = shared_options(env, check_count("parallel", parallel), steps=steps, **options)
+    shows_bar = options.get("progress", True)
+    options = shared_options(env, check_count("parallel", parallel), **options)
+    if steps is not None:
+        options["steps"] = steps
+    settings = _offline_settings(options) if "data" in options else _online_settings(options)
+    settings.check_best_metric(options["callbacks"])
     stored = read_search(root)
     older = stored["identity"] if stored and stored["stored_defaults"] else None
     if stored and older:  # It keeps the defaults and the space that it began with.
@@ -124,7 +129,7 @@ def tune(
             raise UserError(f"{root / SPEC_FILE} would be overwritten. Use another root_dir.")
         scheduler = TrialScheduler(make_agent, config, search_space, settings, options, root, store)
         runs = trials + 2 * check_seeds
-        with tqdm.tqdm(total=runs, unit="run", disable=not settings.progress) as bar:
+        with tqdm.tqdm(total=runs, unit="run", disable=not shows_bar) as bar:
             run_jobs(scheduler.trial_jobs(trials, bar), parallel)
             best = scheduler.best()
             winner = search_space.config(best.settings)
@@ -134,3 +139,38 @@ def tune(
             run_jobs(scheduler.check_jobs(checks, bar), parallel)
     check = compare_checks(checks, settings) if check_seeds else None
     return SearchResult(winner, best, store.trials, check, root / SPEC_FILE, scheduler.study)
+
+
+def _online_settings(options: dict[str, Any]) -> RunSettings:
+    """Returns the trials' run settings, and adds the search's default to `options`."""
+    if "steps" not in options:
+        raise UserError("tune needs steps=, the length of each trial.")
+    if options.get("eval_every") is None:
+        options["eval_every"] = max(check_count("steps", options["steps"]) // _EVALUATIONS, 1)
+    return run_settings(
+        **{n: value for n, value in options.items() if n not in _ARGUMENTS_OF_TRAIN}
+    )
+
+
+def _offline_settings(options: dict[str, Any]) -> RunSettings:
+    """`_online_settings`, for trials on a dataset."""
+    if "updates" not in options:
+        raise UserError(
+            "With a dataset, tune needs updates=, the length of each trial. To search online, give "
+            "an environment, and the dataset as demonstrations=."
+        )
+    has_env = options["eval_env"] is not None
+    interval = "eval_every" if has_env else "log_every"  # Each row has the validation metrics.
+    if options.get(interval) is None:
+        options[interval] = max(check_count("updates", options["updates"]) // _EVALUATIONS, 1)
+    plain = {name: value for name, value in options.items() if name not in _ARGUMENTS_OF_TRAIN}
+    offline = OfflineSettings(
+        updates=plain.pop("updates"), validation_share=plain.pop("validation_share", 0.0)
+    )
+    settings = offline_run_settings(offline, has_env, **plain)
+    if not has_env and settings.best_source == "evaluation":
+        raise UserError(
+            "Nothing would score the trials. Give an eval_env, or validation_share and "
+            'best_metric="validation/loss".'
+        )
+    return settings

@@ -21,11 +21,17 @@ def winner_spec(
 ) -> str:
     lines = [f"# The winner of a search by {settings.best_metric}: {best.name}."]
     lines += [f"--agent={name}" for name, kind in CONFIGS.items() if kind is type(winner)]
-    if isinstance(options["env"], EnvFactory):
-        lines.append(f"--env={options['env'].name}")
+    env = options["eval_env" if "data" in options else "env"]
+    if isinstance(env, EnvFactory):
+        lines.append(f"--env={env.name}")
     if spec_flags is None:
         lines.append("# Add flags for whatever you passed as code, such as --env or --network.")
     run = {"steps": settings.steps} | changed_values(settings)
+    if "data" in options:
+        run["updates"] = run.pop("steps")
+        run["validation_share"] = options.get("validation_share", 0.0)
+        if spec_flags is None:
+            lines.append("# It trained on a dataset. Save that, and add --data=FILE.")
     if options.get("self_play"):
         run |= {"self_play": True} | changed_values(options["self_play"])
     if options.get("demonstrations") is not None and spec_flags is None:

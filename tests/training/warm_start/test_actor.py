@@ -56,7 +56,7 @@ def test_the_actor_plays_the_warm_up_and_waits_for_its_critic():
     watched = (
         networks.actor.variables[1],
         networks.log_temperatures,
-        networks.critics[0].variables[-1],
+        networks.critics.networks[0].variables[-1],
     )
     moves = []
     for _ in range(5):
@@ -77,5 +77,10 @@ def test_an_actor_that_would_act_otherwise_is_refused():
         tfl.warm_start(tfl.SAC, cloned, {"hidden": (3,)})
     with pytest.raises(tfl.UserError, match="memory is 'gru', but the actor was trained with None"):
         tfl.warm_start(tfl.PPO, cloned, {"memory": "gru"})
-    with pytest.raises(tfl.UserError, match="DQN has none"):
-        tfl.warm_start(tfl.PPO, tfl.DQN(UNIT, spaces.Discrete(2), {"hidden": ()}))
+
+
+def test_the_same_algorithm_with_another_critic_takes_the_actor():
+    trained = scrambled(tfl.PPO(UNIT, MIXED, {"hidden": (3,)}))
+    agent = tfl.warm_start(tfl.PPO, trained, critic_network=lambda: keras.layers.Dense(1))
+    assert agent.config.actor_delay == 500
+    np.testing.assert_allclose(greedy(agent), greedy(trained), atol=1e-5)
