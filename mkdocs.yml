@@ -81,6 +81,7 @@ nav:
           - guides/defaults.md
           - guides/memory.md
           - guides/sparse-rewards.md
+          - guides/cost-limits.md
           - guides/troubleshooting.md
       - Experiments:
           - guides/experiments.md

@@ -173,6 +173,11 @@ class Agent(PlainModule):
             experience: What a collector or `replay.sample` returned, or an `Experience`. All but
                 a sample pass through the transforms first.
         """
+        if self.agent_core.cost_penalty:
+            raise UserError(
+                "cost_limits needs tfl.train, which measures what the greedy policy costs. In a "
+                "loop of your own, subtract the costs from the rewards."
+            )
         if isinstance(experience, SequenceBatch):
             check_rewards(self.agent_core, experience.rewards)
         elif isinstance(experience, Sample) and experience.replay.has_missing_rewards:

@@ -155,6 +155,7 @@ def state(agent_core: AgentCore) -> dict[str, Any]:
         "transforms": [transform.state() for transform in agent_core.users_transforms],
         "feeds_transforms": [transform.state() for transform in agent_core.feeds_transforms],
         "hindsight": agent_core.hindsight and agent_core.hindsight.state(),
+        "cost_penalty": agent_core.cost_penalty and agent_core.cost_penalty.state(),
     }
 
 
@@ -183,6 +184,8 @@ def restore(agent_core: AgentCore, stored: dict[str, Any]) -> None:
         transform.restore(its_state)
     if agent_core.hindsight:
         agent_core.hindsight.restore(stored["hindsight"])
+    if agent_core.cost_penalty and stored["cost_penalty"]:
+        agent_core.cost_penalty.restore(stored["cost_penalty"])
 
 
 def restore_weights(agent_core: AgentCore, stored: dict[str, Any]) -> None:

@@ -57,6 +57,9 @@ absl_flags.DEFINE_list(
     "Entries of info to report, by their last value in each episode.",
     flag_values=FLAGS,
 )
+absl_flags.DEFINE_list(
+    "info_sums", [], "Entries of info to report, by their sum over each episode.", flag_values=FLAGS
+)
 absl_flags.DEFINE_bool("json", False, "Print the results as JSON.", flag_values=FLAGS)
 absl_flags.DEFINE_bool("random", False, "Score random legal play instead.", flag_values=FLAGS)
 absl_flags.DEFINE_string("video", None, "Film the first episode: .gif or .mp4.", flag_values=FLAGS)
@@ -196,7 +199,9 @@ def _evaluate(arguments: list[str]) -> None:
         }
         if video:
             record_video(path=video, **options)
-        result = evaluate(episodes=FLAGS.episodes, info_keys=FLAGS.info_keys, **options)
+        result = evaluate(
+            episodes=FLAGS.episodes, info_keys=FLAGS.info_keys, info_sums=FLAGS.info_sums, **options
+        )
     print(_as_json(result) if FLAGS.json else _as_text(result))
 
 

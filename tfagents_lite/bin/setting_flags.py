@@ -29,6 +29,8 @@ def parse(text: str, annotation: Any) -> Any:
         return text
     if (origin or annotation) in _SEQUENCES:
         return _parse_sequence(text, arguments[0] if arguments else ast.literal_eval)
+    if origin is dict:
+        return dict(_parse_entry(entry, arguments[1]) for entry in _parse_sequence(text, str))
     if annotation is bool:
         return absl_flags.BooleanParser().parse(text)
     if annotation is int:
@@ -40,6 +42,13 @@ def _parse_sequence(text: str, item_type: Any) -> tuple[Any, ...]:
     separator = ";" if typing.get_origin(item_type) in _SEQUENCES else ","
     items = text.removesuffix(separator).split(separator) if text else []
     return tuple(parse(item.strip(), item_type) for item in items)
+
+
+def _parse_entry(text: str, value_type: Any) -> tuple[str, Any]:
+    name, colon, value = text.rpartition(":")
+    if not colon:
+        raise UserError(f"{text!r} is not NAME:VALUE")
+    return name.strip(), parse(value.strip(), value_type)
 
 
 def _parse_int(text: str) -> int:

@@ -88,8 +88,8 @@ class RunnerPool:
         self.info_sums = check_info_keys(info_sums, "info_sums")
         self.links: list[Link] = []
         self.legacy = legacy
-        self._source = as_source(env)
-        self._seed = check_count("seed", seed, 0)
+        self.source = as_source(env)
+        self.seed = check_count("seed", seed, 0)
         self._copies = check_count("num_envs", num_envs)  # A batched environment counts once.
         self._compiled_rows = compiled_rows or self._copies
         self._check_spread(check_count("num_workers", num_workers, 0), ray_address)
@@ -130,11 +130,11 @@ class RunnerPool:
     def _check_spread(self, num_workers: int, ray_address: str | None) -> None:
         if ray_address and not num_workers:
             raise UserError("ray_address needs num_workers of at least 1.")
-        kind = self._source if isinstance(self._source, type) else type(self._source)
+        kind = self.source if isinstance(self.source, type) else type(self.source)
         if issubclass(kind, TensorFlowEnv):
             _check_no_workers(kind.__name__, num_workers)
-        elif is_ready_made(self._source):
-            if num_workers or self._copies not in (1, getattr(self._source, "num_envs", 1)):
+        elif is_ready_made(self.source):
+            if num_workers or self._copies not in (1, getattr(self.source, "num_envs", 1)):
                 raise UserError(
                     "num_envs and num_workers need an id or a function that makes an environment, "
                     "not a ready-made one."
@@ -162,9 +162,9 @@ class RunnerPool:
         # No environment has been reset more often than this.
         resets = self._tick + 1 if self._tick else 0
         config = RunnerConfig(
-            source=self._source,
+            source=self.source,
             envs=range(first, last),
-            seed=self._seed,
+            seed=self.seed,
             info_keys=self.info_keys,
             info_sums=self.info_sums,
             resets=resets,
@@ -292,8 +292,9 @@ class RunnerPool:
             batches[name] = parts[0] if len(parts) == 1 else SequenceBatch.concatenate(parts)
         return CollectResult(batches, [*itertools.chain(*episodes)], ticks * self.num_envs)
 
-    def warn_of_missing_info_keys(self) -> None:
+    def warn_of_missing_info_keys(self, but: Iterable[str] = ()) -> None:
         """Warns of the keys that no finished episode had, and of each only once."""
+        self._unseen_keys.difference_update(but)
         if not self._has_finished_episodes:
             return
         if missing := self._unseen_keys.difference(self.info_sums):

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import logging
 import statistics
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from tfagents_lite.collectors.driver import Matchups
 from tfagents_lite.collectors.policy_mapping import (
@@ -16,7 +16,7 @@ from tfagents_lite.collectors.policy_mapping import (
     resolve_policies,
 )
 from tfagents_lite.collectors.pool import RunnerPool
-from tfagents_lite.collectors.results import EpisodeResult
+from tfagents_lite.collectors.results import EpisodeResult, check_info_keys
 from tfagents_lite.environments.base import EnvironmentSpec
 from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.policies.policy import NetworkPolicy, Policy, RandomPolicy, ScriptedPolicy
@@ -27,6 +27,7 @@ MAX_EPISODE_STEPS = 110_000
 # A `TensorFlowEnv` plays this many episodes side by side, and this many steps in a call.
 MAX_COMPILED_ROWS = 1024
 COMPILED_STEPS = 50
+OVER_LIMIT = "eval/over_limit"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +40,9 @@ class Evaluation:
         player_returns: Each player's returns, by its id. Opponents are included.
         outcomes: For each episode against opponents: 1 for a win, 0.5 for a draw, 0 for a loss.
         infos: For each of `info_keys`, and for `is_success` if it appeared, the last value in each
-            episode that had one. Of several evaluated players, it is their mean.
+            episode that had one. For `info_sums` and costs, each episode's sum. Of several
+            evaluated players, it is their mean.
+        cost_limits: The limits that the policy was trained to keep.
     """
 
     returns: list[float]
@@ -47,6 +50,7 @@ class Evaluation:
     player_returns: dict[Hashable, list[float]]
     outcomes: list[float]
     infos: dict[str, list[float]] = dataclasses.field(default_factory=dict)
+    cost_limits: dict[str, float] = dataclasses.field(default_factory=dict)
 
     @property
     def mean_return(self) -> float:
@@ -76,6 +80,7 @@ def evaluate(
     opponent: object = None,
     seat: int | None = None,
     info_keys: Iterable[str] = (),
+    info_sums: Iterable[str] = (),
     max_episode_steps: int | None = None,
     legacy: LegacyBehavior = NO_LEGACY,
 ) -> Evaluation:
@@ -94,6 +99,8 @@ def evaluate(
         opponent: A policy, a function or "random", which takes all seats but one.
         seat: The number of the player that `policy` is against `opponent`. Unset: each in turn.
         info_keys: Entries of the environment's `info` to report in the result's `infos`.
+        info_sums: Entries of which each episode's sum is reported there. A policy's `cost_limits`
+            are reported unasked.
         max_episode_steps: Ends an episode after this many steps, and counts its return so far.
             In a turn-based game, every player's move is a step.
         legacy: Leave it out. A run that an older release began passes how it reads `env`.
@@ -103,7 +110,9 @@ def evaluate(
         check_count("max_episode_steps", max_episode_steps)
     given = name_policies(policy)
     rows = min(episodes, MAX_COMPILED_ROWS)
-    open_runners = functools.partial(RunnerPool, env, seed=seed, compiled_rows=rows)
+    limits = cost_limits_of(given.values())
+    sums = (*check_info_keys(info_sums, "info_sums"), *limits)
+    open_runners = functools.partial(RunnerPool, env, seed=seed, compiled_rows=rows, info_sums=sums)
     with contextlib.ExitStack() as stack:
         runners = open_runners(info_keys=info_keys, legacy=legacy)
         stack.callback(runners.close)
@@ -134,8 +143,27 @@ def evaluate(
             played = _play_in_rounds(runners, episodes, max_episode_steps)
         else:
             played = _play(runners, episodes, max_episode_steps)
-        runners.warn_of_missing_info_keys()
-        return _summarize(played, evaluated, info, runners.info_keys)
+        runners.warn_of_missing_info_keys(but=limits)  # A cost of 0 is no slip.
+        result = _summarize(played, evaluated, info, (*runners.info_keys, *sums))
+        return dataclasses.replace(result, cost_limits=limits)
+
+
+def cost_limits_of(players: Iterable[object]) -> dict[str, float]:
+    """Returns the `cost_limits` of the agents and policies among `players`."""
+    policies = [getattr(player, "policy", player) for player in players]
+    sources = [policy.source for policy in policies if isinstance(policy, NetworkPolicy)]
+    return {name: limit for source in sources for name, limit in source.cost_limits.items()}
+
+
+def over_limits(result: Evaluation, limits: Mapping[str, float], standard_errors: float) -> float:
+    """Returns the largest share by which a mean cost, plus a margin, passes its limit; else 0."""
+    worst = 0.0
+    for name, limit in limits.items():
+        costs = result.infos[name]
+        error = statistics.stdev(costs) / len(costs) ** 0.5 if len(costs) > 1 else 0
+        excess = statistics.fmean(costs) + standard_errors * error - limit
+        worst = max(worst, excess / (abs(limit) or 1))
+    return round(worst, 5)  # A sum of rounded costs may pass a limit that it equals.
 
 
 def _need_observation_tensor(players: list[object], info: EnvironmentSpec) -> bool:
@@ -238,6 +266,8 @@ def as_metrics(result: Evaluation) -> dict[str, float]:
     metrics = {"eval/return": result.mean_return, "eval/length": statistics.fmean(result.lengths)}
     if result.win_rate is not None:
         metrics["eval/win_rate"] = result.win_rate
+    if result.cost_limits:
+        metrics[OVER_LIMIT] = over_limits(result, result.cost_limits, standard_errors=1)
     for key, values in result.infos.items():
         if values:
             metrics[f"eval/{key}"] = sum(values) / len(values)

@@ -29,6 +29,7 @@ from tfagents_lite.settings.configs import AgentConfig
 from tfagents_lite.specs import previous_step
 from tfagents_lite.specs.frames import PolicySpec
 from tfagents_lite.specs.interface import Interface
+from tfagents_lite.transforms.cost_penalty import CostPenalty
 from tfagents_lite.transforms.goal_functions import Judge
 from tfagents_lite.transforms.hindsight import Hindsight
 from tfagents_lite.transforms.novelty import NoveltyBonus
@@ -85,7 +86,14 @@ class AgentCore:
         self.programs: list[CompiledFunction] = []
         self._make_graph()
         self.hindsight = None
-        self.transforms: list[Transform] = [*self.users_transforms, *self.feeds_transforms]
+        self.cost_penalty = None
+        if limits := settings.cost_limits:
+            self.cost_penalty = CostPenalty(limits, is_on_policy=not self.replays)
+        self.transforms: list[Transform] = [
+            *self.users_transforms,
+            *filter(None, [self.cost_penalty]),
+            *self.feeds_transforms,
+        ]
         if isinstance(self.feed, Replay) and (copies := self.feed.settings.hindsight):
             self.hindsight = Hindsight(copies, self.interface, self.policy_spec, self.seed)
             self.transforms.insert(0, self.hindsight)  # The others then change its copies too.
@@ -179,6 +187,10 @@ class AgentCore:
     @property
     def replays(self) -> bool:
         return isinstance(self.feed, Replay)
+
+    @property
+    def cost_limits(self) -> dict[str, float]:
+        return self.settings.cost_limits or {}
 
     @property
     def unroll_length(self) -> int | None:

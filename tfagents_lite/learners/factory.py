@@ -14,6 +14,11 @@ from tfagents_lite.parts.algorithm import Algorithm, Replay
 def make_learner(agent_core: AgentCore) -> Learner:
     feed = agent_core.feed
     is_closed_form = type(agent_core.algorithm).tally is not Algorithm.tally
+    if is_closed_form and agent_core.cost_penalty:
+        raise UserError(
+            f"{agent_core.name} counts each reward once, so it cannot follow the changing "
+            "penalty of cost_limits. Use DQN or PPO."
+        )
     if isinstance(feed, Replay):
         return (ClosedFormLearner if is_closed_form else OffPolicyLearner)(agent_core, feed)
     if is_closed_form:
@@ -22,5 +27,10 @@ def make_learner(agent_core: AgentCore) -> Learner:
 
 
 def make_offline_learner(learner: OffPolicyLearner, data: OfflineData, seed: int) -> OfflineLearner:
+    if learner.agent_core.cost_penalty:
+        raise UserError(
+            "cost_limits needs an environment, in which to measure what the policy costs. An "
+            "offline dataset cannot tell. Train without it, then use warm_start and tfl.train."
+        )
     kind = ClosedFormOfflineLearner if isinstance(learner, ClosedFormLearner) else OfflineLearner
     return kind(learner, data, seed)

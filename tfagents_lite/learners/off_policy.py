@@ -22,6 +22,7 @@ from tfagents_lite.learners.learner import (
 )
 from tfagents_lite.parts.algorithm import Replay
 from tfagents_lite.parts.schedule import Schedule
+from tfagents_lite.parts.steps import extras_of
 from tfagents_lite.specs.frames import previous_power_of_two
 from tfagents_lite.transforms.transform import apply_transforms
 from tfagents_lite.user_warnings import warn_once
@@ -183,6 +184,8 @@ class OffPolicyLearner(Learner):
             read = windows.single_steps(sample, updates, settings.n_step)
         if read.frames.central and not agent_core.interface.central:
             read = read._replace(frames=read.frames._replace(central=()))
+        if penalty := agent_core.cost_penalty:
+            read.arrays["reward"] = penalty.penalized(read.arrays["reward"], extras_of(read.arrays))
         if settings.prioritized and schedule:
             exponent = schedule.linear(settings.importance_exponent, 1.0)
             read.arrays["importance"] = _importance(sample, updates, exponent)

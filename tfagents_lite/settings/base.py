@@ -5,6 +5,7 @@ import math
 import numbers
 import types
 import typing
+from collections.abc import Mapping
 from typing import Any, Literal, Self, TypeVar
 
 from tfagents_lite.errors import UserError
@@ -56,6 +57,10 @@ def _checked(value: Any, kind: Any, low: float, high: float) -> Any:
         if not isinstance(value, tuple | list):
             raise ValueError("a tuple")
         return tuple(_checked(item, options[0], low, high) for item in value)
+    if origin is dict:
+        if not isinstance(value, Mapping) or not all(isinstance(k, str) and k for k in value):
+            raise ValueError('a dict by name, such as {"fuel": 30}')
+        return {name: _checked(value[name], options[1], low, high) for name in sorted(value)}
     if kind in (bool, str):
         if not isinstance(value, kind):
             raise ValueError("True or False" if kind is bool else "text")
@@ -63,6 +68,7 @@ def _checked(value: Any, kind: Any, low: float, high: float) -> Any:
     fits = isinstance(value, numbers.Integral if kind is int else numbers.Real)
     if not fits or isinstance(value, bool) or not low <= value <= high or math.isinf(value):
         bounds = f"from {low:g} to {high:g}" if high < math.inf else f"of at least {low:g}"
+        bounds = bounds if low > -math.inf else "that is finite"
         raise ValueError(f"{'a whole' if kind is int else 'a'} number {bounds}")
     return kind(value)
 
@@ -82,7 +88,7 @@ class Settings:
         return type(other) is type(self) and given_values(self) == given_values(other)
 
     def __hash__(self) -> int:
-        return hash(tuple(given_values(self).items()))
+        return hash(repr(self))
 
     def __repr__(self) -> str:
         shown = ", ".join(f"{name}={value!r}" for name, value in given_values(self).items())

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from typing import Literal
 
 from tfagents_lite.errors import UserError
@@ -66,6 +67,12 @@ class AgentConfig(Settings):
     )
     point_at: tuple[str, ...] = unset(
         (), "Pairs ACTION:OBSERVATION of a Discrete leaf and the Sequence or Graph it picks from."
+    )
+    cost_limits: dict[str, float] | None = unset(  # noqa: RUF009
+        None,
+        "Constraints: the most that info[NAME] may sum to in an episode, on average. As a flag, "
+        "NAME:LIMIT,NAME:LIMIT.",
+        -math.inf,
     )
     acting: Literal["auto", "litert", "tensorflow"] = unset(
         "auto", "What runs the policy. auto: LiteRT up to a million weights."

@@ -140,6 +140,7 @@ def _upgrade_agent(agent: Tree) -> None:
     _upgrade_description(agent["description"])
     _fill(agent, probed_torsos=1 if is_format_1 else None, toggled=[], cohorts=[])
     _fill(agent, transforms=[], feeds_transforms=[agent.pop("rewards", None)], hindsight=None)
+    _fill(agent, cost_penalty=None)
     _fill(agent["counters"], saw_masks=False, rate_steps=None, is_pretrained=False)
     if agent["hindsight"]:
         _fill(agent["hindsight"], goal_ends=None, goals_matter=False)
@@ -163,7 +164,7 @@ def _implied_settings(config: Tree) -> Tree:
 
 
 def _upgrade_checkpoint(tree: Tree) -> None:
-    _fill(tree, callback_state={}, diagnoses=[], device=None)
+    _fill(tree, callback_state={}, diagnoses=[], device=None, cost_controls={})
     for replay in _dicts_with("top_priority", tree.get("held")):
         _fill(replay, extras=[])
     for batch in _dicts_with("row_splits", [tree.get("held"), tree.get("ahead")]):

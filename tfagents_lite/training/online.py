@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,10 +16,11 @@ from tfagents_lite.collectors.pool import CollectResult, RunnerPool
 from tfagents_lite.collectors.results import EpisodeResult, check_info_keys
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.errors import UserError
-from tfagents_lite.evaluation.episodes import Evaluation
+from tfagents_lite.evaluation.episodes import Evaluation, cost_limits_of
 from tfagents_lite.settings.defaults import RunFacts
 from tfagents_lite.storage.migrations import Tree
 from tfagents_lite.training import run_evaluation
+from tfagents_lite.training.cost_limits import CostControl
 from tfagents_lite.training.demonstrations import Demonstrations
 from tfagents_lite.training.diagnostics import Diagnostics
 from tfagents_lite.training.metrics import Means, Row
@@ -28,6 +30,7 @@ from tfagents_lite.training.training import Progress, Training
 from tfagents_lite.transforms.goal_functions import GoalPair
 
 _EPISODES_TO_SHOW_A_KEY = 50
+_CHECK_SEED_BITS = 128  # Beyond the seeds of training and of evaluations.
 
 _log = logging.getLogger("tfagents_lite")
 
@@ -48,14 +51,14 @@ class OnlineTraining(Training):
         self._eval_env = eval_env
         self._demonstrations = demonstrations
         self._diagnostics: dict[str, Diagnostics] = {}
+        self._cost_controls: dict[str, CostControl] = {}
         # With overlap: collected, and not yet learned from.
         self._ahead: CollectResult | None = None
         self._collecting = False
         self._episodes_seen = 0  # Since this process took up the run.
         self._check_overlap(self.agents)
         self._goal_reward_scopes = contextlib.ExitStack()
-        self._ask_for_extras()
-        self._provide_goal_rewards()
+        self._serve_agents()
 
     @property
     def agents(self) -> dict[str, Agent]:
@@ -78,8 +81,7 @@ class OnlineTraining(Training):
         if name in self.agents:
             self.agents[name].begin(remaining)
             self._start_diagnostics(steps)
-            self._ask_for_extras()
-            self._provide_goal_rewards()
+            self._serve_agents()
 
     def call_envs(self, name: str, *arguments: object) -> list[Any]:
         self._finish_collection()
@@ -87,6 +89,12 @@ class OnlineTraining(Training):
 
     def close(self) -> None:
         self._goal_reward_scopes.close()
+
+    def _serve_agents(self) -> None:
+        """Sets up what the agents' transforms need of the run. Call it when agents are added."""
+        self._ask_for_extras()
+        self._provide_goal_rewards()
+        self._start_cost_controls()
 
     def _ask_for_extras(self) -> None:
         agent_cores = [agent.agent_core for agent in self.agents.values()]
@@ -164,6 +172,31 @@ class OnlineTraining(Training):
             self._record_episodes(collected.episodes, progress, means)
         if self._policy_set.pool:
             self._policy_set.pool.record(collected.episodes, progress.steps, means)
+        for name, control in self._cost_controls.items():
+            metrics = control.after_learning(progress.steps - collected.steps, progress.steps)
+            means.add(metrics, 1, "" if name == DEFAULT_POLICY else f"{name}/")
+
+    def _start_cost_controls(self) -> None:
+        for name, agent in self.agents.items():
+            if name not in self._cost_controls and (penalty := agent.agent_core.cost_penalty):
+                play = functools.partial(self._play_greedily, name)
+                self._cost_controls[name] = CostControl(agent, penalty, play, self._settings.steps)
+
+    def _play_greedily(self, name: str, episodes: int, number: int) -> Evaluation:
+        """Plays in `env`, since `eval_env` must have no part in choosing the weights."""
+        runners = self._runners
+        settings = dataclasses.replace(self._settings, eval_episodes=episodes)
+        seed = runners.seed + (number << _CHECK_SEED_BITS)
+        with self.warning_filter.without_repeats():
+            return run_evaluation.evaluate_policy_set(
+                self._policy_set,
+                runners.env_spec,
+                runners.source,
+                settings,
+                seed,
+                runners.legacy,
+                name,
+            )
 
     def _learn(self, name: str, batch: SequenceBatch, steps: int, means: Means) -> None:
         agent = self.agents[name]
@@ -220,7 +253,7 @@ class OnlineTraining(Training):
             self._diagnostics[name].check(agent, row, self._runners.num_envs, is_finished)
         if is_finished or self._episodes_seen >= _EPISODES_TO_SHOW_A_KEY:
             with self.warning_filter.without_repeats():
-                self._runners.warn_of_missing_info_keys()
+                self._runners.warn_of_missing_info_keys(but=cost_limits_of(self.agents.values()))
 
     def policies(self) -> Tree:
         return self._policy_set.state()
@@ -235,6 +268,7 @@ class OnlineTraining(Training):
             "held": {name: agent.held_steps() for name, agent in self.agents.items()},
             "fleet": self._runners.state(),
             "ahead": ahead,
+            "cost_controls": {name: each.state() for name, each in self._cost_controls.items()},
             "diagnoses": [dataclasses.asdict(each) for each in self._diagnostics.values()],
         }
 
@@ -244,14 +278,15 @@ class OnlineTraining(Training):
     def restore(self, tree: Tree) -> bool:
         self._demonstrations.attach(tree)  # The agents' states then replace what this moved.
         self._policy_set.restore(tree)
-        self._ask_for_extras()
-        self._provide_goal_rewards()
+        self._serve_agents()
         for name, agent in self.agents.items():
             if tree["replay_is_whole"]:
                 agent.restore_held_steps(tree["held"][name])
                 agent.plan(self._settings.steps - tree["steps"])
             else:
                 agent.begin(self._settings.steps - tree["steps"])
+        for name, state in tree["cost_controls"].items():
+            self._cost_controls[name].restore(state)
         self._diagnostics = {each["name"]: Diagnostics(**each) for each in tree["diagnoses"]}
         self._start_diagnostics(tree["steps"])
         if tree["ahead"]:

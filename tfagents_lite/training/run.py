@@ -11,7 +11,7 @@ from tfagents_lite.agents.agent import Agent
 from tfagents_lite.collectors.policy_mapping import PolicyFor
 from tfagents_lite.collectors.results import EpisodeResult
 from tfagents_lite.errors import UserError
-from tfagents_lite.evaluation.episodes import Evaluation, as_metrics
+from tfagents_lite.evaluation.episodes import OVER_LIMIT, Evaluation, as_metrics, cost_limits_of
 from tfagents_lite.runtime.device import CPU, Device, current_device
 from tfagents_lite.storage import archive
 from tfagents_lite.storage.migrations import Tree, legacy_behavior
@@ -175,9 +175,10 @@ class Run:
         scores = self._logged.take()
         if self._settings.best_source == "callback" and self._settings.best_metric in scores:
             with self._training.warning_filter.without_repeats():
-                self._keep_if_best(
-                    (as_metrics(self.evaluation) if self.evaluation else {}) | scores
-                )
+                evaluation = self.evaluation
+                if not evaluation and self._folder and cost_limits_of(self.agents.values()):
+                    evaluation = self._training.evaluate(self._identity["seed"])
+                self._keep_if_best((as_metrics(evaluation) if evaluation else {}) | scores)
 
     def warn_if_never_scored(self) -> None:
         metric = self._settings.best_metric
@@ -193,10 +194,14 @@ class Run:
         if math.isnan(scores.get(metric, math.nan)):
             _log.warning(f"An evaluation gave no {metric}, so its agent cannot be the best.")
             return
-        best = self._folder.best_score(metric)
-        sign = -1 if self._settings.lower_is_better else 1
-        if best is None or not sign * scores[metric] < sign * best:
+        best = self._folder.best_scores
+        if metric not in best or not self._rank(scores) < self._rank(best):
             self._folder.save_best(self._policies(), scores, metric)
+
+    def _rank(self, scores: Mapping[str, float]) -> tuple[float, float]:
+        """Higher is better. Keeping the cost limits comes before any score."""
+        sign = -1 if self._settings.lower_is_better else 1
+        return -scores.get(OVER_LIMIT, 0.0), sign * scores[self._settings.best_metric]
 
     def write_row(self) -> None:
         scores = self._training.validate()

@@ -48,8 +48,9 @@ def evaluate_policy_set(
     settings: RunSettings,
     seed: int,
     legacy: LegacyBehavior,
+    only: str | None = None,
 ) -> Evaluation:
-    """Evaluates the policies of an online run, on the same episodes every time."""
+    """Evaluates the policies of an online run, or `only` one agent beside the others."""
     players: dict[str, Any]
     if policy_set.pool:
         players = {"policy": next(iter(policy_set.agents.values())), "opponent": "random"}
@@ -58,8 +59,11 @@ def evaluate_policy_set(
     else:
         # `evaluate` takes no empty name, which a lone agent keeps when a callback adds others.
         names = {name: f"policy {name}" for name in policy_set.given}
+        given = dict(policy_set.given)
+        if only is not None:  # Beside an agent, a plain policy counts as an opponent.
+            given |= {name: each.policy for name, each in policy_set.agents.items() if name != only}
         players = {
-            "policy": {names[name]: item for name, item in policy_set.given.items()},
+            "policy": {names[name]: item for name, item in given.items()},
             "policy_for": {
                 p: names[name] for p, name in zip(trained_in.players, policy_set.mapping)
             },
@@ -77,5 +81,6 @@ def play(
         episodes=settings.eval_episodes,
         seed=seed + _SEED_OFFSET,
         info_keys=settings.info_keys,
+        info_sums=settings.info_sums,
         **players,
     )

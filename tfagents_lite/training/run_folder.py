@@ -94,8 +94,10 @@ class RunFolder:
             path.rename(target)
         return folder
 
-    def best_score(self, metric: str) -> float | None:
-        return self._best.get(metric)
+    @property
+    def best_scores(self) -> dict[str, float]:
+        """The metrics of the stored best agent. Empty if there is none."""
+        return self._best
 
     def stored_best(self) -> Tree | None:
         return archive.read(self.root / BEST_FILE) if self._best else None

@@ -6,6 +6,8 @@ from typing import Any
 
 def as_text(value: Any) -> str:
     """A setting's value as a flag takes it."""
+    if isinstance(value, Mapping):
+        return ",".join(f"{name}:{as_text(item)}" for name, item in value.items())
     if isinstance(value, tuple | list):
         separator = ";" if value and isinstance(value[0], tuple | list) else ","
         return separator.join(map(as_text, value))

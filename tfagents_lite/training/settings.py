@@ -33,6 +33,9 @@ class RunSettings(Settings):
     info_keys: tuple[str, ...] = setting(
         (), "Entries of info whose last value in each episode becomes episode/KEY and eval/KEY."
     )
+    info_sums: tuple[str, ...] = setting(
+        (), "Entries of info whose sum over each episode becomes episode/KEY and eval/KEY."
+    )
     best_metric: str = setting(
         DEFAULT_BEST_METRIC,
         "Picks the best agent: an eval/ or validation/ metric, or one that a callback logs.",
@@ -45,15 +48,18 @@ class RunSettings(Settings):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "info_keys", check_info_keys(self.info_keys))
+        object.__setattr__(self, "info_sums", check_info_keys(self.info_sums, "info_sums"))
         super().__post_init__()
-        if taken := set(self.info_keys) & set(_BUILT_IN_METRICS):
+        if taken := {*self.info_keys, *self.info_sums} & set(_BUILT_IN_METRICS):
             raise UserError(
-                f"info_keys holds {min(taken)!r}, a metric of the run's own. Rename it."
+                f"The run has a metric {min(taken)!r} of its own, so an entry of info cannot have "
+                "that name. Rename it."
             )
 
     @property
     def evaluated_metrics(self) -> list[str]:
-        return [f"eval/{name}" for name in (*_BUILT_IN_METRICS, SUCCESS_KEY, *self.info_keys)]
+        names = (*_BUILT_IN_METRICS, SUCCESS_KEY, *self.info_keys, *self.info_sums)
+        return [f"eval/{name}" for name in names]
 
     @property
     def best_source(self) -> Literal["evaluation", "validation", "callback"]:
@@ -127,7 +133,7 @@ def offline_run_settings(offline: OfflineSettings, has_env: bool, **options: Any
         raise UserError('best_metric needs an eval_env, or a name such as "validation/loss".')
     if has_env:
         return dataclasses.replace(settings, eval_every=settings.eval_every or offline.updates)
-    if settings.eval_every or settings.info_keys:
+    if settings.eval_every or settings.info_keys or settings.info_sums:
         raise UserError(
             "eval_every and info_keys need an environment to evaluate in: eval_env, or --env. "
             "Held-out episodes are scored every log_every updates."

@@ -12,6 +12,7 @@ from tfagents_lite.collectors.pool import RunnerPool
 from tfagents_lite.environments.factory import as_source
 from tfagents_lite.environments.wrapper_checks import raise_or_warn
 from tfagents_lite.errors import UserError
+from tfagents_lite.evaluation.episodes import cost_limits_of
 from tfagents_lite.settings.defaults import RunFacts
 from tfagents_lite.storage.paths import PathLike, local_path
 from tfagents_lite.training import loop, prior_run, provenance, run_evaluation
@@ -86,6 +87,8 @@ def train(
     learners = [item for item in given.values() if isinstance(item, Agent)]
     if not learners:
         raise UserError("train needs at least one agent. A policy alone is frozen.")
+    sums = (*settings.info_sums, *cost_limits_of(learners))
+    settings = dataclasses.replace(settings, info_sums=sums)
     if self_play is not None and not isinstance(self_play, SelfPlay):
         raise UserError(f"self_play takes a SelfPlay(...), not {self_play!r}.")
     settings.check_best_metric(callbacks)
@@ -115,6 +118,7 @@ def train(
             worker_timeout=settings.worker_timeout,
             max_restarts=settings.max_restarts,
             info_keys=settings.info_keys,
+            info_sums=settings.info_sums,
             legacy=prior.legacy,
         )
         stack.callback(runners.close)

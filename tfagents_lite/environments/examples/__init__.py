@@ -15,6 +15,7 @@ _TASKS = (
     ("Catch-v0", "catch:Catch", None),
     ("Cue-v0", "cue:Cue", None),
     ("Corridor-v0", "corridor:Corridor", None),
+    ("Offers-v0", "offers:Offers", None),
     ("BitFlipping-v0", "bit_flipping:BitFlipping", None),
     ("TwoStepGame-v0", "two_step:TwoStepGame", None),
 )
