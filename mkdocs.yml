@@ -71,6 +71,7 @@ nav:
           - guides/environments.md
           - guides/spaces.md
           - guides/action-masks.md
+          - guides/dependent-actions.md
           - guides/vector-environments.md
           - guides/multi-agent.md
           - guides/self-play.md

@@ -101,6 +101,7 @@ class Agent(PlainModule):
         )
 
     def _build(self, algorithm: type[Algorithm], config: Any, transforms: Any) -> None:
+        self.interface = self.interface.with_dependencies(config.depends_on)
         rules = PreprocessingOptions(config.normalize_custom_inputs, keep_ids=True, unit_free=True)
         recipe = AgentSpec(algorithm, self.interface, config, self.factories, self.seed, rules)
         self.agent_core = agent_core = AgentCore(recipe, transforms)

@@ -42,7 +42,14 @@ class LinearBandit(Algorithm):
         return parts.Replay.of(self.config)
 
     def act(self, inputs: parts.Inputs, noise: parts.Noise) -> parts.Decision:
-        config, arms = self.config, self.arms(inputs)
+        arms = self.arms(inputs)
+        decision = self.choose(arms, noise)
+        for _ in range(arms.stages - 1):  # Under `depends_on`, arms follow the earlier leaves.
+            decision = self.choose(self.arms(inputs, decision.action), noise)
+        return decision
+
+    def choose(self, arms: parts.Arms, noise: parts.Noise) -> parts.Decision:
+        config = self.config
         rule = thompson_probabilities if config.strategy == "thompson" else ucb_probabilities
         means, stds, probabilities = [], [], []
         for ridge, features, legal in zip(self.ridges, arms.features, arms.legal):
@@ -76,12 +83,12 @@ class LinearBandit(Algorithm):
         return mean, tf.sqrt((prior_variance + spread) / (1 + count))
 
     def squared_error(self, steps: parts.Steps, predictions: list[tf.Tensor]) -> tf.Tensor:
-        pairs = zip(predictions, self.arms(steps.inputs).taken(steps.action))
+        pairs = zip(predictions, self.arms(steps.inputs, steps.action).taken(steps.action))
         errors = [tf.reduce_sum(value * taken, axis=1) - steps.reward for value, taken in pairs]
         return steps.mean(tf.reduce_mean(tf.square(errors), axis=0))
 
     def ridge_error(self, steps: parts.Steps) -> tf.Tensor:
-        pairs = zip(self.ridges, self.arms(steps.inputs).features)
+        pairs = zip(self.ridges, self.arms(steps.inputs, steps.action).features)
         return self.squared_error(steps, [ridge.predict(x, ridge.weights) for ridge, x in pairs])
 
     def tally(self, steps: parts.Steps, restart: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -92,7 +99,7 @@ class LinearBandit(Algorithm):
         kept = tf.exp(fading * tf.reduce_sum(real)) * tf.cast(~restart, tf.float64)
         powers = tf.stack([weight, weight * reward, weight * reward**2])
         self.totals.assign(kept * self.totals + tf.reduce_sum(powers, axis=1))
-        arms = self.arms(steps.inputs)
+        arms = self.arms(steps.inputs, steps.action)
         for ridge, features, taken in zip(self.ridges, arms.features, arms.taken(steps.action)):
             ridge.add(features, taken, reward, weight, kept)
             ridge.solve(*self.reward_statistics())
@@ -103,7 +110,7 @@ class LinearBandit(Algorithm):
         if not self.optimizer:
             return parts.Update({"loss": self.ridge_error(steps)})
         mean, std = (tf.cast(value, tf.float32) for value in self.reward_statistics())
-        pairs = zip(self.ridges, self.arms(steps.inputs).features)
+        pairs = zip(self.ridges, self.arms(steps.inputs, steps.action).features)
         predictions = [mean + std * ridge.predict(x, ridge.layer) for ridge, x in pairs]
         error = self.squared_error(steps, predictions)
         self.optimizer.minimize(error / tf.square(std), context)

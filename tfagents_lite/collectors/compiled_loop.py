@@ -1,5 +1,6 @@
 """Acting, stepping and resetting for a whole collection, as one compiled function."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -14,11 +15,12 @@ from tfagents_lite.runtime.graphs import flat_call
 from tfagents_lite.runtime.variable_watcher import unwatched
 from tfagents_lite.runtime.xla import has_room_for_code, suits_xla, warn_of_leaving_xla
 from tfagents_lite.specs import previous_step
+from tfagents_lite.specs.actions import ActionLayout
 from tfagents_lite.specs.frames import Frame, PolicySpec
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.layout import Path, label
 from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec
-from tfagents_lite.specs.masks import count_options
+from tfagents_lite.specs.masks import count_options, entry_at, replace_at
 
 # From frames, noise and the probability of a random action to rows of an action, extras and memory.
 Decide = Callable[[Frame, tf.Tensor, tf.Tensor], tf.Tensor]
@@ -183,8 +185,22 @@ def _frames(interface: Interface, carry: Carry) -> Frame:
             values = tf.cast(values, tf.int64) - leaf.start
         columns.append(tf.cast(values, column.dtype))
     mask = interface.masks.find(observation)
-    illegal = _illegal(interface.action.spec, mask, carry.memory.shape[0], ())
+    illegal = _illegal_with_tables(interface.action, mask, carry.memory.shape[0])
     return Frame(columns, tf.cast(illegal, tf.uint8), carry.memory)
+
+
+def _illegal_with_tables(layout: ActionLayout, mask: TensorNest, rows: int) -> tf.Tensor:
+    tables = []
+    if dependencies := layout.dependencies:
+        for leaf in dependencies.tables:
+            shape, entry = dependencies.table_shape(leaf), entry_at(mask, layout.paths[leaf])
+            if tf.is_tensor(entry) and entry.shape[1:] == shape:
+                tables.append(tf.reshape(tf.cast(entry, tf.float32), [rows, -1]) == 0)
+                mask = replace_at(mask, layout.paths[leaf], None)
+            else:
+                tables.append(tf.zeros([rows, math.prod(shape)], tf.bool))
+    illegal = _illegal(layout.spec, mask, rows, ())
+    return tf.concat([illegal, *tables], axis=1) if tables else illegal
 
 
 def _illegal(spec: Any, mask: TensorNest, rows: int, path: Path) -> tf.Tensor:

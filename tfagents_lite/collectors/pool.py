@@ -223,6 +223,8 @@ class RunnerPool:
 
         A `frozen` policy takes no random actions for the sake of exploring.
         """
+        if policy.infers_dependencies and name not in self._acting:
+            self._infer_dependencies(policy)
         self.policies[name] = policy
         self._modes[name] = _ActingMode(greedy, frozen)
         if name not in self._acting:
@@ -235,6 +237,14 @@ class RunnerPool:
             self._acting[name] = ActingConfig(
                 policy.interface, policy.policy_spec, actor, shape, records
             )
+
+    def _infer_dependencies(self, policy: Policy) -> None:
+        def request(link: Link) -> None:
+            link.send("first_masks")
+
+        request(self.links[0])
+        for mask in self._receive(self.links[0], request):
+            policy.adopt(policy.interface.for_mask(mask))
 
     def _read_update(self) -> RunnerUpdate:
         """Reads the policies' parameters, and returns what has changed since the last time."""

@@ -1,5 +1,7 @@
 """Some of a run's environments, stepped together in one process."""
 
+import contextlib
+import copy
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -132,6 +134,17 @@ class Runner:
 
     def call(self, call: EnvCall, number: int) -> list[object]:
         return [result for driver in self._drivers for result in driver.call(call, number)]
+
+    def first_masks(self) -> list[Any]:
+        """The masks at an episode's start. They come from a copy, which the run never notices."""
+        env = self._drivers[0].env
+        if isinstance(env, UnbatchedAdapter):
+            # Not every environment can be copied. A mask with a table then asks for `depends_on`.
+            with contextlib.suppress(Exception):
+                copied = make_adapter(copy.deepcopy(env.env), self._config.legacy)
+                assert isinstance(copied, UnbatchedAdapter)
+                return [step.mask for step in copied.reset(0)]
+        return []
 
     def judge_goals(self, pairs: Sequence[GoalPair]) -> np.ndarray:
         return judge_goals(self._drivers[0].env.env, pairs, self._config.legacy)

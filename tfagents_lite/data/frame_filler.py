@@ -27,9 +27,3 @@ class FrameFiller:
     @property
     def whole(self) -> Frame:
         return self._interface.name_columns(self._arrays)
-
-
-def breaks_mask(interface: Interface, actions: np.ndarray, illegal: np.ndarray) -> np.ndarray:
-    """For each action's vector, whether one of its choices is illegal."""
-    chosen = interface.action.chosen_options(actions)
-    return np.take_along_axis(illegal, chosen, axis=1).sum(axis=1) > 0

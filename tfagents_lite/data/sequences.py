@@ -11,7 +11,7 @@ from tfagents_lite.data import padding
 from tfagents_lite.data.extras import with_defaults
 from tfagents_lite.errors import UserError
 from tfagents_lite.runtime import quiet
-from tfagents_lite.specs.frames import Frame, join_rows, stack
+from tfagents_lite.specs.frames import Frame, join_rows, stack, widen
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec
 
@@ -96,6 +96,8 @@ class Sequences:
         interface.check_accepts(self.interface)
         if frames.memory.shape[1] != memory_size:
             frames = frames._replace(memory=frames.memory[:, :0])
+        if frames.illegal.size:  # Masks without the tables of `depends_on` allow every pair.
+            frames = frames._replace(illegal=widen(frames.illegal, (interface.action.mask_size,)))
         if not interface.central:
             frames = frames._replace(central=())
         return dataclasses.replace(self, interface=interface, frames=frames)

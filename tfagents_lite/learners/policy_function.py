@@ -9,7 +9,7 @@ import tensorflow as tf
 from tfagents_lite.data.extras import ENV_DISCOUNT, ENV_INFO, RANDOM_ACTION
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks import actions
-from tfagents_lite.networks.heads.discrete import Categoricals
+from tfagents_lite.networks.dependent_masks import best_legal, is_stuck
 from tfagents_lite.networks.inputs import Inputs
 from tfagents_lite.networks.network_spec import Slot
 from tfagents_lite.networks.ops import join
@@ -38,7 +38,6 @@ class AlgorithmPolicyFunction(PolicyFunction):
     def __post_init__(self) -> None:
         self.interface = self.preprocessor.interface
         self._layout = self.interface.action
-        self._choices = Categoricals(self._layout.sizes)
 
     def __call__(
         self, frames: Frame, noise: tf.Tensor, exploration: tf.Tensor, with_extras: bool = False
@@ -63,8 +62,7 @@ class AlgorithmPolicyFunction(PolicyFunction):
         flat_extras = [tf.reshape(v, [-1, v.shape[1:].num_elements()]) for v in extras.values()]
         memory = self.next_memory(inputs, action)
         if self.policy_spec.points and illegal is not None:
-            stuck = tf.reduce_min(self._choices.total(1 - illegal), axis=1, keepdims=True) < 1
-            action = tf.where(stuck, -1.0, action)
+            action = tf.where(is_stuck(self._layout, illegal), -1.0, action)
         self.has_drawn |= inputs.seeds.count > 0
         shown = decision.shown
         return PolicyOutput(
@@ -82,7 +80,7 @@ class AlgorithmPolicyFunction(PolicyFunction):
 
     def _illegal(self, inputs: Inputs) -> tf.Tensor | None:
         pointing = next((torso for torso in self.torsos if torso.module.points), None)
-        return pointing(inputs).illegal if pointing else inputs.illegal
+        return pointing(inputs).illegal if pointing else inputs.mask
 
     def _coins_by_slot(self, noise: Noise) -> tf.Tensor:
         """[N, components]. How high a slot's Gumbel noise peaks is independent of where it does."""
@@ -96,7 +94,7 @@ class AlgorithmPolicyFunction(PolicyFunction):
     def _at_random(self, noise: Noise, illegal: tf.Tensor | None) -> tf.Tensor:
         parts = [noise.uniform] if self._layout.num_continuous else []
         if self._layout.sizes:
-            parts.insert(0, tf.cast(self._choices.best(noise.gumbel, illegal), tf.float32))
+            parts.insert(0, tf.cast(best_legal(self._layout, noise.gumbel, illegal), tf.float32))
         return join(parts)
 
 

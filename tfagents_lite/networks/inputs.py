@@ -54,7 +54,15 @@ class Inputs:
 
     @property
     def illegal(self) -> tf.Tensor | None:
-        """[N, options]: 1 for each option that an action mask rules out. None without masks."""
+        """[N, options]: 1 for each option that an action mask rules out. None without masks.
+
+        Under `depends_on`, it leaves out what is illegal only after some earlier leaves.
+        """
+        mask = self.mask
+        return None if mask is None else mask[:, : self.preprocessor.interface.action.num_options]
+
+    @property
+    def mask(self) -> tf.Tensor | None:
         illegal = self.frames.illegal
         return tf.cast(illegal, tf.float32) if illegal.shape[-1] else None
 

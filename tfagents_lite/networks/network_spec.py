@@ -50,6 +50,13 @@ def make_slots(
             "multiagent_networks needs Tuple observations and Tuple actions of one length, "
             f"but they are {observations!s:.100} and {actions!s:.100}."
         )
+    layout, dependencies = interface.action, interface.action.dependencies
+    for leaf, parents in dependencies.parents.items() if dependencies else ():
+        if others := [i for i in parents if layout.paths[i][0] != layout.paths[leaf][0]]:
+            raise UserError(
+                f"With multiagent_networks each slot acts alone, so {layout.labels[leaf]} cannot "
+                f"depend on {layout.labels[others[0]]}."
+            )
     widths = slot_hidden or (hidden,) * len(actions)
     if len(widths) != len(actions):
         raise UserError(f"multiagent_hidden has {len(widths)} entries for {len(actions)} slots.")
@@ -62,10 +69,10 @@ def make_slots(
                 starts, (action.num_options, action.num_discrete, action.num_continuous)
             )
         ]
-        layout = Layout(observation, "observation")
-        slots.append(Slot(i, layout, action, widths[i], *map(slice, starts, ends)))
+        observed = Layout(observation, "observation")
+        slots.append(Slot(i, observed, action, widths[i], *map(slice, starts, ends)))
         starts = ends
-        found = difference(slots[0].observation, layout) or difference(slots[0].action, action)
+        found = difference(slots[0].observation, observed) or difference(slots[0].action, action)
         if widths[i] != widths[0]:
             found = found or f"their widths are {widths[0]} against {widths[i]}"
         if sharing == "shared" and found:
@@ -94,6 +101,10 @@ class NetworkSpec:
     def previous_size(self) -> int:
         """The end of the memory that holds the previous action, one-hot, and its reward."""
         return previous_step.size(self.interface.action) if self.feed_previous else 0
+
+    def slot_of(self, leaf: int) -> int:
+        """The slot that a leaf of the action belongs to."""
+        return 0 if self.slots[0].position is None else self.interface.action.paths[leaf][0]
 
     def per_slot(self, build: Callable[[Slot], T]) -> list[T]:
         """Builds one part for each slot, or one for all if they share."""

@@ -25,7 +25,7 @@ class Features(NamedTuple):
 
     vectors: list[tf.Tensor]  # Lists have an entry for each slot.
     elements: list[dict[int, tf.Tensor]]  # By the discrete action that points at them.
-    illegal: tf.Tensor | None  # [N, options]: 1 if masked, or pointing at no element.
+    illegal: tf.Tensor | None  # [N, mask_size]: 1 if masked, or pointing at no element.
     memories: list[tf.Tensor]  # After the last frame.
     inputs: Inputs
     mode: Mode
@@ -170,16 +170,18 @@ class Torso(Part):
                     elements[-1][pointer.position] = pad_or_crop(pointed[name], size)
                 if pointer.target is not None:
                     absent.append(self._absent(slot, pointer, inputs))
-        illegal = inputs.illegal
+        illegal, width = inputs.mask, self.network_spec.interface.action.mask_size
+        if illegal is not None and illegal.shape[1] != width:  # Another policy's have no tables.
+            illegal = pad_or_crop(illegal, width)
         if absent:
             illegal = tf.minimum(tf.add_n(absent if illegal is None else [illegal, *absent]), 1.0)
         return Features(vectors, elements, illegal, memories, inputs, mode)
 
     def _absent(self, slot: Slot, pointer: Pointer, inputs: Inputs) -> tf.Tensor:
-        """[N, all options]: 1 for each option of this pointer that has no element."""
+        """[N, mask_size]: 1 for each option of this pointer that has no element."""
         size = slot.action.sizes[pointer.position]
         first = (slot.options.start or 0) + int(slot.action.offsets[pointer.position])
-        rest = self.network_spec.interface.action.num_options - first - size
+        rest = self.network_spec.interface.action.mask_size - first - size
         masks = element_masks(slot, slot.select(inputs.observation))
         assert pointer.target is not None
         return tf.pad(1 - pad_or_crop(masks[pointer.target], size), [[0, 0], [first, rest]])

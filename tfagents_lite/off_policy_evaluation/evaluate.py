@@ -57,7 +57,10 @@ def evaluate_offline(
     check_count("updates", 1 if updates is None else updates)
     spaces = (data.interface.observation_spec, data.interface.action.spec)
     target = as_policy(policy, spaces)
-    if found := target.interface.difference(data.interface):
+    if target.infers_dependencies:
+        target.adopt(target.interface.with_dependencies(data.interface.action.depends_on))
+    interface = target.interface
+    if found := interface.difference(data.interface) or interface.mask_difference(data.interface):
         raise UserError(f"The policy does not fit these logs: {found}.")
     target.refresh()
     batch = data.stitch() if data.offsets.any() else data
@@ -113,6 +116,7 @@ def _inherited_settings(policy: Any, method: str, has_network: bool) -> dict[str
     """The settings without which the model could not see what an agent's policy sees."""
     theirs = getattr(getattr(policy, "source", None), "settings", AgentConfig())
     needed: dict[str, Any] = {} if has_network else {"point_at": theirs.point_at}
+    needed["depends_on"] = policy.interface.action.depends_on
     if method == "fitted_q" and policy.policy_spec.memory_size:
         needed |= {"memory": theirs.memory or "lstm", "feed_previous": theirs.feed_previous}
     return needed

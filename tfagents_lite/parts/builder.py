@@ -405,6 +405,11 @@ class Builder:
         name, network_spec = f"{role}_network", self._network_spec
         if not (factory := self._factories[name]):
             return None
+        if self._layout.dependencies:
+            raise UserError(
+                f"No layer is added to a custom {name}, so it cannot follow depends_on. Pass its "
+                "hidden layers as network=."
+            )
         self.built.used_factories.add(name)
         if sees_all:
             slots = make_slots(network_spec.interface, None, (), None)

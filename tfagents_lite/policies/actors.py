@@ -50,10 +50,8 @@ class RandomActor(Actor):
     def decide(self, frames: Frame, noise: np.ndarray, observations: Sequence[Any]) -> np.ndarray:
         action = self.interface.action
         parts = split_noise(noise, action)
-        offsets = action.offsets
-        scores = np.where(frames.illegal, -np.inf, parts.gumbel)
-        choices = [scores[:, a:b].argmax(axis=1) for a, b in zip(offsets, offsets[1:])]
-        return np.column_stack([*choices, parts.uniform]).astype(np.float32)
+        discrete = action.best_legal(parts.gumbel, frames.illegal)
+        return np.column_stack([discrete, parts.uniform]).astype(np.float32)
 
 
 class ScriptedActor(Actor):

@@ -71,13 +71,15 @@ class PolicyOnDataset:
             totals = np.add.reduceat(amounts.astype(np.float64), layout.offsets[:-1], axis=1)
             return (np.take_along_axis(amounts, chosen, axis=1) / totals).prod(axis=1)
 
-        legal = frames.illegal == 0
+        legal = layout.illegal_given(frames.illegal, logged) == 0
         if not isinstance(policy, NetworkPolicy):
             return joint(legal)
         if policy.policy_spec.draws:
             return None
         if self._greedy:
             return (self.actions(positions) == logged).all(axis=1).astype(np.float64)
+        if layout.dependencies:  # `inspect` follows the greedy earlier leaves, not the logged.
+            return None
         flat = self._inspect(frames)
         if "slot_values" in flat:  # Its slots explore one by one, which this does not follow.
             return None

@@ -2,7 +2,7 @@
 
 import abc
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -53,6 +53,17 @@ class Policy(abc.ABC):
     def needs_mask(self) -> bool:
         return False
 
+    @property
+    def infers_dependencies(self) -> bool:
+        """Whether it has no network, and would take its `depends_on` from a mask's tables."""
+        return False
+
+    def adopt(self, interface: Interface) -> None:
+        """Takes the same spaces with another `depends_on`."""
+        if interface is not self.interface:
+            with self._lock:
+                self.interface, self._single = interface, None
+
     def parameters(self, greedy: bool = False) -> Parameters:
         return Parameters(NO_WEIGHTS, 0.0)
 
@@ -81,6 +92,8 @@ class Policy(abc.ABC):
                 legal, which an agent that was trained with masks must be told.
             reward: With `feed_previous`, the reward that followed the previous action.
         """
+        if self.infers_dependencies:
+            self.adopt(self.interface.for_mask(mask))
         interface = self.interface
         policy_spec = self.policy_spec
         frame = interface.frame(
@@ -116,6 +129,8 @@ class Policy(abc.ABC):
             mask: The legal choices, with a batch axis, unless the observations hold them.
             reward: With `feed_previous`, the rewards that followed the previous actions.
         """
+        if self.infers_dependencies:
+            self.adopt(self.interface.for_mask(mask, is_batch=True))
         layout = self.interface.action
         frames = self._frames(observations, state, mask, reward)
         rows = len(frames.illegal)
@@ -164,23 +179,39 @@ class Policy(abc.ABC):
         return memory
 
 
-class RandomPolicy(Policy):
+class _PolicyWithoutNetwork(Policy):
+    @property
+    def infers_dependencies(self) -> bool:
+        action = self.interface.action
+        return not action.dependencies and action.scales.count(None) > 1
+
+
+class RandomPolicy(_PolicyWithoutNetwork):
     """Chooses uniformly among the legal actions, even when asked to be greedy.
 
     Args:
         observation_space: A Gymnasium space, or a nest of specs.
         action_space: The same.
         seed: Seeds `act`. A collector has a seed of its own.
+        depends_on: As in an agent's config. Each leaf is then uniform given the earlier ones.
+            Unset: it follows from the shapes of the masks, if they allow only one reading.
     """
 
-    def __init__(self, observation_space: Any, action_space: Any, *, seed: int = 0) -> None:
-        super().__init__(Interface(observation_space, action_space), seed)
+    def __init__(
+        self,
+        observation_space: Any,
+        action_space: Any,
+        *,
+        seed: int = 0,
+        depends_on: Sequence[str] = (),
+    ) -> None:
+        super().__init__(Interface(observation_space, action_space, None, depends_on), seed)
 
     def actor(self, rows: int) -> Actor:
         return RandomActor(self.interface)
 
 
-class ScriptedPolicy(Policy):
+class ScriptedPolicy(_PolicyWithoutNetwork):
     """Calls `script(observation)`, with a flat `mask=` too if it has that parameter."""
 
     def __init__(

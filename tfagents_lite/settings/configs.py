@@ -74,6 +74,9 @@ class AgentConfig(Settings):
         "NAME:LIMIT,NAME:LIMIT.",
         -math.inf,
     )
+    depends_on: tuple[str, ...] = unset(
+        (), "Pairs LATER:EARLIER of action leaves. The later is chosen knowing the earlier."
+    )
     acting: Literal["auto", "litert", "tensorflow"] = unset(
         "auto", "What runs the policy. auto: LiteRT up to a million weights."
     )

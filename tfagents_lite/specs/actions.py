@@ -1,10 +1,13 @@
 """Actions as one float vector on the policy's scale: discrete ones from 0, then continuous."""
 
+import itertools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfagents_lite.errors import UserError
+from tfagents_lite.specs.dependencies import Dependencies
 from tfagents_lite.specs.layout import Layout
 from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec
 
@@ -68,7 +71,7 @@ class ActionLayout(Layout):
     MultiDiscrete([2, 3]) is two discrete actions, of `sizes` 2 and 3, which have five options.
     """
 
-    def __init__(self, spec: Any) -> None:
+    def __init__(self, spec: Any, depends_on: Sequence[str] = ()) -> None:
         super().__init__(spec, "action")
         for name, leaf in zip(self.labels, self.leaves):
             if not isinstance(leaf, BoxSpec | DiscreteSpec):
@@ -81,7 +84,10 @@ class ActionLayout(Layout):
         self.offsets = np.cumsum([0, *self.sizes])
         self.num_discrete = len(self.sizes)
         self.num_options = sum(self.sizes)
-        self.mask_size = self.num_options  # The width of `Frame.illegal`.
+        self.dependencies = Dependencies(self, depends_on) if depends_on else None
+        self.depends_on = self.dependencies.pairs if self.dependencies else ()
+        # The width of `Frame.illegal`. Narrower masks lack tables, which then allow everything.
+        self.mask_size = self.dependencies.mask_size if self.dependencies else self.num_options
         self.scales = [BoxScale(s) if isinstance(s, BoxSpec) else None for s in self.leaves]
         self.bounded = np.array([b for scale in self.scales if scale for b in scale.bounded], bool)
         self.num_continuous = len(self.bounded)
@@ -101,6 +107,49 @@ class ActionLayout(Layout):
     def chosen_options(self, vectors: np.ndarray) -> np.ndarray:
         """The place of each discrete action among all options: [rows, num_discrete]."""
         return vectors[:, : self.num_discrete].astype(np.int64) + self.offsets[:-1]
+
+    def breaks_mask(self, vectors: np.ndarray, illegal: np.ndarray) -> np.ndarray:
+        """For each row, whether its flat mask rules out its action."""
+        return np.take_along_axis(illegal, self.places_in_mask(vectors), axis=1).sum(axis=1) > 0
+
+    def places_in_mask(self, vectors: np.ndarray) -> np.ndarray:
+        """For each row, all entries of a flat mask that could rule out its action."""
+        places = [self.chosen_options(vectors)]
+        if dependencies := self.dependencies:
+            for leaf, table in dependencies.tables.items():
+                row = self._combination(vectors, dependencies.axes[leaf])[:, None]
+                option = places[0][:, self.spans[leaf]] - dependencies.options[leaf].start
+                places.append(table.start + row * self.leaves[leaf].width + option)
+        return np.hstack(places)
+
+    def best_legal(self, scores: np.ndarray, illegal: np.ndarray) -> np.ndarray:
+        """The discrete actions that take, leaf by leaf, the highest legal score."""
+        discrete = np.zeros((len(scores), self.num_discrete), np.int64)
+        for _ in range(self.dependencies.stages if self.dependencies else 1):
+            masked = np.where(self.illegal_given(illegal, discrete), -np.inf, scores)
+            for i, (start, stop) in enumerate(itertools.pairwise(self.offsets)):
+                discrete[:, i] = masked[:, start:stop].argmax(axis=1)
+        return discrete
+
+    def illegal_given(self, illegal: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """[rows, num_options]: each leaf's illegal options, given the action's earlier leaves."""
+        if not (dependencies := self.dependencies):
+            return illegal
+        propagated, rows = dependencies.propagate(illegal), np.arange(len(illegal))
+        return np.hstack(
+            [
+                propagated[leaf][rows, self._combination(vectors, dependencies.scopes[leaf])]
+                for leaf in dependencies.options
+            ]
+        )
+
+    def _combination(self, vectors: np.ndarray, leaves: list[int]) -> np.ndarray:
+        """The row-major index of what some Discrete leaves chose."""
+        index = np.zeros(len(vectors), np.int64)
+        for leaf in leaves:
+            chosen = vectors[:, self.spans[leaf].start].astype(np.int64)
+            index = index * self.leaves[leaf].width + chosen
+        return index
 
     def decode_leaves(self, vectors: np.ndarray) -> list[np.ndarray]:
         """Returns each leaf as the environment takes it, for vectors with any leading axes."""

@@ -1,5 +1,6 @@
 """The spaces that a policy reads and writes. They say nothing of its networks or memory."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from tfagents_lite.specs.frames import Array, Frame, stack
 from tfagents_lite.specs.information_states import InformationStateSpace, needs_observation_tensor
 from tfagents_lite.specs.layout import Layout, difference
 from tfagents_lite.specs.leaves import Column, SpecNest
-from tfagents_lite.specs.masks import illegal_options, illegal_rows
+from tfagents_lite.specs.masks import illegal_options, illegal_rows, implied_dependencies
 from tfagents_lite.specs.observed_masks import ObservedMasks
 from tfagents_lite.specs.spaces import from_space
 
@@ -19,10 +20,22 @@ from tfagents_lite.specs.spaces import from_space
 class Interface:
     """Turns what an environment gives into frames. Steps fit any agent with an equal one."""
 
-    def __init__(self, observation_space: Any, action_space: Any, state_space: Any = None) -> None:
+    def __init__(
+        self,
+        observation_space: Any,
+        action_space: Any,
+        state_space: Any = None,
+        depends_on: Sequence[str] = (),
+    ) -> None:
+        """Without `depends_on`, it is read off the masks that the observation space declares."""
         self.observation_spec = from_space(observation_space, "observation")
-        self.action = ActionLayout(from_space(action_space, "action"))
+        self.action = ActionLayout(from_space(action_space, "action"), depends_on)
         self.masks = ObservedMasks(self.observation_spec, self.action.spec)
+        if not depends_on and self.masks.declared:
+            declared = self.masks.find(self.observation_spec)
+            self.action = ActionLayout(
+                self.action.spec, implied_dependencies(self.action, declared)
+            )
         self.observation = Layout(self.masks.rest, "observation")
         if not self.observation.width:
             raise UserError("The observation space holds nothing for a network to read.")
@@ -33,6 +46,22 @@ class Interface:
         self._all_legal = np.zeros(self.action.mask_size, np.uint8)
         is_marked = isinstance(observation_space, InformationStateSpace)
         self._information_states = observation_space if is_marked else None
+
+    def with_dependencies(self, depends_on: Sequence[str]) -> "Interface":
+        """The same spaces, with exactly this `depends_on`."""
+        action = ActionLayout(self.action.spec, depends_on)
+        if action.depends_on == self.action.depends_on:
+            return self
+        other = copy.copy(self)
+        other.action, other._all_legal = action, np.zeros(action.mask_size, np.uint8)
+        return other
+
+    def for_mask(self, mask: Any, is_batch: bool = False) -> "Interface":
+        """Itself, with the `depends_on` that the tables in a mask imply if it has none."""
+        if self.action.dependencies:
+            return self
+        implied = implied_dependencies(self.action, mask, is_batch)
+        return self.with_dependencies(implied) if implied else self
 
     def as_in_run(self, stored_observation: SpecNest) -> "Interface":
         """Itself, unless a run of the same OpenSpiel game read the observation tensor."""
@@ -100,6 +129,13 @@ class Interface:
         found = difference(self.observation, other.observation, ("low", "high", "dtype"))
         return found or difference(self.action, other.action, ("dtype",))
 
+    def mask_difference(self, other: "Interface") -> str | None:
+        """Says why masks that were stored for the other cannot be read here."""
+        if _tables(other.action) in ({}, _tables(self.action)):
+            return None
+        theirs, ours = other.action.depends_on, self.action.depends_on
+        return f"their masks need depends_on={theirs}, but it is {ours}"
+
     def check_accepts(self, other: "Interface") -> None:
         """Refuses steps that were gathered in other spaces."""
         if other is self:
@@ -108,8 +144,13 @@ class Interface:
         if self.central and not found:
             missing = "the agent reads state(), which they lack"
             found = difference(self.central, other.central) if other.central else missing
+        found = found or self.mask_difference(other)
         if found:
             raise UserError(f"These steps do not fit: {found}.")
+
+
+def _tables(action: ActionLayout) -> dict[int, list[int]]:
+    return action.dependencies.axes if action.dependencies else {}
 
 
 def _stack_columns(rows: Sequence[Sequence[np.ndarray]], layout: Layout) -> list[np.ndarray]:

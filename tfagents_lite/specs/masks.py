@@ -1,5 +1,6 @@
 """Every form of action mask becomes one flat vector that marks the illegal options."""
 
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from tfagents_lite.errors import UserError
 from tfagents_lite.specs.actions import ActionLayout
+from tfagents_lite.specs.dependencies import Dependencies, guess_pairs
 from tfagents_lite.specs.layout import Path, children, label
 from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec, Spec, SpecNest, as_array
 
@@ -39,7 +41,9 @@ def illegal_options(action: ActionLayout, mask: Mask, *, final: bool = False) ->
 
     A discrete action without a legal option is an error, unless the step is `final`.
     """
-    illegal = _read(action.spec, mask, ())
+    if action.dependencies:
+        return _checked(action.dependencies, _read_dependent(action, mask)[None], final)[0]
+    illegal = _read_plain(action, mask)
     empty = np.logical_and.reduceat(illegal, action.offsets[:-1])
     if empty.any():
         if not final:
@@ -55,9 +59,12 @@ def illegal_rows(
 
     A list, or an array of objects, holds a mask or None for each row. A tuple holds parts.
     """
+    if action.dependencies:
+        read = np.array([_read_dependent(action, row) for row in _split(masks, rows)])
+        return _checked(action.dependencies, read, final, names_row=True)
     illegal = _read_rows(action.spec, masks, rows)
     if illegal is None:
-        illegal = np.array([_read(action.spec, row, ()) for row in _split(masks, rows)])
+        illegal = np.array([_read_plain(action, row) for row in _split(masks, rows)])
     empty = np.logical_and.reduceat(illegal, action.offsets[:-1], axis=1)
     if empty.any():
         stuck = np.argwhere(empty & ~np.broadcast_to(final, rows).astype(bool)[:, None])
@@ -65,6 +72,126 @@ def illegal_rows(
             row, position = stuck[0]
             raise _no_legal_choice(action, position, f" in row {row}")
         illegal = illegal & ~np.repeat(empty, action.sizes, axis=1)
+    return illegal.view(np.uint8)
+
+
+def implied_dependencies(
+    action: ActionLayout, mask: Mask, is_batch: bool = False
+) -> tuple[str, ...]:
+    """The `depends_on` that the tables in a mask, or in a mask's spec, imply. It may be empty."""
+    if len(action.leaves) < 2:
+        return ()
+    if is_batch and isinstance(mask, list | np.ndarray):  # It holds a mask for each row.
+        first = next(iter(mask if isinstance(mask, list) else np.atleast_1d(mask)), None)
+        return implied_dependencies(action, first)
+    return guess_pairs(action, _table_shapes(action, mask, is_batch))
+
+
+def entry_at(mask: Mask, path: Path) -> Mask:
+    """The part of a nested mask that is for one leaf, or None."""
+    for key in path:
+        if isinstance(mask, Mapping):
+            mask = mask.get(key)
+        elif isinstance(mask, tuple | list) and key in range(len(mask)):
+            mask = mask[key]
+        else:
+            return None
+    return mask
+
+
+def replace_at(mask: Mask, path: Path, entry: Mask) -> Mask:
+    """A copy of a nested mask with another entry for one leaf."""
+    if not path:
+        return entry
+    parts = dict(children(mask))
+    parts[path[0]] = replace_at(parts[path[0]], path[1:], entry)
+    return parts if isinstance(mask, Mapping) else tuple(parts.values())
+
+
+def _table_shapes(
+    action: ActionLayout, mask: Mask, is_batch: bool = False
+) -> dict[int, tuple[int, ...]]:
+    """The shapes of the entries that hold a mask for a leaf several times over."""
+    shapes = {}
+    for i, (leaf, path) in enumerate(zip(action.leaves, action.paths)):
+        entry = entry_at(mask, path) if isinstance(leaf, DiscreteSpec) else None
+        if isinstance(entry, list | tuple):
+            entry = np.array(entry, object)
+        shape = tuple(getattr(entry, "shape", ()))[1 if is_batch else 0 :]
+        size = math.prod(shape)
+        if len(shape) > 1 and size != leaf.width and not is_one_per_bit(leaf, size):
+            shapes[i] = shape
+    return shapes
+
+
+def _read_plain(action: ActionLayout, mask: Mask) -> np.ndarray:
+    try:
+        return _read(action.spec, mask, ())
+    except UserError:
+        _refuse_tables(action, mask)
+        raise
+
+
+def _refuse_tables(action: ActionLayout, mask: Mask) -> None:
+    """For a mask that could not be read: says so if it lacks only a `depends_on`."""
+    for leaf, shape in _table_shapes(action, mask).items():
+        if len(action.leaves) > 1 and shape[-1] == action.leaves[leaf].width:
+            pairs = implied_dependencies(action, mask) or (f"{action.names[leaf]}:EARLIER",)
+            raise UserError(
+                f"The mask for {action.labels[leaf]} has shape {shape}, with an axis for another "
+                f"leaf. Set depends_on={(*action.depends_on, *pairs)}."
+            ) from None
+
+
+def _read_dependent(action: ActionLayout, mask: Mask) -> np.ndarray:
+    dependencies = action.dependencies
+    assert dependencies
+    flat = _flat(mask) if isinstance(mask, np.ndarray) else np.zeros(0)
+    if flat.size == action.mask_size and ((flat == 0) | (flat == 1)).all():  # It has its tables.
+        return flat == 0
+    illegal = np.zeros(action.mask_size, bool)
+    for leaf in _table_shapes(action, mask):
+        if leaf in dependencies.tables:
+            path = action.paths[leaf]
+            illegal[dependencies.tables[leaf]] = _read_table(action, leaf, entry_at(mask, path))
+            mask = replace_at(mask, path, None)
+    illegal[: action.num_options] = _read_plain(action, mask)
+    return illegal
+
+
+def _read_table(action: ActionLayout, leaf: int, entry: Mask) -> np.ndarray:
+    dependencies = action.dependencies
+    assert dependencies
+    values, wanted = as_array(entry), dependencies.table_shape(leaf)
+    table = _read_flat(action.leaves[leaf], values)
+    fits = values.ndim == len(wanted) and all(a in (1, b) for a, b in zip(values.shape, wanted))
+    if table is None or not fits:
+        found = "other values" if values.shape == wanted else f"shape {values.shape}"
+        raise UserError(
+            f"The mask for {action.labels[leaf]} has {found}. It needs 0 or 1 in shape {wanted}, "
+            f"with axes for {dependencies.label(dependencies.axes[leaf])} first, or {wanted[-1:]}."
+        )
+    return np.broadcast_to(table, wanted).ravel()
+
+
+def _checked(
+    dependencies: Dependencies, illegal: np.ndarray, final: Any, names_row: bool = False
+) -> np.ndarray:
+    """Marks the first leaves' dead ends. A final row in which nothing is legal loses its mask."""
+    propagated = dependencies.propagate(illegal)
+    cleared = np.zeros(len(illegal), bool)
+    for leaf in (leaf for leaf in dependencies.order if not dependencies.scopes[leaf]):
+        marks = illegal[:, dependencies.options[leaf]] = propagated[leaf][:, 0]
+        starts = np.cumsum([0, *dependencies.sizes(leaf)[:-1]])
+        stuck = np.logical_and.reduceat(marks, starts, axis=1).any(axis=1)
+        if (wrong := stuck & ~np.asarray(final, bool)).any():
+            later = [i for i in dependencies.order if leaf in dependencies.ancestors([i])]
+            where = f" in row {wrong.argmax()}" if names_row else ""
+            what = "combination of" if later else "choice for"
+            names = dependencies.label([leaf, *later])
+            raise UserError(f"The action mask leaves no legal {what} {names}{where}.")
+        cleared |= stuck
+    illegal[cleared] = False
     return illegal.view(np.uint8)
 
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import GraphInstance
 
-from tfagents_lite.specs.frames import Frame
+from tfagents_lite.specs.frames import Frame, widen
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.layout import Layout
 from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec, TextSpec
-from tfagents_lite.specs.masks import MASK_KEY, count_options
+from tfagents_lite.specs.masks import MASK_KEY, count_options, entry_at, replace_at
 from tfagents_lite.specs.structured import GraphSpec, SequenceSpec
 
 
@@ -20,19 +20,44 @@ def restore_observations(interface: Interface, frames: Frame) -> Any:
     nest = restore_nest(interface.observation, frames.observation)
     if not interface.masks.declared:
         return nest
-    legal = legal_options(interface, frames)
+    legal = _legal_options(interface, frames)
+    action = interface.action
+    plain = legal[:, : action.num_options]
     if isinstance(spec, dict):
-        return _with_mask(nest, spec, interface.action.spec, legal)
-    ends = np.cumsum([count_options(slot) for slot in interface.action.spec])
-    slots = zip(nest, spec, interface.action.spec, np.split(legal, ends[:-1], axis=1))
-    return tuple(_with_mask(*slot) for slot in slots)
+        nest = _with_mask(nest, spec, action.spec, plain)
+    else:
+        ends = np.cumsum([count_options(slot) for slot in action.spec])
+        slots = zip(nest, spec, action.spec, np.split(plain, ends[:-1], axis=1))
+        nest = tuple(_with_mask(*slot) for slot in slots)
+    for leaf, table in action.dependencies.tables.items() if action.dependencies else ():
+        first, *rest = action.paths[leaf]
+        path = (MASK_KEY, first, *rest) if isinstance(spec, dict) else (first, MASK_KEY, *rest)
+        if _is_table(declared := entry_at(spec, path), action.leaves[leaf].width):
+            nest = replace_at(nest, path, _as_declared(declared, None, legal[:, table]))
+    return nest
 
 
-def legal_options(interface: Interface, frames: Frame) -> np.ndarray:
+def restore_masks(interface: Interface, frames: Frame) -> Any:
+    """Batched masks for an info: flat, or a nest like the action if some are tables."""
+    action, legal = interface.action, _legal_options(interface, frames).astype(np.int8)
+    if not (dependencies := action.dependencies) or not dependencies.tables:
+        return legal
+    leaves = [np.ones((len(legal), 1), np.int8)] * len(action.leaves)  # Those of a Box are ignored.
+    for leaf, span in dependencies.options.items():
+        leaves[leaf] = legal[:, span]
+    for leaf, span in dependencies.tables.items():
+        table = legal[:, span].reshape(-1, *dependencies.table_shape(leaf))
+        leaves[leaf] = table * np.expand_dims(leaves[leaf], tuple(range(1, table.ndim - 1)))
+    return action.pack(leaves)
+
+
+def _is_table(spec: Any, width: int) -> bool:
+    return bool(np.prod(getattr(spec, "shape", ())) > width)
+
+
+def _legal_options(interface: Interface, frames: Frame) -> np.ndarray:
     """Flat masks, [frames, mask_size]."""
-    if frames.illegal.shape[1]:
-        return frames.illegal == 0
-    return np.ones((len(frames.illegal), interface.action.mask_size), bool)
+    return widen(frames.illegal, (interface.action.mask_size,)) == 0
 
 
 def _with_mask(nest: Any, spec: Any, action: Any, legal: np.ndarray) -> Any:
@@ -57,7 +82,7 @@ def _as_declared(spec: Any, action: Any, legal: np.ndarray) -> Any:
         parts = dict(zip(sizes, np.split(legal, np.cumsum(list(sizes.values()))[:-1], axis=1)))
         masks = {key: _as_declared(spec[key], actions[key], parts[key]) for key in keys}
         return masks if isinstance(spec, dict) else tuple(masks.values())
-    if not legal.shape[1]:  # It stands for a Box, which has no mask.
+    if not legal.shape[1] or _is_table(spec, legal.shape[1]):  # A Box has none; tables come later.
         return np.ones((len(legal), *spec.shape), spec.dtype)
     if legal.shape[1] == 2 * np.prod(spec.shape):  # One entry for each bit; 2 leaves it free.
         legal = np.where(legal[:, ::2] & legal[:, 1::2], 2, legal[:, 1::2])

@@ -21,11 +21,13 @@ def save(batch: Sequences, path: PathLike) -> None:
     arrays = batch.state()
     arrays |= {f"{FRAME}{i}": column for i, column in enumerate(arrays.pop("frames"))}
     arrays |= {EXTRA + name: values for name, values in arrays.pop("extras").items()}
-    spaces = {
+    spaces: dict[str, Any] = {
         "observation": describe(interface.observation_spec),
         "action": describe(interface.action.spec),
         "state": interface.central and describe(interface.central.spec),
     }
+    if interface.action.depends_on:
+        spaces["depends_on"] = list(interface.action.depends_on)
     # Widest first, so that each lies aligned in the file's bytes. NumPy would copy all of an
     # unaligned array to take a few rows from it.
     aligned = dict(sorted(arrays.items(), key=lambda pair: -pair[1].dtype.alignment))
@@ -47,6 +49,7 @@ def load(path: PathLike) -> Sequences:
         )
     spaces = (tree["spaces"][name] for name in ("observation", "action", "state"))
     interface = Interface(*map(from_description, spaces))
+    interface = interface.with_dependencies(tree["spaces"].get("depends_on", ()))
     arrays: dict[str, np.ndarray] = tree["steps"]
     columns = range(len(interface.columns().columns()))
     state: dict[str, Any] = {

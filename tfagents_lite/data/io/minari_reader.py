@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tfagents_lite.data.frame_filler import FrameFiller, breaks_mask
+from tfagents_lite.data.frame_filler import FrameFiller
 from tfagents_lite.data.sequences import TERMINATED, TRUNCATED, Sequences
 from tfagents_lite.errors import UserError, require
 from tfagents_lite.runtime import quiet
@@ -37,6 +37,8 @@ def read(dataset: Any) -> Sequences:
     steps = int(dataset.total_steps)
     if not count:
         raise UserError(f"The dataset {dataset.id!r} has no episodes. Was its writing cut off?")
+    if (masks := mask_entry(dataset[0].infos or {})) is not None:
+        interface = interface.for_mask(masks, is_batch=True)
     miscounted = f"The episodes of {dataset.id!r} do not hold the {steps:,} steps that it declares."
     frames = FrameFiller(interface, steps + count)
     actions = np.empty((steps, interface.action.size), np.float32)
@@ -152,6 +154,6 @@ def _read_episode(interface: Interface, episode: Any) -> tuple[Frame, np.ndarray
     rewards = np.ravel(episode.rewards).astype(np.float32)
     _check_length(episode, "rewards", rewards, length)
     _raise_if_any(episode, ~np.isfinite(rewards), "reward is NaN or infinite.")
-    is_illegal = breaks_mask(interface, actions, frames.illegal[:-1])
+    is_illegal = layout.breaks_mask(actions, frames.illegal[:-1])
     _raise_if_any(episode, is_illegal, "the mask rules the action out.")
     return frames, actions, rewards

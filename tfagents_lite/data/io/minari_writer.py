@@ -18,7 +18,7 @@ from tfagents_lite.errors import UserError, require
 from tfagents_lite.specs.layout import Layout
 from tfagents_lite.specs.leaves import BoxSpec, DiscreteSpec, TextSpec
 from tfagents_lite.specs.masks import MASK_KEY
-from tfagents_lite.specs.raw_observations import legal_options, restore_observations
+from tfagents_lite.specs.raw_observations import restore_masks, restore_observations
 
 
 def write(batch: Sequences, dataset_id: str, metadata: dict[str, Any]) -> Any:
@@ -67,7 +67,7 @@ def _buffers(batch: Sequences) -> Iterator[Any]:
         is_last = np.arange(first, end) == end - 1
         infos: dict[str, Any] = {}
         if frames.illegal.size:
-            infos[MASK_KEY] = legal_options(interface, frames).astype(np.int8)
+            infos[MASK_KEY] = restore_masks(interface, frames)
         if batch.extras:  # Minari's first info is the reset's.
             extras = {k: np.insert(v[first:end], 0, 0, axis=0) for k, v in batch.extras.items()}
             # Minari's Arrow formats cannot read an array with one axis back, but a list they can.

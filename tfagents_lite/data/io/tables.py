@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tfagents_lite.data.extras import PROPENSITY
-from tfagents_lite.data.frame_filler import FrameFiller, breaks_mask
+from tfagents_lite.data.frame_filler import FrameFiller
 from tfagents_lite.data.io.cells import Cells
 from tfagents_lite.data.io.table_columns import Columns, NestColumns, fill_defaults
 from tfagents_lite.data.io.table_episodes import Episodes, find_episodes
@@ -125,7 +125,7 @@ class TableReader:
             return vectors
 
         vectors: np.ndarray = self.action.read(rows, encode)
-        is_illegal = breaks_mask(self.interface, vectors, illegal)
+        is_illegal = self.interface.action.breaks_mask(vectors, illegal)
         if is_illegal.any():
             problem = "the row's mask rules this action out. In a mask, 1 marks a legal action."
             raise self.cells.error(rows[is_illegal].min(), self.action.names, problem)

@@ -17,6 +17,7 @@ _TASKS = (
     ("Corridor-v0", "corridor:Corridor", None),
     ("Offers-v0", "offers:Offers", None),
     ("BitFlipping-v0", "bit_flipping:BitFlipping", None),
+    ("JobShop-v0", "job_shop:JobShop", None),
     ("TwoStepGame-v0", "two_step:TwoStepGame", None),
 )
 

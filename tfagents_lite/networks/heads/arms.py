@@ -8,8 +8,10 @@ import tensorflow as tf
 
 from tfagents_lite.errors import UserError
 from tfagents_lite.networks import actions
+from tfagents_lite.networks.dependent_masks import best_legal, illegal_given
 from tfagents_lite.networks.encoders.default import ELEMENT_WIDTH
 from tfagents_lite.networks.encoders.plain import PlainEncoder
+from tfagents_lite.networks.heads.conditioner import encode_parents
 from tfagents_lite.networks.heads.discrete import Categoricals
 from tfagents_lite.networks.heads.mlp import LayerOptions
 from tfagents_lite.networks.network_spec import NetworkSpec
@@ -37,6 +39,16 @@ class Arms:
     legal: list[tf.Tensor]
     context_sizes: list[int]
     _layout: ActionLayout
+    _mask: tf.Tensor | None
+
+    @property
+    def stages(self) -> int:
+        """The length of the longest chain in `depends_on`, or 1.
+
+        A dependent leaf's arms follow the earlier leaves of `action` in `arms(inputs, action)`. So
+        to act, choose this many times, and each time pass the action chosen the time before.
+        """
+        return self._layout.dependencies.stages if self._layout.dependencies else 1
 
     def best(self, scores: tf.Tensor) -> Any:
         """Returns the action in which each discrete leaf has its highest legal score.
@@ -44,10 +56,7 @@ class Arms:
         Args:
             scores: [N, options], for all discrete actions end to end, as `noise.gumbel` is.
         """
-        illegal = join([1 - tf.cast(legal, tf.float32) for legal in self.legal])
-        return actions.to_nest(
-            self._layout, Categoricals(self._layout.sizes).best(scores, illegal), None
-        )
+        return actions.to_nest(self._layout, best_legal(self._layout, scores, self._mask), None)
 
     def taken(self, action: Any) -> list[tf.Tensor]:
         """Returns the option that was taken, one-hot, for each discrete action.
@@ -86,7 +95,7 @@ class ArmsHead(Part):
     """An element's features meet the rest of the observation in a layer, or else in products."""
 
     def __init__(self, torso: Torso, interactions: bool) -> None:
-        network_spec = torso.network_spec
+        self.network_spec = network_spec = torso.network_spec
         self.layout = network_spec.interface.action
         self.interactions = interactions
         options = LayerOptions(network_spec.hidden, network_spec.activation)
@@ -95,18 +104,26 @@ class ArmsHead(Part):
         self.joiners = {i: [options.dense(ELEMENT_WIDTH, 1.0) for _ in range(2)] for i in pointers}
         self(torso.example)
 
-    def __call__(self, features: Features) -> Arms:
-        vector, sizes = features.vector, self.layout.sizes
+    def __call__(self, features: Features, action: Any = None) -> Arms:
+        layout, vector, elements = self.layout, features.vector, features.elements[0]
         for layer in self.hidden:
             vector = layer(vector)
-        each = [self._of_action(i, vector, features.elements[0]) for i in range(len(sizes))]
-        illegal = features.illegal
+        vectors, illegal = [vector] * layout.num_discrete, features.illegal
+        if layout.dependencies:
+            discrete = tf.zeros((vector.shape[0] or tf.shape(vector)[0], layout.num_discrete))
+            discrete = discrete if action is None else actions.from_nest(layout, action)[0]
+            illegal = illegal_given(layout, illegal, discrete)
+            for leaf in layout.dependencies.parents:
+                parents = encode_parents(self.network_spec, features, leaf, discrete)
+                span = layout.spans[leaf]
+                vectors[span] = [join([vector, *parents])] * (span.stop - span.start)
+        each = [self._of_action(i, context, elements) for i, context in enumerate(vectors)]
         if illegal is None:
-            illegal = tf.zeros((tf.shape(vector)[0], self.layout.num_options))
-        legal = [part < 1 for part in tf.split(illegal, sizes, axis=1)]
-        has_products = features.elements[0].keys() - self.joiners if self.interactions else ()
-        contexts = [1 + vector.shape[1] if i in has_products else 1 for i in range(len(sizes))]
-        return Arms(each, legal, contexts, self.layout)
+            illegal = tf.zeros((tf.shape(vector)[0], layout.num_options))
+        legal = [part < 1 for part in tf.split(illegal, layout.sizes, axis=1)]
+        has_products = elements.keys() - self.joiners if self.interactions else ()
+        sizes = [1 + v.shape[1] if i in has_products else 1 for i, v in enumerate(vectors)]
+        return Arms(each, legal, sizes, layout, features.illegal)
 
     def _of_action(self, i: int, vector: tf.Tensor, elements: dict[int, tf.Tensor]) -> tf.Tensor:
         if i not in elements:

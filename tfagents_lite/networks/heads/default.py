@@ -6,8 +6,15 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfagents_lite.networks import actions
+from tfagents_lite.networks.dependent_masks import illegal_given
 from tfagents_lite.networks.encoders.default import ELEMENT_WIDTH, Encoder
 from tfagents_lite.networks.heads.branches import Branches
+from tfagents_lite.networks.heads.conditioner import Conditioner
+from tfagents_lite.networks.heads.dependent import (
+    DependentDistribution,
+    DependentQValues,
+    as_advantages,
+)
 from tfagents_lite.networks.heads.distributions import ActionDistribution, squash
 from tfagents_lite.networks.heads.mlp import Head, LayerOptions, Norm
 from tfagents_lite.networks.heads.q_values import QValues
@@ -36,6 +43,8 @@ def _pointers(torso: Torso, slot: Slot) -> list[int]:
 
 def make_branches(torso: Torso, limit: int) -> Branches:
     slots = torso.network_spec.slots
+    if torso.network_spec.interface.action.dependencies:
+        limit = 0  # Each leaf is a branch.
     return Branches(slots, [bool(_pointers(torso, slot)) for slot in slots], limit)
 
 
@@ -67,24 +76,33 @@ class PolicyHead(Part):
         self.layout = network_spec.interface.action
         self.form = form
 
+        options = LayerOptions(network_spec.hidden, network_spec.activation, orthogonal, gain=0.01)
+        per_continuous = 2 if log_std is None else 1
+
         def build(slot: Slot) -> tuple[Head, Any]:
             sizes, continuous = slot.action.sizes, slot.action.num_continuous
-            extra = 2 * continuous if log_std is None else continuous
-            options = LayerOptions(slot.hidden, network_spec.activation, orthogonal, gain=0.01)
-            head = Head(options, sizes, _pointers(torso, slot), extra)
+            layers = options._replace(hidden=slot.hidden)
+            head = Head(layers, sizes, _pointers(torso, slot), per_continuous * continuous)
             if log_std is None or not continuous:
                 return head, None
             return head, tf.Variable(tf.fill([continuous], float(log_std)), name="log_std")
 
         self.slots = network_spec.per_slot(build)
-        self(torso.example)
+        self.conditioner = None
+        if self.layout.dependencies:
+            self.conditioner = Conditioner(torso, options, network_spec.shared, means=True)
+            self(torso.example).mode()
+        else:
+            self(torso.example)
 
     def __call__(self, features: Features) -> ActionDistribution:
-        outputs = []
+        layout, conditioner = self.layout, self.conditioner
+        hidden, outputs = [], []
         for (head, log_std), vector, elements in zip(
             self.slots, features.vectors, features.elements
         ):
-            logits, mean = head(vector, elements)
+            hidden.append(head.last_hidden(vector))
+            logits, mean = head.outputs(hidden[-1], elements)
             if log_std is not None:
                 log_std = tf.zeros_like(mean) + log_std
             elif mean.shape[1]:
@@ -92,7 +110,16 @@ class PolicyHead(Part):
                 log_std = tf.clip_by_value(log_std, *LOG_STD_RANGE)
             outputs.append((logits, mean, log_std))
         logits, mean, log_std = (join_present(parts) for parts in zip(*outputs))
-        return self.form.distribution(self.layout, logits, features.illegal, mean, log_std)
+        if not conditioner:
+            return self.form.distribution(layout, logits, features.illegal, mean, log_std)
+
+        def given(discrete: tf.Tensor) -> ActionDistribution:
+            to_logits, to_mean = conditioner(features, hidden, discrete)
+            illegal = illegal_given(layout, features.illegal, discrete)
+            moved = None if mean is None else mean + to_mean
+            return self.form.distribution(layout, logits + to_logits, illegal, moved, log_std)
+
+        return DependentDistribution(layout, given, features.inputs)
 
 
 class ValueHead(Part):
@@ -135,21 +162,44 @@ class QHead(Part):
             return Head(options, sizes, _pointers(torso, slot), extra, depth)
 
         self.slots = network_spec.per_slot(build)
-        self(torso.example)
+        self.conditioner = None
+        if self.layout.dependencies:
+            options = LayerOptions(network_spec.hidden, network_spec.activation, norm=norm)
+            self.conditioner = Conditioner(torso, options, network_spec.shared, depth)
+            self(torso.example).best()
+        else:
+            self(torso.example)
 
     def __call__(self, features: Features) -> QValues:
+        layout, branches, conditioner = self.layout, self.branches, self.conditioner
+        hidden, outputs = [], []
+        for head, vector, elements in zip(self.slots, features.vectors, features.elements):
+            hidden.append(head.last_hidden(vector))
+            outputs.append(head.outputs(hidden[-1], elements))
+        scores, values = (join(list(parts)) for parts in zip(*outputs))
+        if not conditioner:
+            illegal = branches.combine(features.illegal)
+            return QValues(layout, branches, self._q(scores, values, illegal), illegal)
+
+        def given(discrete: tf.Tensor, _: None) -> QValues:
+            illegal = illegal_given(layout, features.illegal, discrete)
+            q = self._q(scores + conditioner(features, hidden, discrete)[0], values, illegal)
+            return QValues(layout, branches, as_advantages(layout, branches, q, illegal), illegal)
+
+        return DependentQValues(layout, given)
+
+    def _q(self, scores: tf.Tensor, values: tf.Tensor, illegal: Any) -> tf.Tensor:
+        """[N, options, depth]."""
         branches = self.branches
-        slots = zip(self.slots, features.vectors, features.elements)
-        scores, values = zip(*(head(vector, elements) for head, vector, elements in slots))
-        scores = tf.reshape(join(list(scores)), (-1, sum(branches.sizes), self.depth))
-        illegal = branches.combine(features.illegal)
-        if self.dueling:  # Q = V + A - mean A, over the legal options (Wang et al. 2016).
-            values = tf.reshape(join(list(values)), (-1, len(branches.sizes), self.depth))
-            means = tf.reduce_mean(scores, axis=2)
-            legal = tf.ones_like(means) if illegal is None else tf.cast(illegal == 0, tf.float32)
-            centre = branches.total(means * legal) / tf.maximum(branches.total(legal), 1.0)
-            scores += branches.spread(values - centre[..., None])
-        return QValues(self.layout, branches, scores, illegal)
+        scores = tf.reshape(scores, (-1, sum(branches.sizes), self.depth))
+        if not self.dueling:
+            return scores
+        # Q = V + A - mean A, over the legal options (Wang et al. 2016).
+        values = tf.reshape(values, (-1, len(branches.sizes), self.depth))
+        means = tf.reduce_mean(scores, axis=2)
+        legal = tf.ones_like(means) if illegal is None else tf.cast(illegal == 0, tf.float32)
+        centre = branches.total(means * legal) / tf.maximum(branches.total(legal), 1.0)
+        return scores + branches.spread(values - centre[..., None])
 
 
 class CriticHead(Part):
@@ -164,18 +214,41 @@ class CriticHead(Part):
         widths = _critic_widths(network_spec, bool(layout.num_continuous) or norm is BatchNorm)
         options = LayerOptions(widths, network_spec.activation, norm=norm)
         self.head = Head(options, self.branches.sizes, pointers, extra=depth, depth=depth)
-        self(torso.example, actions.from_vectors(layout, tf.zeros((2, layout.size))))
+        self.conditioner = None
+        example = actions.from_vectors(layout, tf.zeros((2, layout.size)))
+        if layout.dependencies:
+            options = options._replace(norm=None if norm is BatchNorm else norm)
+            self.conditioner = Conditioner(torso, options, shares=False, depth=depth)
+            self(torso.example, example).of(example)
+        else:
+            self(torso.example, example)
 
     def __call__(self, features: Features, action: Any) -> QValues:
-        _, continuous = actions.from_nest(self.layout, action)
-        inputs = join_present([*features.vectors, continuous])
-        hidden = self.head.last_hidden(inputs, features.inputs.batch_norm_mask)
-        scores, base = self.head.outputs(hidden, self._elements(features))
-        if scores is None:
-            return QValues(self.layout, self.branches, None, None, base)
-        scores = tf.reshape(scores, (-1, sum(self.branches.sizes), self.head.depth))
-        illegal = self.branches.combine(features.illegal)
-        return QValues(self.layout, self.branches, scores, illegal, base)
+        layout, branches, conditioner = self.layout, self.branches, self.conditioner
+        shape = (-1, sum(branches.sizes), self.head.depth)
+
+        def read(continuous: Any, batch_norm_mask: Any = None) -> tuple[tf.Tensor, Any, tf.Tensor]:
+            inputs = join_present([*features.vectors, continuous])
+            hidden = self.head.last_hidden(inputs, batch_norm_mask)
+            return hidden, *self.head.outputs(hidden, self._elements(features))
+
+        called_with, continuous = actions.from_nest(layout, action)
+        outputs = read(continuous, features.inputs.batch_norm_mask)
+        if not conditioner:
+            _, scores, base = outputs
+            if scores is None:
+                return QValues(layout, branches, None, None, base)
+            illegal = branches.combine(features.illegal)
+            return QValues(layout, branches, tf.reshape(scores, shape), illegal, base)
+
+        def given(discrete: tf.Tensor, others: Any) -> QValues:
+            hidden, scores, base = outputs if others is None else read(others)
+            scores += conditioner(features, [hidden] * len(features.vectors), discrete)[0]
+            illegal = illegal_given(layout, features.illegal, discrete)
+            scores = as_advantages(layout, branches, tf.reshape(scores, shape), illegal)
+            return QValues(layout, branches, scores, illegal, base)
+
+        return DependentQValues(layout, given, called_with)
 
     def _elements(self, features: Features) -> dict[int, tf.Tensor]:
         pairs = zip(self.starts, features.elements)

@@ -30,6 +30,9 @@ class ActionDistribution:
     Discrete actions are categorical, with no probability on masked options. Continuous ones are
     Gaussian. An action is a nest like the action space, [N, ...], on the policy's scale: discrete
     leaves count from 0, and a bounded Box spans -1 to 1. Log-probabilities and entropies are [N].
+
+    Under `depends_on`, log-probabilities are those of the joint action. A dependent leaf's entropy
+    is the one after a sample of the earlier leaves, and `describe` follows the greedy ones.
     """
 
     def __init__(
@@ -202,6 +205,10 @@ class ActionDistribution:
 
     def __tf_tensor__(self, dtype: Any = None, name: Any = None) -> NoReturn:
         raise UserError("A distribution is no action. Take .sample(noise) or .mode() of it.")
+
+    def _given(self, discrete: Any) -> "ActionDistribution":
+        """Conditions each leaf on its parents in `discrete`. Here, no leaf has any."""
+        return self
 
     def _within_bounds(self, continuous: tf.Tensor) -> tf.Tensor:
         limits = np.where(self._layout.bounded, 1, np.finfo(np.float32).max).astype(np.float32)

@@ -1,5 +1,6 @@
 """QMIX (Rashid et al. 2018): a team's value, which rises with the value of each of its slots."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -52,8 +53,9 @@ class MixedHead(Part):
         self.mixer = Mixer(torso)
         self(torso.example).of(head(torso.example).best())
 
-    def __call__(self, features: Features) -> "MixedQValues":
-        return MixedQValues(self.head(features), lambda values: self.mixer(features.inputs, values))
+    def __call__(self, features: Features) -> QValues:
+        mix, q = functools.partial(self.mixer, features.inputs), self.head(features)
+        return q._combine([q], lambda each, _: MixedQValues(each[0], mix))
 
 
 class MixedQValues(QValues):

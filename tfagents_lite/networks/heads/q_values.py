@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 import tensorflow as tf
@@ -13,6 +13,9 @@ from tfagents_lite.networks.heads.branches import Branches
 from tfagents_lite.networks.heads.discrete import rule_out
 from tfagents_lite.networks.heads.distributions import ActionDistribution
 from tfagents_lite.specs.actions import ActionLayout
+
+# Takes Q-values that depend on nothing further, and the parents that they were given.
+Combine = Callable[[list["QValues"], Any], "QValues"]
 
 
 class QValues:
@@ -71,13 +74,16 @@ class QValues:
     def expected(self, policy: ActionDistribution) -> tf.Tensor:
         """Returns the expected value under a policy, summed over its discrete actions.
 
+        Under `depends_on` it is an unbiased estimate, as is its gradient, from one sample of the
+        earlier leaves. A critic takes those from the action that it was called with, so call it
+        with `policy.sample(noise)`.
+
         Args:
             policy: A distribution for the same observations.
         """
-        total = 0.0 if self._base is None else _over_quantiles(self._base)
-        if self._scores is not None:
-            total += tf.reduce_sum(self._means() * self._weights(policy), axis=1)
-        return total
+        if self._scores is None:
+            return self._weighted(None)
+        return self._weighted(tf.exp(self._branches.combine(policy._option_log_probs())))
 
     def describe(self) -> dict[str, Any]:
         """Returns "q_values" for `inspect`, with -inf for masked options."""
@@ -120,8 +126,16 @@ class QValues:
             return self._means()
         return self._means() + _over_quantiles(self._base)[:, None] / len(self._branches.sizes)
 
-    def _weights(self, policy: ActionDistribution) -> tf.Tensor:
-        return tf.exp(self._branches.combine(policy._option_log_probs()))
+    def _weighted(self, weights: Any) -> tf.Tensor:
+        """The mean under these probabilities of each branch's options."""
+        total = 0.0 if self._base is None else _over_quantiles(self._base)
+        if self._scores is not None:
+            total += tf.reduce_sum(self._means() * weights, axis=1)
+        return total
+
+    def _combine(self, values: list[Any], combine: Combine) -> "QValues":
+        """Makes one of several like this. Dependent values do so for each choice of parents."""
+        return combine(values, None)
 
 
 def _over_quantiles(values: tf.Tensor) -> tf.Tensor:
@@ -135,6 +149,10 @@ def average(values: Iterable[QValues]) -> QValues:
         values: The critics' values for the same observations.
     """
     values = list(values)
+    return values[0]._combine(values, lambda each, _: _average(each))
+
+
+def _average(values: list[QValues]) -> QValues:
     first = values[0]
     scores, base = (
         None if parts[0] is None else tf.add_n(parts) / len(parts)
@@ -153,7 +171,12 @@ def smallest(values: Iterable[QValues], policy: ActionDistribution) -> QValues:
         values: The critics' values for the same observations.
         policy: A distribution for those observations.
     """
-    return functools.reduce(functools.partial(_smaller, policy), values)
+
+    def combine(each: list[QValues], parents: Any) -> QValues:
+        return functools.reduce(functools.partial(_smaller, policy._given(parents)), each)
+
+    values = list(values)
+    return values[0]._combine(values, combine)
 
 
 def _smaller(policy: ActionDistribution, left: QValues, right: QValues) -> QValues:

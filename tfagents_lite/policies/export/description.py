@@ -36,6 +36,9 @@ def describe_export(module: tf.Module, interface: Interface) -> str:
         "observation_space": describe(interface.observation_spec),
         "action_space": describe(interface.action.spec),
     }
+    if interface.action.depends_on:
+        description |= {"depends_on": list(interface.action.depends_on)}
+        description |= {"mask_tables": _mask_tables(interface) if names.MASK in inputs else []}
     return json.dumps(_without_infinity(description), allow_nan=False)
 
 
@@ -45,7 +48,8 @@ def described_interface(text: str) -> Interface:
     if description["version"] > VERSION:
         raise UserError(f"{description['written_by']} wrote it, which is newer. Upgrade to that.")
     spaces = (description["observation_space"], description["action_space"])
-    return Interface(*map(from_description, spaces))
+    interface = Interface(*map(from_description, spaces))
+    return interface.with_dependencies(description.get("depends_on", ()))
 
 
 def _tensor(tensor: Any, bounds: Bounds | None) -> dict[str, Any]:
@@ -72,6 +76,20 @@ def _mask_order(interface: Interface) -> list[dict[str, Any]]:
                 }
             )
     return entries
+
+
+def _mask_tables(interface: Interface) -> list[dict[str, Any]]:
+    """Where each dependent leaf's table lies in the mask, and which outputs index it."""
+    outputs, dependencies = names.action_names(interface), interface.action.dependencies
+    assert dependencies
+    return [
+        {
+            "axes": [outputs[i] for i in (*dependencies.axes[leaf], leaf)],
+            "shape": list(dependencies.table_shape(leaf)),
+            "offset": span.start,
+        }
+        for leaf, span in dependencies.tables.items()
+    ]
 
 
 def _without_infinity(value: Any) -> Any:

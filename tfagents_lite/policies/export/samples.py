@@ -18,8 +18,8 @@ def sample_frames(interface: Interface, memory_size: int, rows: int, masked: boo
     if masked:
         illegal[:] = rng.random(illegal.shape) < 0.3
         layout = interface.action
-        legal = layout.offsets[:-1] + rng.integers(layout.sizes, size=(rows, layout.num_discrete))
-        np.put_along_axis(illegal, legal, 0, axis=1)
+        legal = rng.integers(layout.sizes, size=(rows, layout.num_discrete))
+        np.put_along_axis(illegal, layout.places_in_mask(legal), 0, axis=1)
     return Frame(observation, illegal, rng.uniform(-1, 1, (rows, memory_size)).astype(np.float32))
 
 
