@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PEERS := --peer_python=.venv-peers/bin/python
 
-.PHONY: train test test-all test-oldest lint docs docs-serve conformance speed untuned scores offline benchmarks
+.PHONY: train test test-all test-oldest lint docs docs-serve conformance speed untuned scores offline tf-agents benchmarks
 
 train: $(VENV)/.core
 	$(BIN)/tfagents-train --agent=ppo --env=CartPole-v1 --steps=100000 --root_dir=runs/cartpole
@@ -55,7 +55,12 @@ scores: $(VENV)/.dev .venv-robotics/.ready
 offline: $(VENV)/.dev .venv-d3rlpy/.ready
 	$(BIN)/python -m benchmarks.offline
 
-benchmarks: speed untuned scores offline
+# compat beside the real TF-Agents, which needs Python 3.11: equal losses, and then speed.
+tf-agents: $(VENV)/.dev .venv-tf-agents/.ready
+	$(BIN)/python -m benchmarks.tf_agents_losses
+	$(BIN)/python -m benchmarks.tf_agents_speed
+
+benchmarks: speed untuned scores offline tf-agents
 	$(BIN)/python -m benchmarks.poker
 	$(BIN)/python -m benchmarks.workers $(PEERS)
 	$(BIN)/python -m benchmarks.kills
@@ -110,4 +115,10 @@ $(VENV)/.docs: setup.py | $(BIN)/python
 	$(PYTHON) -m venv .venv-d3rlpy
 	.venv-d3rlpy/bin/python -m pip install --quiet torch==2.13.0
 	.venv-d3rlpy/bin/python -m pip install --quiet d3rlpy
+	touch $@
+
+.venv-tf-agents/.ready:
+	python3.11 -m venv .venv-tf-agents
+	.venv-tf-agents/bin/python -m pip install --quiet tf-agents==0.19.0 tensorflow==2.15.1 \
+		tf-keras==2.15.1
 	touch $@

@@ -94,3 +94,14 @@ def test_a_function_that_cannot_be_traced_runs_eagerly_only_if_asked():
     assert parts.GraphFunction(untraceable, or_eagerly=True)(tf.constant(1)) == 2
     with pytest.raises(AttributeError):
         parts.GraphFunction(untraceable)(tf.constant(1))
+
+
+def test_a_graph_function_takes_gradients_within_another():
+    weight = tf.Variable(3.0)
+
+    def slope():
+        with tf.GradientTape() as tape:
+            square = weight**2
+        return tape.gradient(square, weight)
+
+    assert parts.GraphFunction(parts.GraphFunction(slope, jit=True))() == 6

@@ -1,4 +1,18 @@
-"""The modules that an environment written for TF-Agents imports. They need no TensorFlow.
+"""The interface of TF-Agents. In a program's imports, replace `tf_agents` by this package.
 
-`from tfagents_lite.compat import array_spec, py_environment, time_step, utils, wrappers`
+Modules are loaded on first use. Those that an environment needs do not load TensorFlow.
 """
+
+from typing import Any
+
+from tfagents_lite.compat import importer
+
+importer.install()
+
+
+def __getattr__(name: str) -> Any:
+    return importer.attribute("", name)
+
+
+def __dir__() -> list[str]:
+    return importer.contents("")

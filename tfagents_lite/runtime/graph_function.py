@@ -12,6 +12,7 @@ from tensorflow.python.eager import record
 
 from tfagents_lite.runtime.graphs import flat_call
 from tfagents_lite.runtime.xla import has_room_for_code, suits_xla
+from tfagents_lite.user_warnings import warn_once
 
 _CONSTANTS = (type(None), bool, int, float, str)
 _DICTS = (dict, collections.OrderedDict)
@@ -62,7 +63,7 @@ class GraphFunction:
         function: Takes and returns nests of tensors. Arrays become tensors.
         jit: Compiles with XLA if the shapes are known, and if XLA is able and faster.
         autograph: Converts Python's control flow.
-        or_eagerly: Runs a function that cannot be traced eagerly, in place of raising.
+        or_eagerly: If the function cannot be traced, warns and runs it eagerly.
     """
 
     def __init__(
@@ -78,7 +79,7 @@ class GraphFunction:
         self._autograph = autograph
         self._or_eagerly = or_eagerly
         self._flat_functions: dict[Hashable, Any] = {}
-        self._programs: dict[Hashable, _Program | None] = {}
+        self._programs: dict[Hashable, _Program | str] = {}  # Or why there is none.
 
     @functools.cached_property
     def _general(self) -> Any:
@@ -118,13 +119,15 @@ class GraphFunction:
         key = (layout, *[(tensor.dtype, tensor.shape) for tensor in tensors])
         if key not in self._programs:
             self._programs[key] = self._trace(layout, tensors)
-        if (program := self._programs[key]) is None:
-            return self._function(*args, **kwargs)
+        if isinstance(program := self._programs[key], str):
+            result = self._function(*args, **kwargs)  # It raises, unless only tracing was at fault.
+            warn_once(f"A function cannot be traced, so it runs eagerly and slowly. {program:.300}")
+            return result
         if is_eager and program.layout and not record.could_possibly_record():
             return _pack(program.layout, iter(program.flat_call(*tensors) or ()))
         return program.concrete(*tensors)
 
-    def _trace(self, layout: Hashable, tensors: list[tf.Tensor]) -> "_Program | None":
+    def _trace(self, layout: Hashable, tensors: list[tf.Tensor]) -> "_Program | str":
         if layout not in self._flat_functions:
 
             def flat(*inputs: tf.Tensor) -> Any:
@@ -137,12 +140,11 @@ class GraphFunction:
             )
         specs = [tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in tensors]
         try:
-            with tf.init_scope():
-                concrete = self._flat_functions[layout].get_concrete_function(*specs)
-        except Exception:
+            concrete = self._flat_functions[layout].get_concrete_function(*specs)
+        except Exception as error:
             if not self._or_eagerly:
                 raise
-            return None  # A fault that is not the tracing's own is raised by the eager call.
+            return f"{type(error).__name__}: {error}"
         return _Program(_compiled(concrete) if self._jit else concrete)
 
 

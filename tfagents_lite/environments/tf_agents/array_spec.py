@@ -151,6 +151,21 @@ class BoundedArraySpec(ArraySpec):
     __hash__ = ArraySpec.__hash__
 
 
+def is_bounded(spec: Any) -> bool:
+    """Whether an array spec or a tensor spec has bounds."""
+    return hasattr(spec, "minimum") and hasattr(spec, "maximum")
+
+
+def is_discrete(spec: Any) -> bool:
+    """Whether an array spec or a tensor spec is of integers."""
+    return numpy_dtype(spec.dtype).kind in "iu"
+
+
+def is_continuous(spec: Any) -> bool:
+    """Whether an array spec or a tensor spec is of floating-point numbers."""
+    return numpy_dtype(spec.dtype).kind == "f"
+
+
 def check_arrays_nest(arrays: Any, spec: Any) -> bool:
     """Whether a nest of arrays fits a nest of specs.
 
@@ -187,6 +202,11 @@ def sample_spec_nest(
         )
 
     return nests.map_leaves(draw, structure)
+
+
+def sample_bounded_spec(spec: ArraySpec, rng: np.random.RandomState | np.random.Generator) -> Any:
+    """Draws a value for `spec` from `rng`, uniformly within its bounds."""
+    return sample_spec_nest(spec, rng)
 
 
 def add_outer_dims_nest(structure: Any, outer_dims: Sequence[int]) -> Any:

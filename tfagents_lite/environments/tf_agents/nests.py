@@ -1,19 +1,24 @@
 """Dicts, lists, tuples and named tuples, walked without TensorFlow."""
 
+from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from tfagents_lite.specs.layout import Path, children, label
+
+_CONTAINERS = (tuple, list, Mapping)
 
 
 def is_nest(value: object) -> bool:
-    return isinstance(value, Mapping | tuple | list)
+    return isinstance(value, _CONTAINERS)
 
 
 def like(nest: Any, values: Iterable[Any]) -> Any:
     """A container of the kind of `nest`, with one of `values` for each of its children."""
     if isinstance(nest, Mapping):
-        return dict(zip(nest, values))
+        return (OrderedDict if isinstance(nest, OrderedDict) else dict)(zip(nest, values))
     return type(nest)(*values) if hasattr(nest, "_fields") else type(nest)(values)
 
 
@@ -21,11 +26,35 @@ def map_leaves(function: Callable[..., Any], nest: Any, *others: Any) -> Any:
     """Calls `function` on each leaf of `nest`, and on what the `others` hold in its place."""
     if not is_nest(nest):
         return function(nest, *others)
-    mapped = (
-        map_leaves(function, child, *(other[key] for other in others))
+    mapped = [
+        map_leaves(function, child, *[other[key] for other in others])
         for key, child in children(nest)
-    )
+    ]
     return like(nest, mapped)
+
+
+def flatten(nest: Any) -> list[Any]:
+    """The leaves in the order of `tf.nest`, which sorts a dict's keys."""
+    if not is_nest(nest):
+        return [nest]
+    inner = [nest[key] for key in sorted(nest)] if isinstance(nest, Mapping) else nest
+    return [leaf for child in inner for leaf in flatten(child)]
+
+
+def pack(nest: Any, leaves: Iterable[Any]) -> Any:
+    """Undoes `flatten`: a nest like `nest` that holds `leaves`."""
+    leaves = iter(leaves)
+    if not is_nest(nest):
+        return next(leaves)
+    if isinstance(nest, Mapping):
+        packed = {key: pack(nest[key], leaves) for key in sorted(nest)}
+        return like(nest, [packed[key] for key in nest])
+    return like(nest, [pack(child, leaves) for child in nest])
+
+
+def stack(specs: Any, values: Iterable[Any]) -> Any:
+    """Stacks nests along a new first axis, in the dtypes of their specs."""
+    return map_leaves(lambda spec, *rows: np.array(rows, spec.dtype), specs, *values)
 
 
 def mismatches(spec: Any, value: Any, name: str) -> Iterator[str]:

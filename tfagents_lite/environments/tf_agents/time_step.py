@@ -1,5 +1,6 @@
 """What a `PyEnvironment` returns from a reset or a step."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +17,9 @@ class StepType:
     FIRST = np.asarray(0, np.int32)
     MID = np.asarray(1, np.int32)
     LAST = np.asarray(2, np.int32)
+
+    def __new__(cls, value: int) -> Any:
+        return {0: cls.FIRST, 1: cls.MID, 2: cls.LAST}[int(value)]
 
 
 class TimeStep(NamedTuple):
@@ -34,17 +38,17 @@ class TimeStep(NamedTuple):
     discount: Any
     observation: Any
 
-    def is_first(self) -> np.ndarray:
+    def is_first(self) -> Any:
         """Whether it starts an episode."""
-        return np.equal(self.step_type, StepType.FIRST)
+        return self.step_type == StepType.FIRST
 
-    def is_mid(self) -> np.ndarray:
+    def is_mid(self) -> Any:
         """Whether it neither starts nor ends an episode."""
-        return np.equal(self.step_type, StepType.MID)
+        return self.step_type == StepType.MID
 
-    def is_last(self) -> np.ndarray:
+    def is_last(self) -> Any:
         """Whether it ends an episode."""
-        return np.equal(self.step_type, StepType.LAST)
+        return self.step_type == StepType.LAST
 
 
 def restart(observation: Any, batch_size: int | None = None, reward_spec: Any = None) -> TimeStep:
@@ -129,6 +133,12 @@ def _time_step(
     discount: ArrayLike,
     outer_dims: Sequence[int] | None,
 ) -> TimeStep:
+    tf = sys.modules.get("tensorflow")
+    if tf and (tf.is_symbolic_tensor(reward) or tf.is_symbolic_tensor(discount)):
+        reward = tf.cast(reward, tf.float32)
+        zeros = tf.zeros_like(reward) if outer_dims is None else tf.zeros(outer_dims)
+        discounts = zeros + tf.cast(discount, tf.float32)
+        return TimeStep(tf.cast(zeros, tf.int32) + step_type, reward, discounts, observation)
     if isinstance(reward, dict):
         reward = {key: np.asarray(part, np.float32) for key, part in reward.items()}
         shape = next(iter(reward.values())).shape

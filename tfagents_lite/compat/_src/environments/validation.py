@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from tfagents_lite import EnvError
+from tfagents_lite.compat._src.arguments import count
 from tfagents_lite.environments.tf_agents import PyEnvironment, TimeStep, array_spec, nests
-from tfagents_lite.errors import EnvError, check_count
 
 LONGEST_EPISODE = 1_000_000
 
@@ -26,7 +27,7 @@ def validate_py_environment(
         observation_and_action_constraint_splitter: Returns an observation's own part and its
             mask, for a single integer action. Only legal actions are then taken.
     """
-    check_count("episodes", episodes, 0)
+    count("episodes", episodes, 0)
     outer = (environment.batch_size or 1,) if environment.batched else ()
     specs = array_spec.add_outer_dims_nest(environment.time_step_spec(), outer)
     action_spec = environment.action_spec()

@@ -1,11 +1,12 @@
-"""A base for wrappers of a `PyEnvironment`, and a time limit."""
+"""The base of all wrappers of a `PyEnvironment`, and those that count steps."""
 
 from typing import Any
 
 import numpy as np
 
+from tfagents_lite import UserError
+from tfagents_lite.compat._src.arguments import count
 from tfagents_lite.environments.tf_agents import PyEnvironment, StepType, TimeStep
-from tfagents_lite.errors import UserError, check_count
 
 
 class PyEnvironmentBaseWrapper(PyEnvironment):
@@ -81,7 +82,7 @@ class TimeLimit(PyEnvironmentBaseWrapper):
         super().__init__(env, handle_auto_reset=True)
         if env.batched:
             raise UserError("TimeLimit cannot end single rows. Count steps in the batch itself.")
-        self.duration = check_count("duration", duration)
+        self.duration = count("duration", duration)
         self._steps_taken = 0
 
     def _reset(self) -> TimeStep:
@@ -93,4 +94,28 @@ class TimeLimit(PyEnvironmentBaseWrapper):
         self._steps_taken += 1
         if self._steps_taken >= self.duration:
             return step._replace(step_type=StepType.LAST)
+        return step
+
+
+class RunStats(PyEnvironmentBaseWrapper):
+    """Counts `episodes` that ended, `resets`, `total_steps` and the present `episode_steps`."""
+
+    def __init__(self, env: PyEnvironment) -> None:
+        super().__init__(env)
+        self.episodes = self.resets = self.total_steps = self.episode_steps = 0
+
+    def _reset(self) -> TimeStep:
+        return self._counted(self._env.reset())
+
+    def _step(self, action: Any) -> TimeStep:
+        return self._counted(self._env.step(action))
+
+    def _counted(self, step: TimeStep) -> TimeStep:
+        if step.is_first():
+            self.resets += 1
+            self.episode_steps = 0
+        else:
+            self.total_steps += 1
+            self.episode_steps += 1
+            self.episodes += int(step.is_last())
         return step

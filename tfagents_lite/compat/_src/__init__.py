@@ -1,0 +1,1 @@
+"""The implementation. `compat.paths` says at which path programs find each name."""

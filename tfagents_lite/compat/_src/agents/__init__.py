@@ -1,0 +1,1 @@
+"""Agents: the losses of TF-Agents, computed by the toolkit's parts."""

@@ -1,0 +1,1 @@
+"""Environments and their wrappers. Only `tf_environments` needs TensorFlow."""

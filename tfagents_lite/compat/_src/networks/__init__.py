@@ -1,0 +1,1 @@
+"""Networks, which may hold layers of Keras 3 and of tf_keras."""

@@ -1,0 +1,1 @@
+"""Policies on tensors and on arrays, and their export."""

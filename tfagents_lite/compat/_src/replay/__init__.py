@@ -1,0 +1,1 @@
+"""The uniform replay buffers, and Reverb within one process."""
