@@ -68,7 +68,7 @@ benchmarks: speed untuned scores offline tf-agents
 	$(BIN)/python -m benchmarks.search
 	$(BIN)/python -m benchmarks.gallery
 	$(BIN)/python -m benchmarks.growth
-	$(BIN)/python -m benchmarks.judging
+	$(BIN)/python -m benchmarks.off_policy_evaluation
 	$(BIN)/python -m benchmarks.loading
 	$(BIN)/python -m benchmarks.exports
 

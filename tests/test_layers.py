@@ -1,6 +1,7 @@
 """Imports run one way, and the acting side needs no TensorFlow."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -14,8 +15,8 @@ LAYERS = [
 ]
 
 
-def imported_layers(source):
-    """The parts of the package that a file imports, in any form of the statement."""
+def imported_names(source):
+    """The dotted names that a file imports, in any form of the statement."""
     names = []
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
@@ -23,7 +24,27 @@ def imported_layers(source):
         elif isinstance(node, ast.ImportFrom):
             assert not node.level, "Imports are absolute."
             names += [f"{node.module}.{alias.name}" for alias in node.names]
-    return {name.split(".")[1] for name in names if name.startswith("tfagents_lite.")}
+    return [name for name in names if name.startswith("tfagents_lite.")]
+
+
+def imported_layers(source):
+    return {name.split(".")[1] for name in imported_names(source)}
+
+
+def test_no_module_imports_itself_through_others():
+    sources = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(
+            ".__init__"
+        ): (path.read_text(encoding="utf-8"))
+        for path in PACKAGE.glob("*/**/*.py")
+    }
+    imports = {
+        module: {
+            name if name in sources else name.rpartition(".")[0] for name in imported_names(source)
+        }
+        for module, source in sources.items()
+    }
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) >= len(sources)
 
 
 def test_a_folder_imports_only_from_those_before_it():

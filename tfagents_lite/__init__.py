@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tfagents_lite.environments import examples
 from tfagents_lite.runtime import quiet, tensorflow_defaults
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 tensorflow_defaults.apply()
 examples.register()

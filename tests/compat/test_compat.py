@@ -148,8 +148,8 @@ def test_a_wrong_step_is_explained(result, message):
 
 def test_a_class_in_a_file_takes_arguments_and_both_kinds_of_wrapper():
     theirs = 'tfagents_lite.compat.wrappers:TimeLimit {"duration": 5}'
-    recipe = EnvFactory(f"{FILE}:Cards", {"goal": 999}, [theirs, "FlattenObservation"])
-    assert tfl.evaluate(always(0), recipe, episodes=1).lengths == [5]
+    factory = EnvFactory(f"{FILE}:Cards", {"goal": 999}, [theirs, "FlattenObservation"])
+    assert tfl.evaluate(always(0), factory, episodes=1).lengths == [5]
 
 
 def test_info_methods_and_pictures_show_through(tmp_path):

@@ -16,7 +16,7 @@ from tfagents_lite.data.packing import pack
 from tfagents_lite.data.replay.buffer import Sample
 from tfagents_lite.data.replay.windows import WindowShape, sequences
 from tfagents_lite.learners.bursts import read_steps
-from tfagents_lite.networks.inputs import Sequences
+from tfagents_lite.networks.inputs import SequenceInfo
 from tfagents_lite.networks.lstm import LSTMCore
 from tfagents_lite.networks.memory import Core
 from tfagents_lite.networks.user_modules import Mode
@@ -95,7 +95,9 @@ def test_the_lstms_own_gradient_equals_tensorflows():
     def results(unroll):
         with tf.GradientTape() as tape:
             tape.watch(inputs)
-            outputs, last = unroll(core, inputs, stored, Sequences(restart, None), stored[1], mode)
+            outputs, last = unroll(
+                core, inputs, stored, SequenceInfo(restart, None), stored[1], mode
+            )
             loss = tf.reduce_sum(tf.sin(3 * outputs))
         return [outputs, last, *tape.gradient(loss, [inputs, *core.user.model.weights])]
 

@@ -20,6 +20,8 @@ from tests.parts.test_own_algorithms import Average, Doubling
 from tests.tasks import UNIT, Counter, Party, Sampled, ThreeMoves, spaces_of
 from tfagents_lite.environments.examples.bit_flipping import BitFlipping
 from tfagents_lite.environments.examples.compiled_control import CartPole
+from tfagents_lite.environments.examples.job_shop import JobShop
+from tfagents_lite.environments.examples.offers import Offers
 from tfagents_lite.storage.archive import FORMAT
 
 HERE = Path(__file__).parent
@@ -116,6 +118,27 @@ def added_in_format_4(replay):
     }
 
 
+def added_in_format_5(replay):
+    def shop():
+        return JobShop(jobs=2, machines=2)
+
+    quick = replay | {"collect_steps": 6}
+    started = tfl.warm_start(tfl.DQN, tfl.DQN(*spaces_of(Counter), quick), quick)
+    return {
+        "cost_limits": (
+            tfl.DQN(*spaces_of(Offers), quick | {"cost_limits": {"fuel": 6}}),
+            Offers,
+            {},
+        ),
+        "depends_on": (
+            tfl.DQN(*spaces_of(shop), quick | {"depends_on": ("machine:job",)}),
+            shop,
+            {},
+        ),
+        "warm_start": (started, Counter, {}),
+    }
+
+
 def runs(root, version):
     """Trains the sample runs, or resumes them if they are there."""
     small = {"hidden": (3,), "batch_size": 4}
@@ -141,6 +164,8 @@ def runs(root, version):
         cases = added_in_format_3(replay)
     if version == 4:
         cases = added_in_format_4(replay)
+    if version == 5:
+        cases = added_in_format_5(replay)
     if version == 2:
         logs = tfl.SequenceBatch.load(root / "logs.zip")
         cases |= added_in_format_2(replay, logs)
@@ -172,6 +197,8 @@ def contents(run):
             found[f"{name} transform"] = total_of(agent.transforms[0])
         if agent.agent_core.hindsight:
             found[f"{name} held"] = total(agent.agent_core.hindsight.state()["held"][0]["frames"])
+        if penalty := agent.agent_core.cost_penalty:
+            found[f"{name} multiplier"] = penalty.multipliers["fuel"]
         if len(getattr(agent, "replay", ())):
             found[f"{name} replay"] = total(agent.replay.sample(20).to_batch().frames.columns())
     return found

@@ -20,7 +20,7 @@ from tfagents_lite.environments.examples.bit_flipping import BitFlipping
 from tfagents_lite.specs.frames import PolicySpec
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.storage.migrations import FORMAT_3
-from tfagents_lite.transforms.goal_functions import judge_goals
+from tfagents_lite.transforms.goal_functions import goal_rewards
 from tfagents_lite.transforms.hindsight import LONGEST_WAIT, Hindsight
 
 BITS = functools.partial(BitFlipping, 3)
@@ -61,7 +61,7 @@ class Walk(gym.Env):
 
 def relabelled(env, batches, copies=3, policy_spec=PolicySpec()):  # noqa: B008
     hindsight = Hindsight(copies, Interface(*spaces_of(env)), policy_spec, seed=0)
-    hindsight.judge = functools.partial(judge_goals, env())
+    hindsight.reward_function = functools.partial(goal_rewards, env())
     batch = tfl.SequenceBatch.concatenate(map(hindsight, batches))
     return batch[batch.episodes >= 0], batch[batch.episodes < 0]
 
@@ -192,7 +192,7 @@ def test_an_info_that_is_unknown_or_about_the_real_goal_is_refused():
 
 def test_a_run_of_format_3_goes_on_with_zeros_and_without_learned_ends(caplog):
     pairs = [(np.float32([1]), np.float32([1]), b"")]
-    assert judge_goals(Walk(), pairs, legacy=FORMAT_3).tolist() == [[1, 0]]
+    assert goal_rewards(Walk(), pairs, legacy=FORMAT_3).tolist() == [[1, 0]]
     assert "read info as zeros" in caplog.text
 
 

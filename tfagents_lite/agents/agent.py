@@ -38,7 +38,7 @@ from tfagents_lite.specs.interface import Interface
 from tfagents_lite.specs.spaces import from_description
 from tfagents_lite.storage import archive, run_layout
 from tfagents_lite.storage.paths import PathLike, local_path
-from tfagents_lite.transforms.goal_functions import judge_goals
+from tfagents_lite.transforms.goal_functions import goal_rewards
 from tfagents_lite.transforms.transform import Transform, apply_transforms
 
 
@@ -102,9 +102,13 @@ class Agent(PlainModule):
 
     def _build(self, algorithm: type[Algorithm], config: Any, transforms: Any) -> None:
         self.interface = self.interface.with_dependencies(config.depends_on)
-        rules = PreprocessingOptions(config.normalize_custom_inputs, keep_ids=True, unit_free=True)
-        recipe = AgentSpec(algorithm, self.interface, config, self.factories, self.seed, rules)
-        self.agent_core = agent_core = AgentCore(recipe, transforms)
+        preprocessing = PreprocessingOptions(
+            config.normalize_custom_inputs, keep_ids=True, unit_free=True
+        )
+        spec = AgentSpec(
+            algorithm, self.interface, config, self.factories, self.seed, preprocessing
+        )
+        self.agent_core = agent_core = AgentCore(spec, transforms)
         agent_core.given = self._given
         # Another thread's snapshot may be reading the weights.
         self._weights_lock = agent_core.graph.weights.lock
@@ -123,7 +127,7 @@ class Agent(PlainModule):
     @property
     def config(self) -> Any:
         """Its settings, all resolved. Those that follow from the run are set as it starts."""
-        return self.agent_core.recipe.config
+        return self.agent_core.spec.config
 
     @property
     def algorithm(self) -> Algorithm:
@@ -207,8 +211,8 @@ class Agent(PlainModule):
         """
         if isinstance(batch, Experience):
             batch = to_batch(batch, self.interface)
-        judge = None if env is None else functools.partial(judge_goals, env)
-        with self.agent_core.judging_goals(judge):
+        reward_function = None if env is None else functools.partial(goal_rewards, env)
+        with self.agent_core.using_goal_rewards(reward_function):
             return apply_transforms(self.agent_core.transforms, batch)
 
     def get_weights(self) -> list[np.ndarray]:
@@ -263,7 +267,7 @@ class Agent(PlainModule):
             return []
         names = ("learning_rate", "final_learning_rate")
         others = {name: value for name, value in self._given.items() if name not in names}
-        config_type = self.agent_core.recipe.algorithm.config_type
+        config_type = self.agent_core.spec.algorithm.config_type
         usual = resolve(config_type, others, self.interface, ["optimizer"])
         return [n for n in names if self._given.get(n) not in (None, getattr(usual, n))]
 
@@ -273,28 +277,31 @@ class Agent(PlainModule):
             del self._given[name]
 
     @contextlib.contextmanager
-    def settling(self, stored: dict[str, Any] | None, run: RunFacts) -> Iterator[None]:
+    def resolving_settings(self, stored: dict[str, Any] | None, run: RunFacts) -> Iterator[None]:
         """Resolves its unset settings for a run. An error inside the block undoes that.
 
         `stored` is its description in the checkpoint that the run resumes.
         """
-        agent_core, algorithm = self.agent_core, self.agent_core.recipe.algorithm
+        agent_core, algorithm = self.agent_core, self.agent_core.spec.algorithm
         parts = (self, self.policy, agent_core, agent_core.algorithm)
-        before, rules = [dict(vars(part)) for part in parts], agent_core.preprocessor.options
+        before, preprocessing = (
+            [dict(vars(part)) for part in parts],
+            agent_core.preprocessor.options,
+        )
         try:
             if stored and stored["kind"] == serialization.kind_of(algorithm):
-                self._settle_as(stored)
+                self._resolve_as_stored(stored)
             elif not stored:
-                self._settle_for(run)
+                self._resolve_for_run(run)
             yield
         except BaseException:
             for part, attributes in zip(parts, before):
                 vars(part).update(attributes)
-            agent_core.set_rules(rules)
+            agent_core.set_preprocessing(preprocessing)
             raise
 
-    def _settle_as(self, stored: dict[str, Any]) -> None:
-        algorithm = self.agent_core.recipe.algorithm
+    def _resolve_as_stored(self, stored: dict[str, Any]) -> None:
+        algorithm = self.agent_core.spec.algorithm
         self.interface = self.interface.as_in_run(from_description(stored["observation"]))
         config = self._resolve(algorithm, stored_settings(algorithm.config_type, stored))
         shapes_differ = self._changed_in(config) - settings_of_run(config)
@@ -303,17 +310,17 @@ class Agent(PlainModule):
             vars(self.policy).update(vars(NetworkPolicy(self.agent_core)))  # Users may hold it.
         else:
             self._take_run_settings(config)
-        self.agent_core.set_rules(serialization.rules_of(stored))
+        self.agent_core.set_preprocessing(serialization.preprocessing_of(stored))
 
-    def _settle_for(self, run: RunFacts) -> None:
-        """The first run that plays settles its defaults. `n_step` must suit each run's data."""
+    def _resolve_for_run(self, run: RunFacts) -> None:
+        """The first online run fixes its defaults. `n_step` must suit each run's data."""
         free = settings_of_run(self.config)
         if self.steps or (not self.is_on_policy and self.replay_learner.holds_steps):
             free &= {"n_step"}
         if free:
             names = [field.name for field in dataclasses.fields(self.config) if field.init]
             kept = {name: getattr(self.config, name) for name in names if name not in free}
-            self._take_run_settings(self._resolve(self.agent_core.recipe.algorithm, kept, run))
+            self._take_run_settings(self._resolve(self.agent_core.spec.algorithm, kept, run))
 
     def _changed_in(self, config: Any) -> set[str]:
         names = [field.name for field in dataclasses.fields(config)]

@@ -35,16 +35,16 @@ def kind_of(algorithm: type) -> str:
 
 def description(agent_core: AgentCore) -> dict[str, Any]:
     """What it takes to build an agent again, but for the user's code."""
-    recipe, interface = agent_core.recipe, agent_core.interface
-    code = {"algorithm": recipe.algorithm, **recipe.factories}
+    spec, interface = agent_core.spec, agent_core.interface
+    code = {"algorithm": spec.algorithm, **spec.factories}
     return {
-        "kind": kind_of(recipe.algorithm),
+        "kind": kind_of(spec.algorithm),
         "algorithm": agent_core.name,
-        "config": dataclasses.asdict(recipe.config),
+        "config": dataclasses.asdict(spec.config),
         "observation": describe(interface.observation_spec),
         "action": describe(interface.action.spec),
         "state": describe(interface.central.spec) if interface.central else None,
-        "factories": [name for name, factory in recipe.factories.items() if factory],
+        "factories": [name for name, factory in spec.factories.items() if factory],
         "references": {  # Only ever shown, as a reminder of what to pass again.
             name: vars(item)["reference"]
             for name, item in code.items()
@@ -52,23 +52,23 @@ def description(agent_core: AgentCore) -> dict[str, Any]:
         },
         "implied_settings": {},  # What an older release did for the settings that it lacked.
         "given": sorted(agent_core.given),
-        "seed": recipe.seed,
+        "seed": spec.seed,
         "transforms": list(map(name_of, agent_core.users_transforms)),
         "rules": agent_core.preprocessor.options._asdict(),
     }
 
 
-def rules_of(stored: dict[str, Any]) -> PreprocessingOptions:
+def preprocessing_of(stored: dict[str, Any]) -> PreprocessingOptions:
     return PreprocessingOptions(**stored["rules"])
 
 
 def summary(agent_core: AgentCore) -> dict[str, Any]:
     """Plain settings that tell an agent from one that is more than another seed of it."""
-    found = dataclasses.asdict(agent_core.recipe.config)
+    found = dataclasses.asdict(agent_core.spec.config)
     found |= {"agent": agent_core.name, "weights": agent_core.graph.weights.size}
     for name, model in agent_core.built.users_models.items():
         found[f"{name} model"] = f"{type(model).__name__} {_digest(_outline(model))}"
-    if agent_core.recipe.factories["optimizer"]:
+    if agent_core.spec.factories["optimizer"]:
         optimizer = agent_core.built.optimizers[0].users_optimizer
         found["optimizer"] = f"{type(optimizer).__name__} {_digest(_settings(optimizer))}"
     if agent_core.users_transforms:
@@ -164,7 +164,7 @@ def restore(agent_core: AgentCore, stored: dict[str, Any]) -> None:
     restore_weights(agent_core, stored)
     if stored["toggled"]:
         _restore_trainable(agent_core, dict(stored["toggled"]))
-    if ("optimizer" in described["factories"]) == bool(agent_core.recipe.factories["optimizer"]):
+    if ("optimizer" in described["factories"]) == bool(agent_core.spec.factories["optimizer"]):
         for optimizer, cohorts in zip(agent_core.built.optimizers, stored["cohorts"]):
             if cohorts != optimizer.cohorts:
                 optimizer.set_cohorts(cohorts)
@@ -191,9 +191,9 @@ def restore(agent_core: AgentCore, stored: dict[str, Any]) -> None:
 def restore_weights(agent_core: AgentCore, stored: dict[str, Any]) -> None:
     """Takes the weights, and with them the way in which they read inputs."""
     before = read(agent_core.variables)
-    rules = agent_core.preprocessor.options
+    preprocessing = agent_core.preprocessor.options
     assign(agent_core.variables, stored["weights"], "weights")
-    agent_core.set_rules(rules_of(stored["description"]))
+    agent_core.set_preprocessing(preprocessing_of(stored["description"]))
     probe = _probe(agent_core, stored["probed_torsos"])
     expected = stored["probe"]
     is_same = probe.shape == expected.shape and np.allclose(
@@ -201,7 +201,7 @@ def restore_weights(agent_core: AgentCore, stored: dict[str, Any]) -> None:
     )
     if not is_same and not agent_core.policy_spec.draws:
         assign(agent_core.variables, before, "weights")
-        agent_core.set_rules(rules)
+        agent_core.set_preprocessing(preprocessing)
         raise UserError(
             "This network is not the stored one: with the same weights it gives other features."
         )

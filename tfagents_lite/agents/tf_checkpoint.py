@@ -29,7 +29,7 @@ class CheckpointedState(tf.train.experimental.PythonState):
     def deserialize(self, string_value: str) -> None:
         agent_core = self._agent_core
         kept = migrations.upgrade_tf_checkpoint(json.loads(string_value))
-        agent_core.set_rules(serialization.rules_of(kept))
+        agent_core.set_preprocessing(serialization.preprocessing_of(kept))
         del kept["rules"]
         for transform, state in zip(agent_core.feeds_transforms, kept.pop("feeds_transforms")):
             transform.restore(state)

@@ -35,7 +35,7 @@ class LinearBanditConfig(AgentConfig):
     strategy: Literal["ucb", "thompson"] = unset("ucb", "How uncertain arms are explored.")
     exploration_scale: float = unset(1.0, "Multiplies the uncertainty of each arm's reward.")
     epsilon: float = unset(
-        0.0, "Probability of a random legal arm, so that logs try them all.", 0, 1
+        0.0, "Probability of a random legal arm, so that logged data covers them all.", 0, 1
     )
     ridge: float = unset(1.0, "Weight of the prior of the linear model, in rounds.", 1e-9)
     standardize_prior: bool = unset(

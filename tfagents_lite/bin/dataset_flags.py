@@ -8,9 +8,19 @@ from absl import flags as absl_flags
 from tfagents_lite.bin import setting_flags
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.errors import UserError
-from tfagents_lite.training.settings import ONLY_FOR_PLAY, DemonstrationSettings, OfflineSettings
+from tfagents_lite.training.settings import (
+    ONLINE_ONLY_SETTINGS,
+    DemonstrationSettings,
+    OfflineSettings,
+)
 
-_ONLINE_ONLY = (*ONLY_FOR_PLAY, "policy_for", "self_play", "demonstrations", "demonstration_share")
+_ONLINE_ONLY = (
+    *ONLINE_ONLY_SETTINGS,
+    "policy_for",
+    "self_play",
+    "demonstrations",
+    "demonstration_share",
+)
 
 
 def define(flags: absl_flags.FlagValues) -> None:

@@ -146,7 +146,7 @@ def _players(task: _Task, export: Path | None) -> dict[str, Any]:
         return {"policy": "random" if FLAGS.random else stored_run.revive(run, FLAGS)}
     if scripts := [name for name, kind in run["frozen"].items() if kind == "scripted"]:
         raise UserError(f"The policy {scripts[0]!r} is a script, so evaluate from Python.")
-    policies = dict.fromkeys(run["names"], "random")
+    policies: dict[str, Any] = dict.fromkeys(run["names"], "random")
     if not FLAGS.random:
         policies |= stored_run.revive(run, FLAGS)
     if export and not FLAGS.random:
@@ -154,7 +154,7 @@ def _players(task: _Task, export: Path | None) -> dict[str, Any]:
         if name not in names:
             raise UserError(f"--policy must say which of {names} the export replaces.")
         exported = _open_export(export, task, run["lineup"].index(name), is_of_run=True)
-        policies |= {name: _Evaluated(exported)}
+        policies[str(name)] = _Evaluated(exported)
     return {"policy": policies, "policy_for": dict(zip(task.env_spec().players, run["lineup"]))}
 
 
@@ -188,7 +188,7 @@ def _evaluate(arguments: list[str]) -> None:
     opponent = local_path(FLAGS.opponent, "--opponent") if is_stored else None
     task, export = _read_task()
     with contextlib.redirect_stdout(sys.stderr):  # What an environment prints is no result.
-        options = _players(task, export) | {
+        options: dict[str, Any] = _players(task, export) | {
             "env": task.env,
             "legacy": task.legacy,
             "opponent": _opponent(task, opponent),
@@ -220,7 +220,7 @@ def _as_json(result: Evaluation) -> str:
 def _as_text(result: Evaluation) -> str:
     std = statistics.pstdev(result.returns)
     mean = result.mean_return
-    lines = [f"mean return {mean:.4g} (deviation {std:.3g}, {FLAGS.episodes} episodes)"]
+    lines = [f"mean return {mean:.4g} (std {std:.3g}, {FLAGS.episodes} episodes)"]
     players = result.player_returns
     for player, returns in players.items() if len(players) > 1 else ():
         lines.append(f"  {player}: {statistics.fmean(returns):.4g}")

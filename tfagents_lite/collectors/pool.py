@@ -342,12 +342,12 @@ class RunnerPool:
         self._calls.append(call)
         return results
 
-    def judge_goals(self, pairs: Sequence[GoalPair]) -> np.ndarray:
+    def goal_rewards(self, pairs: Sequence[GoalPair]) -> np.ndarray:
         """Asks the first environment, between collections. It has had every `call_envs`."""
         assert not self._started, "Finish the collection first."
 
         def request(link: Link) -> None:
-            link.send("judge_goals", pairs)
+            link.send("goal_rewards", pairs)
 
         request(self.links[0])
         return self._receive(self.links[0], request)

@@ -27,7 +27,7 @@ from tfagents_lite.environments.wrapper_checks import check_distinct
 from tfagents_lite.policies.actors import Parameters
 from tfagents_lite.runtime import quiet
 from tfagents_lite.storage.migrations import LegacyBehavior
-from tfagents_lite.transforms.goal_functions import GoalPair, judge_goals
+from tfagents_lite.transforms.goal_functions import GoalPair, goal_rewards
 
 
 class RunnerConfig(NamedTuple):
@@ -146,8 +146,8 @@ class Runner:
                 return [step.mask for step in copied.reset(0)]
         return []
 
-    def judge_goals(self, pairs: Sequence[GoalPair]) -> np.ndarray:
-        return judge_goals(self._drivers[0].env.env, pairs, self._config.legacy)
+    def goal_rewards(self, pairs: Sequence[GoalPair]) -> np.ndarray:
+        return goal_rewards(self._drivers[0].env.env, pairs, self._config.legacy)
 
     def state(self) -> list[dict[str, Any]]:
         return [driver.state() for driver in self._drivers]

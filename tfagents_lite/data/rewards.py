@@ -12,6 +12,6 @@ def are_missing(rewards: np.ndarray) -> bool:
 def require_rewards(rewards: np.ndarray, reader: str) -> None:
     if are_missing(rewards):
         raise UserError(
-            f"{reader} needs rewards, but these logs hold steps without any. Name their column "
+            f"{reader} needs rewards, but this dataset holds steps without any. Name their column "
             "with from_table(reward=...), or add them with batch.with_rewards(...)."
         )

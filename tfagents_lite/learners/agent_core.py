@@ -30,7 +30,7 @@ from tfagents_lite.specs import previous_step
 from tfagents_lite.specs.frames import PolicySpec
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.transforms.cost_penalty import CostPenalty
-from tfagents_lite.transforms.goal_functions import Judge
+from tfagents_lite.transforms.goal_functions import GoalRewardFunction
 from tfagents_lite.transforms.hindsight import Hindsight
 from tfagents_lite.transforms.novelty import NoveltyBonus
 from tfagents_lite.transforms.transform import Transform, as_transforms
@@ -44,7 +44,7 @@ class AgentSpec(NamedTuple):
     config: Any
     factories: Mapping[str, Factory | None]
     seed: int
-    rules: PreprocessingOptions
+    preprocessing: PreprocessingOptions
 
 
 class AgentCore:
@@ -53,19 +53,19 @@ class AgentCore:
     Policies refer to this and not to their agent, so a dropped agent frees its buffer at once.
     """
 
-    def __init__(self, recipe: AgentSpec, transforms: Any = ()) -> None:
-        self.recipe = recipe
-        self.name = recipe.algorithm.__name__
-        self.interface = recipe.interface
-        self.seed = recipe.seed
+    def __init__(self, spec: AgentSpec, transforms: Any = ()) -> None:
+        self.spec = spec
+        self.name = spec.algorithm.__name__
+        self.interface = spec.interface
+        self.seed = spec.seed
         self.given: Collection[str] = ()  # The names of the settings that the user gave.
-        self.settings = settings = AgentConfig.taken_from(recipe.config)
+        self.settings = settings = AgentConfig.taken_from(spec.config)
         self.counters = Counters(schedule_steps=settings.schedule_steps)
-        self.rng = np.random.default_rng(recipe.seed)
-        with seeded(recipe.seed):
+        self.rng = np.random.default_rng(spec.seed)
+        with seeded(spec.seed):
             self.preprocessor = Preprocessor(
-                recipe.interface,
-                recipe.rules,
+                spec.interface,
+                spec.preprocessing,
                 settings.normalize_observations,
                 settings.encode_observations,
                 settings.scale_bytes,
@@ -102,19 +102,19 @@ class AgentCore:
 
     def set_run_settings(self, config: Any) -> None:
         """Takes a config that differs only in settings that shape no network. The networks stay."""
-        self.recipe = self.recipe._replace(config=config)
+        self.spec = self.spec._replace(config=config)
         self.settings = AgentConfig.taken_from(config)
         self.algorithm.config = config
         self.feed = dataclasses.replace(self.algorithm.feed(), transforms=self.feed.transforms)
         self.programs = []
 
     def _build(self) -> None:
-        recipe = self.recipe
-        builder = Builder(self.name, self.preprocessor, self.settings, recipe.factories)
+        spec = self.spec
+        builder = Builder(self.name, self.preprocessor, self.settings, spec.factories)
         # A subclass may leave out `super().__init__`, as users of `tf.Module` do.
-        self.algorithm = recipe.algorithm.__new__(recipe.algorithm)
-        Algorithm.__init__(self.algorithm, builder, recipe.config)
-        recipe.algorithm.__init__(self.algorithm, builder, recipe.config)
+        self.algorithm = spec.algorithm.__new__(spec.algorithm)
+        Algorithm.__init__(self.algorithm, builder, spec.config)
+        spec.algorithm.__init__(self.algorithm, builder, spec.config)
         self.built = built = builder.built
         self.variables = (
             *self.preprocessor.variables,
@@ -129,7 +129,7 @@ class AgentCore:
                 )
 
     def _check_all_is_used(self) -> None:
-        built, settings, factories = self.built, self.settings, self.recipe.factories
+        built, settings, factories = self.built, self.settings, self.spec.factories
         for name, factory in factories.items():
             if factory and name not in built.used_factories:
                 used = [f"{key}=" for key in sorted(built.used_factories) if factories[key]]
@@ -137,8 +137,8 @@ class AgentCore:
                 raise UserError(f"{self.name} has no use for {name}={beside}.")
         if self.interface.central and not built.reads_central:
             raise UserError(f"{self.name} has no use for state_space. PPO and a mixer read it.")
-        has_core = "cell" in built.used_factories and (settings.memory or factories["cell"])
-        if settings.feed_previous and not has_core:
+        has_memory = "cell" in built.used_factories and (settings.memory or factories["cell"])
+        if settings.feed_previous and not has_memory:
             raise UserError('feed_previous needs a memory. Set memory="lstm" or "gru".')
         if settings.point_at and (factories["network"] or "network" not in built.used_factories):
             raise UserError("point_at is for the default encoder. A network returns its elements.")
@@ -181,7 +181,7 @@ class AgentCore:
             *self.preprocessor.acting_variables,
             *(v for n in ordered for v in n.variables),
         ]
-        rebuild = functools.partial(_graph_recipe, self.recipe, self.preprocessor)
+        rebuild = functools.partial(_graph_builder, self.spec, self.preprocessor)
         self.graph = ActingGraph(policy_function, variables, self.settings.acting, rebuild)
 
     @property
@@ -216,17 +216,17 @@ class AgentCore:
         self.counters.steps += steps
 
     @contextlib.contextmanager
-    def judging_goals(self, judge: Judge | None) -> Iterator[None]:
-        """Lends hindsight an environment's judgement, if there are both."""
+    def using_goal_rewards(self, reward_function: GoalRewardFunction | None) -> Iterator[None]:
+        """Lets hindsight call an environment's `compute_reward`, if there are both."""
         hindsight = self.hindsight
-        if not hindsight or not judge:
+        if not hindsight or not reward_function:
             yield
             return
-        before, hindsight.judge = hindsight.judge, judge
+        before, hindsight.reward_function = hindsight.reward_function, reward_function
         try:
             yield
         finally:
-            hindsight.judge = before
+            hindsight.reward_function = before
 
     def exploration(self) -> float:
         counters, feed = self.counters, self.feed
@@ -240,16 +240,16 @@ class AgentCore:
 
     def has_stopped_learning(self, schedule: Schedule) -> bool:
         rate = schedule.linear(self.settings.learning_rate, self.settings.final_learning_rate)
-        return not self.recipe.factories["optimizer"] and rate == 0
+        return not self.spec.factories["optimizer"] and rate == 0
 
     def compile(self, function: Any) -> CompiledFunction:
         """Compiles a function of frames, which is traced again when the networks change."""
         self.programs.append(CompiledFunction(function, self.preprocessor.group_leaves))
         return self.programs[-1]
 
-    def set_rules(self, rules: PreprocessingOptions) -> None:
-        if rules != self.preprocessor.options:
-            self.preprocessor.options = rules
+    def set_preprocessing(self, preprocessing: PreprocessingOptions) -> None:
+        if preprocessing != self.preprocessor.options:
+            self.preprocessor.options = preprocessing
             self.graph.forget()
             self.forget_programs()
 
@@ -273,13 +273,13 @@ class AgentCore:
         return tuple({id(variable): variable for variable in learned}.values())
 
 
-def _graph_recipe(recipe: AgentSpec, preprocessor: Preprocessor) -> Any:
+def _graph_builder(spec: AgentSpec, preprocessor: Preprocessor) -> Any:
     """A worker only acts, so it needs neither the user's optimizer nor their transforms."""
-    factories = {**recipe.factories, "optimizer": None}
+    factories = {**spec.factories, "optimizer": None}
     return functools.partial(
-        _graph_of, recipe._replace(factories=factories, rules=preprocessor.options)
+        _graph_of, spec._replace(factories=factories, preprocessing=preprocessor.options)
     )
 
 
-def _graph_of(recipe: AgentSpec) -> ActingGraph:
-    return AgentCore(recipe).graph
+def _graph_of(spec: AgentSpec) -> ActingGraph:
+    return AgentCore(spec).graph

@@ -91,7 +91,7 @@ class ClosedFormLearner(OffPolicyLearner):
         if dataset:
             raise UserError(
                 f"{self.agent_core.name} counts each step once. In place of demonstrations, pass "
-                "the logs to agent.train before the run."
+                "the dataset to agent.train before the run."
             )
 
     def tally(self, source: ReplayBuffer | Dataset, ids: np.ndarray, restart: bool) -> TrainResult:

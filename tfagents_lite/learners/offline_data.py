@@ -36,7 +36,7 @@ class OfflineData:
         if not agent_core.replays:
             raise UserError(
                 f"{agent_core.name} is on-policy, so it cannot take {name}. "
-                "Train BC or IQL on the logs, and go on from that with warm_start."
+                "Train BC or IQL on the dataset, and go on from that with warm_start."
             )
         if not isinstance(batch, SequenceBatch):
             raise UserError(
@@ -71,5 +71,5 @@ class OfflineData:
             self.dataset.restore(stored)
 
     def state(self) -> dict[str, Any]:
-        own = {"transforms": self._first_states, "takes_discounts": self._takes_discounts}
-        return self.dataset.state() | own
+        state = {"transforms": self._first_states, "takes_discounts": self._takes_discounts}
+        return self.dataset.state() | state

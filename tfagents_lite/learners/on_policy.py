@@ -209,9 +209,11 @@ class OnPolicyLearner(Learner):
             size = -(-len(sequences) // MEMORY_CHUNK) * MEMORY_CHUNK
             for chunk in np.resize(sequences, size).reshape(-1, MEMORY_CHUNK):
                 rows, steps = firsts[chunk] + time, batch.row_splits[chunk] + time
-                own = frames.map(functools.partial(np.take, indices=rows, axis=0))
+                last_frames = frames.map(functools.partial(np.take, indices=rows, axis=0))
                 paid = previous_step.get_reward(memory)[rows + 1] if again else batch.rewards[steps]
-                memory[rows + 1] = self._step_memory(own, action=batch.actions[steps])["memory"]
+                memory[rows + 1] = self._step_memory(last_frames, action=batch.actions[steps])[
+                    "memory"
+                ]
                 if policy_spec.feeds_reward:
                     previous_step.set_reward(memory, paid, rows + 1)
         return dataclasses.replace(batch, frames=frames)

@@ -22,7 +22,7 @@ class Selection(NamedTuple):
     rows: Rows
 
 
-class Sequences(NamedTuple):
+class SequenceInfo(NamedTuple):
     """How frames in time-major order form sequences. Both masks are boolean, [time, batch]."""
 
     restart: tf.Tensor  # The memory starts again from the stored state.
@@ -67,11 +67,11 @@ class Inputs:
         return tf.cast(illegal, tf.float32) if illegal.shape[-1] else None
 
     @property
-    def sequences(self) -> Sequences | None:
+    def sequences(self) -> SequenceInfo | None:
         if self.restart is None:
             return None
         real = tf.ones_like(self.restart) if self.real is None else self.real
-        return Sequences(self.restart > 0, real > 0)
+        return SequenceInfo(self.restart > 0, real > 0)
 
     def for_inference(self) -> "Inputs":
         """Returns the same batch, on which BatchNorm and Dropout run as they do in acting.

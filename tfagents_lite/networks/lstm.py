@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 import tf_keras
 
-from tfagents_lite.networks.inputs import Sequences
+from tfagents_lite.networks.inputs import SequenceInfo
 from tfagents_lite.networks.memory import Core, built_in_cell
 from tfagents_lite.networks.ops import join
 from tfagents_lite.networks.user_modules import Mode
@@ -25,7 +25,7 @@ class LSTMCore(Core):
         super().__init__(built_in_cell(tf_keras.layers.LSTMCell, size))
 
     def unroll(
-        self, inputs: Any, stored: tf.Tensor, sequences: Sequences, state: tf.Tensor, mode: Mode
+        self, inputs: Any, stored: tf.Tensor, sequences: SequenceInfo, state: tf.Tensor, mode: Mode
     ) -> tuple[tf.Tensor, tf.Tensor]:
         cell = self.user.model
         time, rows, _ = inputs.shape

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfagents_lite.errors import UserError
-from tfagents_lite.networks.inputs import Sequences
+from tfagents_lite.networks.inputs import SequenceInfo
 from tfagents_lite.networks.ops import flatten, join, reshape_rows
 from tfagents_lite.networks.tracking import Part
 from tfagents_lite.networks.user_modules import Factory, Mode, UserModule
@@ -49,7 +49,7 @@ class Core(Part):
         return flatten(tf.cast(output, tf.float32)), self.pack(nest)
 
     def unroll(
-        self, inputs: Any, stored: tf.Tensor, sequences: Sequences, state: tf.Tensor, mode: Mode
+        self, inputs: Any, stored: tf.Tensor, sequences: SequenceInfo, state: tf.Tensor, mode: Mode
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Runs over [T, B, F] from `state`, taking `stored` wherever a sequence restarts.
 
@@ -94,7 +94,7 @@ class SequenceCore(Core):
         return outputs[0], state
 
     def unroll(
-        self, inputs: Any, stored: tf.Tensor, sequences: Sequences, state: tf.Tensor, mode: Mode
+        self, inputs: Any, stored: tf.Tensor, sequences: SequenceInfo, state: tf.Tensor, mode: Mode
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Each column holds one sequence, from its last restart. A burn-in has padding first."""
         length = inputs.shape[0]

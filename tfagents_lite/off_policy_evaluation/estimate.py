@@ -37,7 +37,7 @@ class Estimate:
         low, high = self.interval
         return (
             f"{self.value:.4g}, from {low:.4g} to {high:.4g} ({self.method}). "
-            f"The logs earned {self.logged_value:.4g}."
+            f"The logging policy earned {self.logged_value:.4g}."
         )
 
 

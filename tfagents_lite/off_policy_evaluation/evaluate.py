@@ -61,7 +61,7 @@ def evaluate_offline(
         target.adopt(target.interface.with_dependencies(data.interface.action.depends_on))
     interface = target.interface
     if found := interface.difference(data.interface) or interface.mask_difference(data.interface):
-        raise UserError(f"The policy does not fit these logs: {found}.")
+        raise UserError(f"The policy does not fit this dataset: {found}.")
     target.refresh()
     batch = data.stitch() if data.offsets.any() else data
     method = _checked_method(method, batch)
@@ -99,7 +99,7 @@ def _checked_method(method: str | None, batch: SequenceBatch) -> str:
         raise UserError(f"method is one of {', '.join(METHODS)}, not {method!r}.")
     if method != "fitted_q":
         if lack:
-            raise UserError(f'{method} needs {lack}. For these logs, use method="fitted_q".')
+            raise UserError(f'{method} needs {lack}. For this dataset, use method="fitted_q".')
         propensities = batch.extras[PROPENSITY]
         if propensities.ndim > 1:
             raise UserError("A propensity is one number: the chance of the action that was taken.")

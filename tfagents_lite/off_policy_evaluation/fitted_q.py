@@ -25,7 +25,7 @@ from tfagents_lite.training.train_offline import train_offline
 MIN_COVERAGE = 0.95
 MIN_EPISODES = 10
 MAX_STARTS = 4096
-TYPICAL_VALUE = 3.0  # Rewards are scaled so that the logs' returns are about this large.
+TYPICAL_VALUE = 3.0  # Rewards are scaled so that the dataset's returns are about this large.
 UPDATES_PER_STEP_AHEAD = 100
 MIN_UPDATES = 2_000
 MAX_UPDATES = 50_000
@@ -42,8 +42,8 @@ def fitted_q_estimate(
     starts = np.flatnonzero(batch.offsets == 0)
     if len(starts) < MIN_EPISODES:
         raise UserError(
-            f"The logs hold the starts of {len(starts)} episodes, and an interval needs at least "
-            f"{MIN_EPISODES}."
+            f"The dataset holds the starts of {len(starts)} episodes, and an interval needs at "
+            f"least {MIN_EPISODES}."
         )
     if discount == 1 and not batch.terminated.any():
         raise UserError("No logged episode terminates, so returns need a discount below 1.")
@@ -51,8 +51,8 @@ def fitted_q_estimate(
     returns = discounted_returns(batch, discount)[starts]
     if discount and len(batch) == batch.steps and not batch.terminated.all():
         problem = (
-            "the logs are single transitions, which do not say where episodes start. Read them as "
-            "episodes: give from_table their ids as episode=, or their ends as truncated=."
+            "the dataset has single transitions, which do not say where episodes start. Read them "
+            "as episodes: give from_table their ids as episode=, or their ends as truncated=."
         )
         return Estimate("fitted_q", None, None, math.nan, math.nan, problem=problem)
     horizon = 1 / (1 - discount) if discount < 1 else math.inf
@@ -86,14 +86,14 @@ def fitted_q_estimate(
 
     options: dict[str, Any] = {"log_every": quarter, "progress": False, "seed": seed}
     run = train_offline(model, dataset, updates=updates, callbacks=[measure], **options)
-    # One action that the logs lack may decide a whole episode, if it comes first.
+    # One action that the dataset lacks may decide a whole episode, if it comes first.
     first_covered = _at_starts(model, model.algorithm.is_covered, batch, vectors, firsts).mean()
     coverage = float(min(run.history[-1]["train/covered"], first_covered))
     estimate = Estimate("fitted_q", None, None, float(returns.mean()), coverage)
     if coverage < MIN_COVERAGE:
         problem = (
             f"at about {1 - coverage:.0%} of the logged steps or starts, the policy takes an "
-            "action that the logs hardly ever try there. Log with more exploration."
+            "action that the dataset hardly ever tries there. Log with more exploration."
         )
         return dataclasses.replace(estimate, problem=problem)
     value = float(values[-1].mean())

@@ -23,8 +23,8 @@ def problem_with(weights: np.ndarray, untried_share: float) -> str | None:
     lacking = max(untried_share, 1 - mean if mean < 1 - gap else 0)
     if lacking > MIN_GAP:
         return (
-            f"in about {lacking:.0%} of the rounds, the policy takes an action that the logs never "
-            "try there, or else the propensities are too large. Log with more exploration."
+            f"in about {lacking:.0%} of the rounds, the policy takes an action that the dataset "
+            "never has there, or else the propensities are too large. Log with more exploration."
         )
     if mean > 1 + gap:
         return (
@@ -33,7 +33,7 @@ def problem_with(weights: np.ndarray, untried_share: float) -> str | None:
         )
     if effective < MIN_EFFECTIVE_SAMPLE_SIZE:
         return (
-            f"the logs so seldom take the policy's actions that their {len(weights):,} rounds are "
+            f"the dataset so seldom has the policy's actions that its {len(weights):,} rounds are "
             f"worth {effective:.0f} of its own. Log more rounds, or with more exploration."
         )
     return None

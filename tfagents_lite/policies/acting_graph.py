@@ -143,12 +143,12 @@ def _decide(
 
 
 @functools.lru_cache(maxsize=16)
-def _rebuilt_graph(recipe: bytes) -> ActingGraph:
-    return cloudpickle.loads(recipe)()
+def _rebuilt_graph(builder: bytes) -> ActingGraph:
+    return cloudpickle.loads(builder)()
 
 
-def _rebuilt_actor(recipe: bytes) -> Actor:
-    return TensorFlowActor(_rebuilt_graph(recipe), owns_variables=True)
+def _rebuilt_actor(builder: bytes) -> Actor:
+    return TensorFlowActor(_rebuilt_graph(builder), owns_variables=True)
 
 
 class TensorFlowActor(Actor):

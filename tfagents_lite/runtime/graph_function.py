@@ -23,7 +23,7 @@ class _NotPlainError(Exception):
     """A nest holds something other than tensors, arrays, constants and plain containers."""
 
 
-def _flatten(nest: Any, tensors: list[tf.Tensor]) -> Hashable:
+def _flatten(nest: Any, tensors: list[tf.Tensor]) -> Any:
     """Appends a nest's tensors, in the order of `tf.nest`, and returns the rest as a layout."""
     kind = type(nest)
     if isinstance(nest, tf.Tensor):
@@ -98,11 +98,13 @@ class GraphFunction:
         """As a method, it is traced for each instance."""
         if instance is None:
             return self
-        own = vars(instance).setdefault("_graph_functions", {})
-        if id(self) not in own:
+        by_function = vars(instance).setdefault("_graph_functions", {})
+        if id(self) not in by_function:
             method = types.MethodType(self._function, instance)
-            own[id(self)] = GraphFunction(method, self._jit, self._autograph, self._or_eagerly)
-        return own[id(self)]
+            by_function[id(self)] = GraphFunction(
+                method, self._jit, self._autograph, self._or_eagerly
+            )
+        return by_function[id(self)]
 
     @tf.autograph.experimental.do_not_convert
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

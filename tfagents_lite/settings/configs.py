@@ -135,7 +135,7 @@ class OffPolicyConfig(ReplaySettings, AgentConfig):
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class OnlineOffPolicyConfig(OffPolicyConfig):
-    """What the default recipes of DQN, SAC and TD3 share."""
+    """The defaults that DQN, SAC and TD3 share."""
 
     learning_rate: float = agent_setting("learning_rate", 1e-3)
     final_learning_rate: float | None = agent_setting(

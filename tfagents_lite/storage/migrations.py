@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from tfagents_lite.storage import run_layout
 
-FORMAT = 4
+FORMAT = 5
 
 Tree = dict[str, Any]
 

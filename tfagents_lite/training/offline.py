@@ -18,7 +18,9 @@ from tfagents_lite.training.metrics import Means, Row
 from tfagents_lite.training.settings import VALIDATION, RunSettings
 from tfagents_lite.training.training import Progress, Training
 
-_ADVICE_ON_VALUES = "Nothing corrects the values of actions that the logs lack. IQL asks for none."
+_ADVICE_ON_VALUES = (
+    "Nothing corrects the values of actions that the dataset lacks. IQL asks for none."
+)
 
 
 class OfflineTraining(Training):

@@ -75,7 +75,7 @@ class OnlineTraining(Training):
         with contextlib.ExitStack() as stack:
             if isinstance(policy, Agent):
                 stack.enter_context(
-                    policy.settling(None, RunFacts(remaining, self._runners.num_envs))
+                    policy.resolving_settings(None, RunFacts(remaining, self._runners.num_envs))
                 )
             self._policy_set.add(name, policy, policy_for)
         if name in self.agents:
@@ -112,12 +112,12 @@ class OnlineTraining(Training):
             if agent.agent_core.hindsight:
                 self._goal_rewards([])  # Refuses at once an environment without `compute_reward`.
                 self._goal_reward_scopes.enter_context(
-                    agent.agent_core.judging_goals(self._goal_rewards)
+                    agent.agent_core.using_goal_rewards(self._goal_rewards)
                 )
 
     def _goal_rewards(self, pairs: Sequence[GoalPair]) -> np.ndarray:
         self._finish_collection()
-        return self._runners.judge_goals(pairs)
+        return self._runners.goal_rewards(pairs)
 
     def _check_overlap(self, given: Mapping[str, Any]) -> None:
         on_policy = [a for a in given.values() if isinstance(a, Agent) and a.is_on_policy]

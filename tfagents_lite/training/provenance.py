@@ -158,7 +158,7 @@ def env_differences(stored: Record, present: Record) -> list[str]:
 def _env_inputs(record: Record) -> Record:
     if function := record["env_function"]:
         return function["captured"] | function["arguments"]
-    if recipe := record["env"]:
-        wrappers = {"env_wrappers": recipe["wrappers"]} if recipe["wrappers"] else {}
-        return {name: recorded(value) for name, value in recipe["kwargs"].items()} | wrappers
+    if factory := record["env"]:
+        wrappers = {"env_wrappers": factory["wrappers"]} if factory["wrappers"] else {}
+        return {name: recorded(value) for name, value in factory["kwargs"].items()} | wrappers
     return {}

@@ -103,7 +103,7 @@ def run_settings(**options: Any) -> RunSettings:
 
 
 # The run settings that `train_offline` has no use for. It counts the others' steps in updates.
-ONLY_FOR_PLAY = (
+ONLINE_ONLY_SETTINGS = (
     *("steps", "num_envs", "num_workers", "ray_address"),
     *("overlap", "worker_timeout", "max_restarts"),
 )
@@ -118,7 +118,7 @@ class OfflineSettings(Settings):
 
 
 def offline_run_settings(offline: OfflineSettings, has_env: bool, **options: Any) -> RunSettings:
-    known = [f.name for f in dataclasses.fields(RunSettings) if f.name not in ONLY_FOR_PLAY]
+    known = [f.name for f in dataclasses.fields(RunSettings) if f.name not in ONLINE_ONLY_SETTINGS]
     if unknown := options.keys() - known:
         raise UserError(
             f"train_offline has no option {min(unknown)!r}. Beside its arguments it takes {known}."

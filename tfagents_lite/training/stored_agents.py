@@ -52,13 +52,13 @@ def build_agent(name: str, description: dict[str, Any], code: Mapping[str, Any])
     config = stored_settings(algorithm.config_type, description)
     agent = make(observation, action, config, **options)
     agent.mark_inherited(config.keys() - set(description["given"]))
-    agent.agent_core.set_rules(serialization.rules_of(description))
+    agent.agent_core.set_preprocessing(serialization.preprocessing_of(description))
     return agent
 
 
 def code_of(agent_core: AgentCore) -> dict[str, Any]:
     """Returns an agent's factories and algorithm, as `build_agent` takes them."""
-    return {**agent_core.recipe.factories, "algorithm": agent_core.recipe.algorithm}
+    return {**agent_core.spec.factories, "algorithm": agent_core.spec.algorithm}
 
 
 def frozen_policy_state(policy: NetworkPolicy) -> dict[str, Any]:
@@ -80,7 +80,7 @@ def load_frozen_policy(
         agent_core
         for agent_core in known
         if not agent_differences(stored, agent_core)
-        and agent_core.preprocessor.options == serialization.rules_of(stored)
+        and agent_core.preprocessor.options == serialization.preprocessing_of(stored)
     )
     agent_core = next(alike, None) or build_agent(name, stored, code).agent_core
     if len(state["weights"]) != agent_core.graph.weights.size:
@@ -93,9 +93,7 @@ def agent_differences(stored: dict[str, Any], agent_core: AgentCore) -> list[str
     present = serialization.description(agent_core)
     del present["rules"], present["given"]  # A resumed agent takes on the stored rules.
     if stored["kind"] == present["kind"]:
-        stored = stored | {
-            "config": stored_settings(agent_core.recipe.algorithm.config_type, stored)
-        }
+        stored = stored | {"config": stored_settings(agent_core.spec.algorithm.config_type, stored)}
     return setting_differences(stored, present)
 
 

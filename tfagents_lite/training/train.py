@@ -30,7 +30,7 @@ from tfagents_lite.training.summary import summarize
 from tfagents_lite.training.unset_settings import resolved_for_run, resolved_self_play
 
 _CLONES_ITSELF = (
-    "BC copies the steps that it is given, and in train those are its own. Give it logs with "
+    "BC copies the steps that it is given, and in train those are its own. Give it a dataset with "
     "train_offline, or --data."
 )
 

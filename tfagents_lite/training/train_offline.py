@@ -104,7 +104,7 @@ def _goal_rewards(agent: Agent, source: Any, legacy: LegacyBehavior) -> Iterator
         if agent.agent_core.hindsight and source is not None:
             runners = RunnerPool(source, legacy=legacy)
             stack.callback(runners.close)
-            stack.enter_context(agent.agent_core.judging_goals(runners.judge_goals))
+            stack.enter_context(agent.agent_core.using_goal_rewards(runners.goal_rewards))
         yield
 
 

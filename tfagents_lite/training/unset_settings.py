@@ -26,7 +26,7 @@ def resolved_for_run(
     with contextlib.ExitStack() as stack:
         for name, agent in agents.items():
             stored = prior.descriptions.get(name)
-            stack.enter_context(agent.settling(stored, run))
+            stack.enter_context(agent.resolving_settings(stored, run))
             _check_rate(agent, prior)
         yield
     for name, agent in agents.items() if log_settings else ():

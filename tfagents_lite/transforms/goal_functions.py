@@ -26,7 +26,7 @@ LARGEST_COPY = 10_000  # Entries of an attribute. Larger ones are maps or pictur
 # An achieved and a desired goal, as the environment gives them, and the step's encoded info.
 GoalPair = tuple[Any, Any, bytes]
 # Returns each pair's reward and whether it ends an episode, or NaN if nothing says: [pairs, 2].
-Judge = Callable[[Sequence[GoalPair]], np.ndarray]
+GoalRewardFunction = Callable[[Sequence[GoalPair]], np.ndarray]
 Method = Callable[[Any, Any, Any], Any]
 _InfoReader = Callable[[bytes], Any]
 
@@ -34,13 +34,13 @@ _InfoReader = Callable[[bytes], Any]
 _local_members: weakref.WeakKeyDictionary[AsyncVectorEnv, Any] = weakref.WeakKeyDictionary()
 
 
-def judge_goals(
+def goal_rewards(
     env: object, pairs: Sequence[GoalPair], legacy: LegacyBehavior = NO_LEGACY
 ) -> np.ndarray:
-    """A `Judge`. It asks for one pair at a time, since not every environment takes batches."""
+    """Asks for one pair at a time, since not every environment takes batches."""
     if isinstance(env, str | type):
         raise UserError(f"hindsight needs an environment that has been made, not {env!r:.60}.")
-    read_info = _zeros if legacy.goals_without_info else _own_info
+    read_info = _zeros if legacy.goals_without_info else _recorded_info
     with _restored(wrapper_chain_with_sub_env(env)):
         rewards = _answers(env, "compute_reward", pairs, read_info)
         if rewards is None:
@@ -54,7 +54,7 @@ def judge_goals(
     return np.column_stack([rewards, ends])
 
 
-def _own_info(text: bytes) -> dict[str, Any]:
+def _recorded_info(text: bytes) -> dict[str, Any]:
     info = infos.decode(text)
     for key in dict.keys(info) & SUCCESS_KEYS:
         info[key] = infos.Withheld("which is about the real goal. Tell success from the two goals.")
@@ -159,7 +159,7 @@ def _for_members(
 @contextlib.contextmanager
 def _restored(objects: Sequence[object]) -> Iterator[None]:
     """Undoes changes of their attributes. AntMaze-v3 draws a new goal when it sees one reached."""
-    dicts = [vars(own) for own in objects if hasattr(own, "__dict__")]
+    dicts = [vars(each) for each in objects if hasattr(each, "__dict__")]
     originals = [dict(attributes) for attributes in dicts]
     for attributes in dicts:
         attributes.update({key: _stand_in(value) for key, value in attributes.items()})
@@ -199,11 +199,11 @@ def _owner(env: object, name: str) -> object | None:
     return None
 
 
-def _check_same_goals(env: object, judge: object) -> None:
-    """Goals are stored as the outermost wrapper gives them, and go to the judge unchanged."""
+def _check_same_goals(env: object, inner_env: object) -> None:
+    """Goals are stored as the outermost wrapper gives them, and go to its method unchanged."""
     outer, inner = (
-        getattr(own, "single_observation_space", None) or getattr(own, "observation_space", None)
-        for own in (env, judge)
+        getattr(each, "single_observation_space", None) or getattr(each, "observation_space", None)
+        for each in (env, inner_env)
     )
     if not isinstance(outer, spaces.Dict) or not isinstance(inner, spaces.Dict):
         return

@@ -15,12 +15,12 @@ from tfagents_lite.specs.frames import PolicySpec
 from tfagents_lite.specs.interface import Interface
 from tfagents_lite.transforms.goal_columns import GoalColumns
 from tfagents_lite.transforms.goal_ends import GoalEnds
-from tfagents_lite.transforms.goal_functions import Judge
+from tfagents_lite.transforms.goal_functions import GoalRewardFunction
 from tfagents_lite.transforms.transform import Transform
 from tfagents_lite.user_warnings import warn_once
 
 LONGEST_WAIT = 1_000  # Steps. An episode that goes on for longer is relabelled in parts.
-PAIRS_TO_JUDGE = 2_000
+PAIRS_TO_CHECK = 2_000
 
 
 class Hindsight(Transform):
@@ -34,7 +34,9 @@ class Hindsight(Transform):
     def __init__(
         self, copies: int, interface: Interface, policy_spec: PolicySpec, seed: int
     ) -> None:
-        self.judge: Judge | None = None  # Whoever has the environment lends it.
+        self.reward_function: GoalRewardFunction | None = (
+            None  # Whoever has the environment lends it.
+        )
         self._copies = copies
         self._interface = interface
         self._policy_spec = policy_spec
@@ -45,17 +47,17 @@ class Hindsight(Transform):
         self._stretches = 0
         self._goal_ends = GoalEnds()
         self._goals_matter = False  # Whether any copied step has been paid other than its original.
-        self._pairs_judged = 0
+        self._pairs_seen = 0
 
     @property
     def is_unused(self) -> bool:
         return not self._held
 
     def __call__(self, batch: SequenceBatch) -> SequenceBatch:
-        if self.judge is None:
+        if self.reward_function is None:
             raise UserError(
                 "hindsight needs the environment's compute_reward. In your own loop, fill a replay "
-                "with agent.transform(batch, env). On logs, give train_offline an eval_env."
+                "with agent.transform(batch, env). Offline, give train_offline an eval_env."
             )
         batch = batch.adapted_to(self._interface, self._policy_spec.memory_size)
         episodes = self._take_finished(batch)
@@ -63,7 +65,7 @@ class Hindsight(Transform):
             batch = dataclasses.replace(batch, extras=numeric(batch.extras))
         if episodes is None:
             return batch
-        return SequenceBatch.concatenate([batch, self._relabel(episodes, self.judge)])
+        return SequenceBatch.concatenate([batch, self._relabel(episodes, self.reward_function)])
 
     def _take_finished(self, batch: SequenceBatch) -> SequenceBatch | None:
         self._held.append(batch)
@@ -77,19 +79,23 @@ class Hindsight(Transform):
         self._held = [held[~is_finished]]
         return held[is_finished] if is_finished.any() else None
 
-    def _relabel(self, episodes: SequenceBatch, judge: Judge) -> SequenceBatch:
+    def _relabel(
+        self, episodes: SequenceBatch, reward_function: GoalRewardFunction
+    ) -> SequenceBatch:
         goals = self._goals
         after = [column[episodes.frame_of_step + 1] for column in episodes.frames.observation]
         achieved = goals.values(after, goals.achieved)
         infos = episodes.extras[ENV_INFO].tolist() if ENV_INFO in episodes.extras else []
         infos = infos or [b""] * episodes.steps
         episodes = dataclasses.replace(episodes, extras=numeric(episodes.extras))
-        real_reward, real_end = self._judge_real_goals(episodes, achieved, infos, judge).T
+        real_reward, real_end = self._real_goal_rewards(
+            episodes, achieved, infos, reward_function
+        ).T
         terminated = np.zeros(episodes.steps, bool)
         terminated[episodes.row_splits[1:][episodes.terminated] - 1] = True
         at_goal = None  # What each step would pay if its outcome were the goal.
         if np.isnan(real_end).any():
-            at_goal = judge(list(zip(achieved, achieved, infos)))[:, 0]
+            at_goal = reward_function(list(zip(achieved, achieved, infos)))[:, 0]
             self._goal_ends.observe(_shortfalls(at_goal, real_reward), terminated)
             real_end = self._goal_ends(_shortfalls(at_goal, real_reward))
         # What the goal does not explain stays: a cost of acting, or a fall.
@@ -105,7 +111,9 @@ class Hindsight(Transform):
             lengths = targets + 1 - starts
             steps = ranges(starts, lengths)
             pairs = zip(steps.tolist(), np.repeat(targets, lengths).tolist())
-            reward, end = judge([(achieved[s], achieved[t], infos[s]) for s, t in pairs]).T
+            reward, end = reward_function(
+                [(achieved[s], achieved[t], infos[s]) for s, t in pairs]
+            ).T
             self._check_goals_matter(reward, real_reward[steps], has_infos=any(infos))
             if at_goal is not None:
                 end = self._goal_ends(_shortfalls(at_goal[steps], reward))
@@ -124,25 +132,31 @@ class Hindsight(Transform):
             starts, stops = starts[starts < stops], stops[starts < stops]
         return SequenceBatch.concatenate(stretches)
 
-    def _judge_real_goals(
-        self, episodes: SequenceBatch, achieved: list[Any], infos: list[bytes], judge: Judge
+    def _real_goal_rewards(
+        self,
+        episodes: SequenceBatch,
+        achieved: list[Any],
+        infos: list[bytes],
+        reward_function: GoalRewardFunction,
     ) -> np.ndarray:
         """Where a goal changes within a step, environments differ in which of the two they pay."""
         goals, here = self._goals, episodes.frame_of_step
         desired = goals.values(episodes.frames.observation, goals.desired)
-        verdicts = judge(list(zip(achieved, [desired[frame + 1] for frame in here], infos)))
-        unclear = np.flatnonzero(_differ(episodes.rewards, verdicts[:, 0]))
+        outcomes = reward_function(
+            list(zip(achieved, [desired[frame + 1] for frame in here], infos))
+        )
+        unclear = np.flatnonzero(_differ(episodes.rewards, outcomes[:, 0]))
         if unclear.size:
-            earlier = judge([(achieved[s], desired[here[s]], infos[s]) for s in unclear])
+            earlier = reward_function([(achieved[s], desired[here[s]], infos[s]) for s in unclear])
             paid = episodes.rewards[unclear]
-            is_nearer = np.abs(paid - earlier[:, 0]) < np.abs(paid - verdicts[unclear, 0])
-            verdicts[unclear[is_nearer]] = earlier[is_nearer]
-        return verdicts
+            is_nearer = np.abs(paid - earlier[:, 0]) < np.abs(paid - outcomes[unclear, 0])
+            outcomes[unclear[is_nearer]] = earlier[is_nearer]
+        return outcomes
 
     def _check_goals_matter(self, rewards: np.ndarray, real: np.ndarray, has_infos: bool) -> None:
         self._goals_matter = self._goals_matter or bool((rewards != real).any())
-        self._pairs_judged += len(rewards)
-        if self._goals_matter or self._pairs_judged < PAIRS_TO_JUDGE:
+        self._pairs_seen += len(rewards)
+        if self._goals_matter or self._pairs_seen < PAIRS_TO_CHECK:
             return
         problem = (
             "compute_reward pays the same for every goal, reached or not, so hindsight teaches "
@@ -184,7 +198,7 @@ class Hindsight(Transform):
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self._held = [SequenceBatch.from_state(self._interface, own) for own in state["held"]]
+        self._held = [SequenceBatch.from_state(self._interface, each) for each in state["held"]]
         self._unchecked_steps = state["unchecked_steps"]
         self._stretches = state["stretches"]
         self._goal_ends.restore(state["goal_ends"] or GoalEnds().state())

@@ -16,7 +16,7 @@ def get_outer_rank(tensors: Any, specs: Any) -> int:
     shapes = [tf.TensorShape(leaf.shape) for leaf in tf.nest.flatten(tensors)]
     inner = [tf.TensorShape(spec.shape) for spec in tf.nest.flatten(specs)]
     rank = shapes[0].rank - inner[0].rank
-    fits = (shape[rank:].is_compatible_with(own) for shape, own in zip(shapes, inner))
+    fits = (shape[rank:].is_compatible_with(expected) for shape, expected in zip(shapes, inner))
     if len(shapes) != len(inner) or rank < 0 or not all(fits):
         found, wanted = (
             tf.nest.map_structure(lambda leaf: str(tuple(leaf.shape)), nest)

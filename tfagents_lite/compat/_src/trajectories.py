@@ -98,7 +98,7 @@ def from_episode(
 ) -> Trajectory:
     """The record of a whole episode, from values whose first axis is time."""
     length = len(nests.flatten(reward)[0])
-    types = np.int32([StepType.FIRST, *[StepType.MID] * (length - 1), StepType.LAST])
+    types = np.array([StepType.FIRST, *[StepType.MID] * (length - 1), StepType.LAST], np.int32)
     discount = np.ones(length, np.float32) if discount is None else discount
     return _of_types(types[:-1], types[1:], observation, action, policy_info, reward, discount)
 

@@ -24,7 +24,7 @@ def to_transition(trajectory: Trajectory, next_trajectory: Trajectory | None = N
     step_type, observation, action, info, next_step_type, reward, discount = trajectory
     unknown = tf.nest.map_structure(tf.zeros_like, (reward, discount))
     return Transition(
-        TimeStep(step_type, *unknown, observation),
+        TimeStep._make([step_type, *unknown, observation]),
         PolicyStep(action, (), info),
         TimeStep(next_step_type, reward, discount, next_trajectory.observation),
     )

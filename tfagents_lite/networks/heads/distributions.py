@@ -181,8 +181,10 @@ class ActionDistribution:
         """
         total = self._zeros()
         if self._logits is not None:
-            own = self._option_log_probs()
-            total += tf.reduce_sum(tf.exp(own) * (own - other._option_log_probs()), axis=1)
+            log_probs = self._option_log_probs()
+            total += tf.reduce_sum(
+                tf.exp(log_probs) * (log_probs - other._option_log_probs()), axis=1
+            )
         if self._mean is not None:
             log_ratio = self._log_std - other._log_std
             gap = (self._mean - other._mean) * tf.exp(-other._log_std)

@@ -40,7 +40,7 @@ class Transfer:
 
     def normalizer(self, freeze: bool) -> None:
         """Copies the statistics of every input that is kept. Call it before the other methods."""
-        self._target.set_rules(self._source.preprocessor.options)
+        self._target.set_preprocessing(self._source.preprocessor.options)
         known = _statistics(self._source)
         for name, (variable, entries) in _statistics(self._target).items():
             if name not in known:

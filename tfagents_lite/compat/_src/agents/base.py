@@ -116,7 +116,7 @@ class TFAgent(Module):
                 "pairs: `experience, _ = next(iterator)`."
             )
         given = Trajectory(*(getattr(experience, field) for field in Trajectory._fields))
-        experience = nests.map_leaves(lambda own, leaf: tf.cast(leaf, own.dtype), spec, given)
+        experience = nests.map_leaves(lambda like, leaf: tf.cast(leaf, like.dtype), spec, given)
         shape, length = experience.step_type.shape, self.train_sequence_length
         rank = nest_utils.get_outer_rank(experience, spec)
         if rank != self._num_outer_dims or not shape[1:2].is_compatible_with([length]):

@@ -32,4 +32,4 @@ def has_python_rate(optimizer: Any) -> bool:
 
 def clip_each(gradients: Sequence[Any], limit: float) -> list[Any]:
     """Clips the norm of each gradient by itself."""
-    return [None if own is None else tf.clip_by_norm(own, limit) for own in gradients]
+    return [None if each is None else tf.clip_by_norm(each, limit) for each in gradients]

@@ -2,7 +2,7 @@
 
 import inspect
 import types
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import tensorflow as tf
 
@@ -162,15 +162,15 @@ class PPOAgent(GradientAgent):
         goes_on = tf.cast(~steps.is_last(), tf.float32)
         discounts = (settings.discount_factor * steps.discount * goes_on)[:, :-1]
         returns = estimates.discounted_returns(rewards, discounts, values[:, -1])
-        own = values[:, :-1]
-        advantages = returns - own
+        current = values[:, :-1]
+        advantages = returns - current
         if settings.use_gae:
             # As in TF-Agents, a row's final transition bootstraps from its own value.
-            following = tf.concat([own[:, 1:], own[:, -1:]], axis=1)
+            following = tf.concat([current[:, 1:], current[:, -1:]], axis=1)
             advantages = estimates.generalized_advantages(
-                rewards, discounts, own, following, settings.lambda_value
+                rewards, discounts, current, following, settings.lambda_value
             )
-            returns = advantages + own if settings.use_td_lambda_return else returns
+            returns = advantages + current if settings.use_td_lambda_return else returns
         returns, advantages = (tf.pad(x, [[0, 0], [0, 1]]) for x in (returns, advantages))
         added = {"value_prediction": values, "return": returns, "advantage": advantages}
         return steps._replace(policy_info=steps.policy_info | added)
@@ -215,7 +215,7 @@ class PPOAgent(GradientAgent):
         state = self._actor_net.get_initial_state(nest_utils.sizes(steps.reward, 1)[0])
         new, _ = self.collect_policy.apply_actor_network(time_steps, state, training)
         stored = steps.policy_info["dist_params"]
-        return nests.map_leaves(lambda leaf, own: leaf.copy(**own), new, stored), new
+        return nests.map_leaves(lambda leaf, params: leaf.copy(**params), new, stored), new
 
     def _epoch_loss(self, steps: Trajectory, advantages: tf.Tensor, weights: tf.Tensor) -> LossInfo:
         settings = self._settings
@@ -298,7 +298,7 @@ def _kernels(network: Network) -> dict[int, tf.Variable]:
 class PPOClipAgent(PPOAgent):
     """A `PPOAgent` without the KL penalty, or the arguments that set it."""
 
-    _NO_KL = dict.fromkeys(
+    _NO_KL: ClassVar[dict[str, Any]] = dict.fromkeys(
         [name for name in inspect.signature(PPOAgent.__init__).parameters if "kl_" in name], 0.0
     )
 

@@ -105,7 +105,7 @@ class SacAgent(GradientAgent):
             self._critic_network_2, target_critic_network_2, spec, "target_critic_network_2"
         )
         # The targets may share an encoder, which must move only once.
-        by_copy = {id(c): (s, c) for own in (pairs, more) for s, c in zip(own.sources, own.copies)}
+        by_copy = {id(c): (s, c) for p in (pairs, more) for s, c in zip(p.sources, p.copies)}
         self._target_pairs = pairs = parts.VariablePairs(*zip(*by_copy.values()))
         self._update_target = common.Periodically(
             lambda: pairs.update(target_update_tau, statistics_tau=1.0), target_update_period
@@ -182,7 +182,7 @@ class SacAgent(GradientAgent):
         )
         values = _values(self._critics(), time_steps, policy_steps.action, training)
         self._debug(td_targets=targets, q_values=values[0])
-        return tf.add_n([self._td_errors_loss_fn(targets, own) for own in values])
+        return tf.add_n([self._td_errors_loss_fn(targets, q) for q in values])
 
     def _actor_losses(self, transition: Transition, training: bool) -> tf.Tensor:
         actions, log_probs = self._actions_and_log_probs(transition.time_step, training)
@@ -209,4 +209,4 @@ def _values(
 ) -> list[tf.Tensor]:
     inputs, step_type = (time_steps.observation, actions), time_steps.step_type
     values = [critic(inputs, step_type=step_type, training=training)[0] for critic in critics]
-    return [nest_utils.reshape_inner(own, step_type.shape.rank, []) for own in values]
+    return [nest_utils.reshape_inner(q, step_type.shape.rank, []) for q in values]

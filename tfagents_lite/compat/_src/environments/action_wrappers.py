@@ -71,7 +71,7 @@ class ActionDiscretizeWrapper(PyEnvironmentBaseWrapper):
         self._inner = inner = _one_bounded(self, env.action_spec())
         self._last = np.broadcast_to(num_actions, inner.shape) - 1
         if (self._last < 1).any():
-            raise UserError(f"num_actions must be at least 2, but is {num_actions}.")
+            raise UserError(f"num_actions must be at least 2, but is {num_actions!r}.")
         maximum = self._last.max() if np.ptp(self._last) == 0 else self._last
         shape = () if inner.shape == (1,) else inner.shape
         self._spec = BoundedArraySpec(shape, np.int32, 0, maximum, inner.name)

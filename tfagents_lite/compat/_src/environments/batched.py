@@ -94,7 +94,7 @@ class BatchedPyEnvironment(PyEnvironment):
     def _call(self, method: str, *arguments: Sequence[Any]) -> list[Any]:
         """Calls each environment's method, with its own element of each of the arguments."""
         each: Callable[..., Any] = self._threads.map if self._threads else map
-        return list(each(lambda env, *own: getattr(env, method)(*own), self.envs, *arguments))
+        return list(each(lambda env, *args: getattr(env, method)(*args), self.envs, *arguments))
 
     def _stack(self, steps: list[TimeStep]) -> TimeStep:
         try:

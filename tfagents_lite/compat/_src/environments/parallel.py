@@ -58,8 +58,8 @@ class ParallelPyEnvironment(BatchedPyEnvironment):
     def _call(self, method: str, *arguments: Sequence[Any]) -> list[Any]:
         if self._blocking:
             return super()._call(method, *arguments)
-        for worker, *own in zip(self.envs, *arguments):
-            worker.send((method, own, {}))
+        for worker, *args in zip(self.envs, *arguments):
+            worker.send((method, args, {}))
         return _receive_all(self.envs)
 
 
@@ -135,7 +135,7 @@ def serve() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What the environment prints must stay out of the answers.
     env = None
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         try:
             message = cloudpickle.load(sys.stdin.buffer)
             if env is None:

@@ -25,7 +25,7 @@ def load(
     spec_dtype_map: Mapping[type, Any] | None = None,
 ) -> PyEnvironment:
     """Like `suite_gym.load`, but a Box is float32 unless `spec_dtype_map` is given."""
-    dtypes = {spaces.Box: np.float32} if spec_dtype_map is None else spec_dtype_map
+    dtypes: Any = {spaces.Box: np.float32} if spec_dtype_map is None else spec_dtype_map
     return suite_gym.load(
         environment_name, discount, max_episode_steps, gym_env_wrappers, env_wrappers, dtypes
     )

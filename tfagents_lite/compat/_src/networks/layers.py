@@ -52,8 +52,8 @@ def held_by(root: Any, stop: Callable[[Any], bool] = lambda _: False) -> Iterato
         elif isinstance(item, list | tuple):
             waiting += reversed(list(item))
         elif isinstance(item, tf.Module):
-            own = [value for name, value in vars(item).items() if not name.startswith("_self_")]
-            waiting += reversed(own)
+            held = [value for name, value in vars(item).items() if not name.startswith("_self_")]
+            waiting += reversed(held)
 
 
 def fresh_initializer(initializer: Any) -> Any:

@@ -53,7 +53,8 @@ class Network(Module):
         state_spec: The specs of one row of its memory.
     """
 
-    __setattr__ = object.__setattr__  # Checkpoints hold `variables` alone, as a flat list.
+    def __setattr__(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)  # Checkpoints hold `variables` alone, as a flat list.
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

@@ -152,8 +152,8 @@ class TFPolicy(PolicySpecs, Module):
     def _prepared(self, time_step: TimeStep, state: Any) -> tuple[TimeStep, Any]:
         spec = self.time_step_spec.observation
         observation = nests.map_leaves(_as_specified, spec, time_step.observation)
-        time_step = TimeStep(
-            *tf.nest.map_structure(tf.convert_to_tensor, time_step[:3]), observation
+        time_step = TimeStep._make(
+            [*tf.nest.map_structure(tf.convert_to_tensor, time_step[:3]), observation]
         )
         if self._validate_args and nest_utils.has_leaves(spec):
             nest_utils.get_outer_rank(observation, spec)

@@ -1,6 +1,5 @@
 """Random policies, and wrappers that make a policy greedy or have it explore."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from tfagents_lite.compat._src.trajectories import (
 )
 from tfagents_lite.environments.tf_agents import TimeStep, array_spec, nests
 
-Setting = float | tf.Tensor | Callable[[], Any]
+Setting = Any  # A number, a tensor or a variable, or a function that returns one.
 
 
 class RandomTFPolicy(TFPolicy):
@@ -50,8 +49,8 @@ class RandomTFPolicy(TFPolicy):
             specs = nests.flatten(self.action_spec)
             masks = [mask] if len(specs) == 1 else tf.nest.flatten(mask)
             leaves = [
-                categorical(tf.zeros([*outer, *spec.shape, count_options(spec)]), spec, own)
-                for spec, own in zip(specs, masks, strict=True)
+                categorical(tf.zeros([*outer, *spec.shape, count_options(spec)]), spec, mask)
+                for spec, mask in zip(specs, masks, strict=True)
             ]
             return self._sampled(PolicyStep(leaves, policy_state, info), seed)
         if self.emit_log_probability:
@@ -161,7 +160,7 @@ class EpsilonGreedyPolicy(_Wrapper):
         )
         if self.emit_log_probability:
             of_branch = tf.math.log(tf.where(explores, epsilon, 1 - epsilon))
-            logs = nests.map_leaves(lambda own: own + of_branch, get_log_probability(info))
+            logs = nests.map_leaves(lambda leaf: leaf + of_branch, get_log_probability(info))
             info = set_log_probability(info, logs)
         return PolicyStep(action, greedy.state, info)
 

@@ -177,14 +177,14 @@ class TFUniformReplayBuffer(Module):
         # Short windows could not be batched, as TF-Agents has it.
         drops = self._drops_remainder or batch is not None
 
-        def of_rows(own: tf.Tensor) -> tf.data.Dataset:
+        def of_rows(row_ids: tf.Tensor) -> tf.data.Dataset:
             ids = tf.data.Dataset.from_tensor_slices(self._held_ids())
             if steps is not None:
                 ids = ids.window(steps, self._window_shift).flat_map(
                     lambda w: w.batch(steps, drops)
                 )
-                own = tf.expand_dims(own, -1)
-            return tf.data.Dataset.zip(ids, tf.data.Dataset.from_tensors(own).repeat())
+                row_ids = tf.expand_dims(row_ids, -1)
+            return tf.data.Dataset.zip(ids, tf.data.Dataset.from_tensors(row_ids).repeat())
 
         return rows.flat_map(of_rows)
 
