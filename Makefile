@@ -71,6 +71,9 @@ benchmarks: speed untuned scores offline tf-agents
 	$(BIN)/python -m benchmarks.off_policy_evaluation
 	$(BIN)/python -m benchmarks.loading
 	$(BIN)/python -m benchmarks.exports
+	$(BIN)/python -m benchmarks.cost_limits
+	$(BIN)/python -m benchmarks.job_shop
+	$(BIN)/python -m benchmarks.dependent_actions
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

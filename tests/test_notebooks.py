@@ -21,7 +21,7 @@ def install_cell(path):
 
 def test_they_are_numbered_without_gaps():
     numbers = sorted(int(path.name.partition("_")[0]) for path in NOTEBOOKS)
-    assert numbers == list(range(1, 13))
+    assert numbers == list(range(1, 14))
 
 
 @each_notebook

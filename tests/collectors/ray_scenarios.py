@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import ipaddress
 import json
 import logging.handlers
@@ -12,17 +13,21 @@ import socket
 import struct
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 from unittest import mock
 
+import cloudpickle
 import numpy as np
 import pytest
 
 import tfagents_lite as tfl
+from tests import tasks
 from tfagents_lite.collectors.workers.ray_cluster import RayCluster
 from tfagents_lite.collectors.workers.transport import WorkerLost
 from tfagents_lite.errors import UserError
+from tfagents_lite.experiments.ray_jobs import ray_processes
 
 CUE = "tfagents_lite/Cue-v0"
 
@@ -302,6 +307,67 @@ def same_weights():
     on_ray = train_recurrent_ppo(steps=1024, num_workers=2, ray_address="local")
     for expected, found in zip(alone.get_weights(), on_ray.get_weights(), strict=True):
         np.testing.assert_array_equal(found, expected)
+
+
+def seeds_through_node_loss():
+    folder, cart = Path.cwd(), "CartPole-v1"
+    config = tfl.DQNConfig(hidden=(4,), warmup_steps=20, collect_steps=20)
+    make_agent = functools.partial(tfl.DQN, *tasks.spaces_of(cart))
+    options = {"seeds": [3, 4], "steps": 120, "checkpoint_every": 40, "progress": False}
+
+    def wait_for_the_kill(run):
+        with open(folder / f"steps of {run.agents[''].seed}", "a") as file:
+            print(run.steps, file=file)
+        while run.steps == 60 and not (folder / "killed").exists():
+            time.sleep(0.1)
+
+    def steps_taken():
+        return sorted(path.read_text().split() for path in folder.glob("steps of *"))
+
+    def kill_midway():
+        wait_until(lambda: [len(steps) for steps in steps_taken()] == [3, 3], seconds=120)
+        assert_listeners_are_on_loopback()
+        before = other_processes()
+        kill_second_node()
+        wait_until(lambda: len(before - other_processes()) >= 3)  # Raylet, actor and job.
+        time.sleep(2)
+        (folder / "killed").touch()
+
+    def train_seeds(root, **more):
+        return tfl.train_seeds(
+            functools.partial(make_agent, config), cart, root_dir=root, **options | more
+        )
+
+    with two_nodes() as (address, kill_second_node):
+        threading.Thread(target=kill_midway, daemon=True).start()
+        on_ray = train_seeds("on_ray", cluster=address, callbacks=[wait_for_the_kill])
+        unbroken = ["20", "40", "60", "80", "100", "120"]
+        assert steps_taken() == [[*unbroken[:3], *unbroken[2:]], unbroken]
+        train_seeds("on_ray", cluster=address, callbacks=[wait_for_the_kill], steps=140, seeds=[3])
+        assert sum(map(len, steps_taken())) == 14
+    for steps, seeds in ((120, [3, 4]), (140, [3])):
+        train_seeds("local", steps=steps, seeds=seeds)
+    for run in on_ray:
+        assert tasks.same_weights(tfl.load(run), tfl.load(Path("local", run.name)))
+
+
+def search_on_a_cluster():
+    make_agent = functools.partial(tfl.DQN, *tasks.spaces_of("CartPole-v1"))
+    config = tfl.DQNConfig(hidden=(), warmup_steps=10**6, collect_steps=20)
+    options = {"steps": 40, "eval_every": 20, "eval_episodes": 2, "trials": 2, "check_seeds": 0}
+    options |= {"config": config, "space": {"discount": (0.5, 0.9)}, "progress": False}
+    on_ray = tfl.tune(make_agent, "CartPole-v1", root_dir="on_ray", cluster="local", **options)
+    local = tfl.tune(make_agent, "CartPole-v1", root_dir="local", **options)
+    assert on_ray.trials == local.trials and all(trial.evaluations for trial in local.trials)
+
+    with ray_processes("local", Path("unshared").absolute(), 1) as (_, new_process):
+        (marker,) = Path("unshared").iterdir()
+        marker.rename("elsewhere")
+        (process := new_process()).start("job", b"")
+        while not (message := process.receive()):
+            time.sleep(0.1)
+        Path("elsewhere").rename(marker)
+    assert "storage that all nodes share" in str(cloudpickle.loads(message)[1])
 
 
 if __name__ == "__main__":

@@ -80,3 +80,15 @@ def test_recurrent_ppo_learns_although_a_node_is_killed(run):
 def test_private_ray_gives_the_same_weights_as_no_workers(run):
     result = run("same_weights")
     assert result.returncode == 0, result.stdout
+
+
+@pytest.mark.slow
+def test_seeds_on_a_cluster_equal_local_ones_although_a_node_is_killed(run):
+    result = run("seeds_through_node_loss")
+    assert result.returncode == 0, result.stdout
+
+
+@pytest.mark.slow
+def test_a_search_on_a_cluster_equals_a_local_one_and_needs_shared_storage(run):
+    result = run("search_on_a_cluster")
+    assert result.returncode == 0, result.stdout

@@ -14,7 +14,8 @@ import pytest
 import tfagents_lite as tfl
 from tests.tasks import same_weights, spaces_of
 from tests.training.test_resume import CART, rows, train
-from tfagents_lite.experiments.jobs import Job, JobLostError, run_jobs
+from tfagents_lite.experiments.job_process import JobLostError
+from tfagents_lite.experiments.jobs import Job, run_jobs
 from tfagents_lite.experiments.seeds import train_seeds
 from tfagents_lite.runtime import memory_maps
 

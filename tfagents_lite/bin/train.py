@@ -32,7 +32,17 @@ absl_flags.DEFINE_string(
     flag_values=FLAGS,
 )
 absl_flags.DEFINE_integer(
-    "parallel", 1, "How many seeds train at once, each in a process.", 1, flag_values=FLAGS
+    "parallel",
+    None,
+    "How many seeds train at once, each in a process. Unset: 1, or one for each CPU of --cluster.",
+    1,
+    flag_values=FLAGS,
+)
+absl_flags.DEFINE_string(
+    "cluster",
+    None,
+    "Train the seeds on this Ray cluster: auto, or HOST:PORT. Its nodes must share --root_dir.",
+    flag_values=FLAGS,
 )
 run_flags.define(FLAGS)
 dataset_flags.define(FLAGS)
@@ -61,7 +71,9 @@ def _train(arguments: list[str]) -> None:
 def _train_in(root: Path) -> list[Path]:
     """Trains one run, or one for each seed, and returns their folders."""
     seeds = None if FLAGS.seeds is None else _seeds()
-    if not seeds and FLAGS.parallel > 1:
+    if not seeds and FLAGS.cluster is not None:
+        raise UserError("--cluster needs --seeds. For one run's workers, use --ray_address.")
+    if not seeds and (FLAGS.parallel or 1) > 1:
         raise UserError("--parallel needs --seeds. To collect in parallel, use --num_workers.")
     data = dataset_flags.read_data(FLAGS)
     demonstrations = dataset_flags.demonstration_options(FLAGS)
@@ -83,6 +95,7 @@ def _train_in(root: Path) -> list[Path]:
             seeds=seeds,
             root_dir=root,
             parallel=FLAGS.parallel,
+            cluster=FLAGS.cluster,
             **options,
         )
     agent = run.make_agent(seed=run.options["seed"] or 0)

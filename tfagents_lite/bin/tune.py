@@ -43,7 +43,17 @@ absl_flags.DEFINE_integer(
     flag_values=FLAGS,
 )
 absl_flags.DEFINE_integer(
-    "parallel", 1, "How many runs train at once, each in a process.", 1, flag_values=FLAGS
+    "parallel",
+    None,
+    "How many runs train at once, each in a process. Unset: 1, or one for each CPU of --cluster.",
+    1,
+    flag_values=FLAGS,
+)
+absl_flags.DEFINE_string(
+    "cluster",
+    None,
+    "Train the runs on this Ray cluster: auto, or HOST:PORT. Its nodes must share --root_dir.",
+    flag_values=FLAGS,
 )
 _SEARCH_FLAGS = list(FLAGS)
 run_flags.define(FLAGS)
@@ -106,6 +116,7 @@ def _tune(arguments: list[str]) -> None:
         space=_space(config),
         check_seeds=FLAGS.check_seeds,
         parallel=FLAGS.parallel,
+        cluster=FLAGS.cluster,
         spec_flags=[f"--agent={FLAGS.agent}", *others],
         **options,
     )

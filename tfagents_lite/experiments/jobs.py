@@ -1,34 +1,39 @@
-"""Runs whole trainings one after another in this process, or side by side in others.
+"""Runs whole trainings one after another in this process, or side by side in others, or on Ray.
 
 The others never import the caller's script. They get their work by cloudpickle, so it may come from
 a notebook.
 """
 
 import contextlib
+import functools
 import itertools
 import logging
-import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
-from multiprocessing.connection import wait
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import cloudpickle
 
-from tfagents_lite.collectors.workers.launcher import ChildProcess
-from tfagents_lite.errors import UserError
-from tfagents_lite.experiments.job_process import Ask, attempt, serve
-from tfagents_lite.runtime.memory_maps import SPARE_MAPS, free_maps
+from tfagents_lite.errors import UserError, check_count
+from tfagents_lite.experiments.job_process import (
+    ROOM_FOR_A_JOB,
+    Ask,
+    JobProcess,
+    attempt,
+    thread_counts,
+)
+from tfagents_lite.experiments.ray_jobs import RayJobProcess, ray_processes
+from tfagents_lite.runtime.memory_maps import free_maps
 
-ROOM_FOR_A_JOB = SPARE_MAPS + 12_000  # Memory maps: twice the most that one agent takes.
+_POLL_SECONDS = 0.02
+
+Process = JobProcess | RayJobProcess
 
 _log = logging.getLogger("tfagents_lite")
-
-
-class JobLostError(UserError):
-    """A job's process died, for example for lack of memory."""
 
 
 class Job(NamedTuple):
@@ -38,6 +43,26 @@ class Job(NamedTuple):
     work: Callable[[Ask], Any]  # Its argument reaches `answer`.
     finish: Callable[[Any], None]  # Takes what `work` returned, or the exception that it raised.
     answer: Ask | None = None
+
+
+def runs_elsewhere(parallel: int | None, cluster: str | None) -> bool:
+    """Checks both arguments, and returns whether every job goes to another process."""
+    if not isinstance(cluster, str | None):
+        raise UserError(f'cluster takes a Ray address such as "auto", but is {cluster!r:.60}.')
+    count = 1 if parallel is None else check_count("parallel", parallel)
+    return count > 1 or cluster is not None
+
+
+@contextlib.contextmanager
+def job_runner(
+    root: Path, parallel: int | None, cluster: str | None
+) -> Iterator[Callable[[Iterable[Job]], None]]:
+    """Yields a function that does jobs whose files go below `root`."""
+    if cluster is None:
+        yield functools.partial(run_jobs, parallel=parallel or 1)
+        return
+    with ray_processes(cluster, root, parallel) as (cpus, new_process):
+        yield functools.partial(_run_in, new_process, parallel=parallel or cpus)
 
 
 def run_jobs(jobs: Iterable[Job], parallel: int) -> None:
@@ -55,21 +80,24 @@ def run_jobs(jobs: Iterable[Job], parallel: int) -> None:
             job.finish(attempt(job.name, job.work, job.answer or (lambda *_: None)))
         else:
             return
-    if os.name != "posix":
-        raise UserError("parallel needs Linux or macOS. On Windows, use WSL or parallel=1.")
-    processes: list[_Process] = []
+    _run_in(lambda: JobProcess(thread_counts()), jobs, parallel)
+
+
+def _run_in(new_process: Callable[[], Process], jobs: Iterable[Job], parallel: int) -> None:
+    processes: dict[Process, Job | None] = {}
     try:
         with _sigterm_exits():
             for job in jobs:
-                _retire_full(processes)
-                idle = next((process for process in processes if not process.job), None)
-                if idle is None:
-                    processes.append(idle := _Process())
-                idle.start(job)
+                work = pickled(job.work, "the functions that you passed")
+                _retire(processes)
+                idle = next((each for each, doing in processes.items() if not doing), None)
+                process = idle or new_process()
+                processes[process] = job
+                process.start(job.name, work)
                 _serve_until(processes, most_busy=parallel - 1)
             _serve_until(processes, most_busy=0)
     finally:
-        _stop(processes)
+        _stop(list(processes))
 
 
 def _can_be_sent(job: Job) -> bool:
@@ -79,11 +107,11 @@ def _can_be_sent(job: Job) -> bool:
         return False
 
 
-def _retire_full(processes: list["_Process"]) -> None:
-    """Ends the idle processes that are dead, or have no room for another job's code."""
-    for process in [process for process in processes if not process.job]:
-        if process.popen.poll() is not None or free_maps(process.popen.pid) < ROOM_FOR_A_JOB:
-            processes.remove(process)
+def _retire(processes: dict[Process, Job | None]) -> None:
+    """Ends the idle processes that cannot take another job."""
+    for process, job in list(processes.items()):
+        if not job and not process.can_take_a_job:
+            del processes[process]
             _stop([process])
 
 
@@ -97,72 +125,33 @@ def pickled(value: object, what: str) -> bytes:
         ) from error
 
 
-class _Process(ChildProcess):
-    """A child process that does one job after another."""
-
-    def __init__(self) -> None:
-        super().__init__(serve, _thread_counts())
-        self.job: Job | None = None
-
-    def start(self, job: Job) -> None:
-        work = pickled(job.work, "the functions that you passed")
-        self.job = job
-        self.send((job.name, work))
-
-    def send(self, message: object) -> None:
-        with contextlib.suppress(OSError):  # The next read finds that it is gone.
-            self.connection.send(message)
-
-
-def _thread_counts() -> dict[str, str]:
-    """Equal bits need equal threads, so a limit that the caller has set is passed on."""
-    if "tensorflow" not in sys.modules:
-        return {}
-    threads = sys.modules["tensorflow"].config.threading
-    counts = {
-        "TF_NUM_INTRAOP_THREADS": threads.get_intra_op_parallelism_threads(),
-        "TF_NUM_INTEROP_THREADS": threads.get_inter_op_parallelism_threads(),
-    }
-    return {name: str(count) for name, count in counts.items() if count}
-
-
-def _serve_until(processes: list[_Process], most_busy: int) -> None:
-    while len(busy := {p.connection: p for p in processes if p.job}) > most_busy:
-        for process in busy.values():
-            if process.popen.poll() is not None:
-                process.kill_group()  # A simulator that it forked would keep the connection open.
-        for connection in wait(list(busy), timeout=1):
-            process = busy[connection]  # type: ignore[index]
-            job = process.job
-            assert job
-            try:
-                kind, content = cloudpickle.loads(process.connection.recv_bytes())
-            except (EOFError, OSError):
-                processes.remove(process)
-                _stop([process])
-                kind = "outcome"
-                content = JobLostError(f"Its process died with code {process.popen.returncode}.")
+def _serve_until(processes: dict[Process, Job | None], most_busy: int) -> None:
+    while len(busy := {each: job for each, job in processes.items() if job}) > most_busy:
+        messages = {process: message for process in busy if (message := process.receive())}
+        for process, message in messages.items():
+            job, (kind, content) = busy[process], cloudpickle.loads(message)
             if kind == "log":
                 _log.log(*content)
             elif kind == "question":
                 process.send(job.answer and job.answer(*content))
             else:
-                process.job = None
+                processes[process] = None
                 job.finish(content)
+                _retire(processes)  # On Ray, a waiting job may need its CPU.
+        if not messages:
+            time.sleep(_POLL_SECONDS)
 
 
-def _stop(processes: list[_Process]) -> None:
+def _stop(processes: list[Process]) -> None:
     """Lets running jobs write a checkpoint. Another Ctrl-C kills them."""
     try:
         for process in processes:
-            process.popen.terminate()
-            process.connection.close()
+            process.interrupt()
         for process in processes:
-            process.popen.wait()
+            process.wait()
     finally:
         for process in processes:
-            process.kill_group()
-            process.popen.communicate()
+            process.kill()
 
 
 @contextlib.contextmanager

@@ -13,7 +13,8 @@ import tfagents_lite
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.environments.factory import as_source, is_ready_made
 from tfagents_lite.errors import DivergedError, UserError
-from tfagents_lite.experiments.jobs import JobLostError, pickled
+from tfagents_lite.experiments.job_process import JobLostError
+from tfagents_lite.experiments.jobs import pickled
 from tfagents_lite.storage.run_layout import METRICS_FILE
 from tfagents_lite.training.settings import checked_callbacks
 
@@ -41,7 +42,7 @@ def check_make_agent(make_agent: Callable[..., Any], *parameters: str) -> None:
         ) from None
 
 
-def shared_options(env: Any, parallel: int, **options: Any) -> dict[str, Any]:
+def shared_options(env: Any, is_parallel: bool, **options: Any) -> dict[str, Any]:
     """Returns arguments of `train` that several runs can use, in any process."""
     options["data" if isinstance(env, SequenceBatch) else "env"] = env
     for name in ["eval_env"] if "data" in options else ["env", "eval_env"]:
@@ -51,7 +52,7 @@ def shared_options(env: Any, parallel: int, **options: Any) -> dict[str, Any]:
                 f"Each run makes its own {name}. Pass an id, or a function that makes one."
             )
     options["callbacks"] = checked_callbacks(options.get("callbacks", ()))
-    if parallel > 1:
+    if is_parallel:
         options["progress"] = False  # Their bars would overwrite each other.
     return options
 

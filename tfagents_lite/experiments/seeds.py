@@ -10,7 +10,7 @@ import tqdm
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.experiments.job_process import Ask
-from tfagents_lite.experiments.jobs import Job, run_jobs
+from tfagents_lite.experiments.jobs import Job, job_runner, runs_elsewhere
 from tfagents_lite.experiments.seeded_run import (
     RUN_FAILURES,
     check_make_agent,
@@ -28,7 +28,8 @@ def train_seeds(
     *,
     seeds: Iterable[int],
     root_dir: PathLike,
-    parallel: int = 1,
+    parallel: int | None = None,
+    cluster: str | None = None,
     **options: Any,
 ) -> list[Path]:
     """Trains one run for each seed, and returns their folders. The same call resumes them all.
@@ -43,8 +44,10 @@ def train_seeds(
             of `train_offline`.
         seeds: Whole numbers, such as `range(5)`.
         root_dir: The runs go to `root_dir/0`, `root_dir/1` and so on, named by their seeds.
-        parallel: How many runs train at once, each in a process of its own. With 1 they take
-            turns in this process.
+        parallel: How many runs train at once, each in a process of its own. Unset: 1, with which
+            they take turns in this process; on a cluster, one for each of its CPUs.
+        cluster: A Ray address, such as "auto". The runs then train on its nodes, which must all
+            see `root_dir` at the same path.
         **options: `steps` and the other arguments of `train`, or `updates` and the others of
             `train_offline`. Each run gets its own copy of the callbacks, with the variables that
             they hold.
@@ -59,11 +62,12 @@ def train_seeds(
         raise UserError("Give seed or seeds, not both.")
     check_root(root, "the seeds")
     check_make_agent(make_agent, "seed=")
-    shows_bar = check_count("parallel", parallel) > 1 and options.get("progress", True)
+    is_parallel = runs_elsewhere(parallel, cluster)
+    shows_bar = is_parallel and options.get("progress", True)
     length = "updates" if isinstance(env, SequenceBatch) else "steps"
     if length not in options:
         raise UserError(f"train_seeds needs {length}=, the length of each run.")
-    options = shared_options(env, parallel, **options)
+    options = shared_options(env, is_parallel, **options)
     options["_prior_run"] = prior_run.of_seeds(root)
     failures: dict[int, Exception] = {}
 
@@ -78,8 +82,11 @@ def train_seeds(
     for seed in chosen:
         work = functools.partial(_train_seed, make_agent, seed, root / str(seed), options)
         jobs.append(Job(f"seed {seed}", work, functools.partial(finish, seed)))
-    with tqdm.tqdm(total=len(jobs), unit="run", disable=not shows_bar) as bar:
-        run_jobs(jobs, parallel)
+    with (
+        job_runner(root, parallel, cluster) as run_jobs,
+        tqdm.tqdm(total=len(jobs), unit="run", disable=not shows_bar) as bar,
+    ):
+        run_jobs(jobs)
     if failures:
         kind = type(next(iter(failures.values())))
         raise kind(" ".join(f"Seed {seed} failed. {error}" for seed, error in failures.items()))

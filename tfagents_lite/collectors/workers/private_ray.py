@@ -22,7 +22,7 @@ _STOP_SECONDS = 10
 @contextlib.contextmanager
 def private_ray(workers: int) -> Iterator[str]:
     """Runs `_serve` in a process of its own, and yields its address."""
-    refuse_windows('ray_address="local"', "num_envs without workers")
+    refuse_windows("A local Ray", "num_envs without workers")
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(import_path()),
         # Despite its name, this is what keeps every server on loopback, on Linux too.

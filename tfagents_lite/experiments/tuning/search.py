@@ -8,7 +8,7 @@ import tqdm
 
 from tfagents_lite.errors import UserError, check_count
 from tfagents_lite.experiments.comparison import ENOUGH_SEEDS
-from tfagents_lite.experiments.jobs import run_jobs
+from tfagents_lite.experiments.jobs import job_runner, runs_elsewhere
 from tfagents_lite.experiments.seeded_run import (
     check_make_agent,
     check_root,
@@ -66,7 +66,8 @@ def tune(
     trials: int = DEFAULT_TRIALS,
     space: Mapping[str, Dimension] | None = None,
     check_seeds: int = ENOUGH_SEEDS,
-    parallel: int = 1,
+    parallel: int | None = None,
+    cluster: str | None = None,
     spec_flags: list[str] | None = None,
     **options: Any,
 ) -> SearchResult:
@@ -86,8 +87,11 @@ def tune(
         space: Maps a setting to a list of choices, `(low, high)` or `(low, high, "log")`. Unset:
             the usual space for this agent, less the settings that `config` has changed.
         check_seeds: On how many fresh seeds the winner and the baseline are then compared.
-        parallel: How many runs train at once, each in a process of its own. With 1 they take
-            turns in this process, and the search repeats exactly.
+        parallel: How many runs train at once, each in a process of its own. Unset: 1, with which
+            they take turns in this process and the search repeats exactly; on a cluster, one for
+            each of its CPUs.
+        cluster: A Ray address, such as "auto". The runs then train on its nodes, which must all
+            see `root_dir` at the same path.
         spec_flags: Lines for the run spec that name your code, such as `--env=shop.py:make`.
         **options: The other arguments of `train`. `best_metric` and `lower_is_better` say what
             is best, and `eval_every` defaults to a fifth of `steps`. With a dataset, those of
@@ -103,7 +107,7 @@ def tune(
         raise UserError(f"check_seeds takes at most {CHECK_SEEDS_FROM:,}, but is {check_seeds:,}.")
     check_root(root, "the search")
     shows_bar = options.get("progress", True)
-    options = shared_options(env, check_count("parallel", parallel), **options)
+    options = shared_options(env, runs_elsewhere(parallel, cluster), **options)
     if steps is not None:
         options["steps"] = steps
     settings = _offline_settings(options) if "data" in options else _online_settings(options)
@@ -129,14 +133,17 @@ def tune(
             raise UserError(f"{root / SPEC_FILE} would be overwritten. Use another root_dir.")
         scheduler = TrialScheduler(make_agent, config, search_space, settings, options, root, store)
         runs = trials + 2 * check_seeds
-        with tqdm.tqdm(total=runs, unit="run", disable=not shows_bar) as bar:
-            run_jobs(scheduler.trial_jobs(trials, bar), parallel)
+        with (
+            job_runner(root, parallel, cluster) as run_jobs,
+            tqdm.tqdm(total=runs, unit="run", disable=not shows_bar) as bar,
+        ):
+            run_jobs(scheduler.trial_jobs(trials, bar))
             best = scheduler.best()
             winner = search_space.config(best.settings)
             spec = winner_spec(winner, best, settings, options, spec_flags)
             files.write_text(root / SPEC_FILE, spec)
             checks = scheduler.checks(best, check_seeds)
-            run_jobs(scheduler.check_jobs(checks, bar), parallel)
+            run_jobs(scheduler.check_jobs(checks, bar))
     check = compare_checks(checks, settings) if check_seeds else None
     return SearchResult(winner, best, store.trials, check, root / SPEC_FILE, scheduler.study)
 
