@@ -12,6 +12,7 @@ import tfagents_lite as tfl
 from tests.tasks import Counter, spaces_of
 from tests.transforms.test_novelty import Lock
 from tfagents_lite import user_warnings
+from tfagents_lite.environments.examples.bit_flipping import BitFlipping
 
 train = functools.partial(tfl.train, progress=False)
 IDLE = {"hidden": (), "warmup_steps": 10**6, "collect_steps": 500}
@@ -100,6 +101,17 @@ def test_a_return_that_never_changes(caplog):
         train(agent, Lock, steps=8_000, num_envs=8)
         assert ("explore more with NoveltyBonus" not in caplog.text) == is_cured
         assert tfl.evaluate(agent, Lock, episodes=1).mean_return == is_cured
+
+
+@pytest.mark.slow
+def test_a_goal_that_is_never_reached(caplog):
+    env = functools.partial(BitFlipping, 20)
+    for config, is_cured in (({}, False), ({"hindsight": 4}, True)):
+        caplog.clear()
+        agent = tfl.DQN(*spaces_of(env), config)
+        train(agent, env, steps=60_000)
+        assert ("NoveltyBonus or hindsight" not in caplog.text) == is_cured
+        assert (tfl.evaluate(agent, env, episodes=20).mean_return > -15) == is_cured
 
 
 def test_logs_far_outside_their_space_and_a_second_run_with_the_same_fault(caplog):

@@ -45,7 +45,9 @@ def test_the_greedy_policy_keeps_the_limit_and_spends_it_well(kind, tmp_path, ca
     result = tfl.evaluate(tfl.load(tmp_path).policy, env, episodes=200, seed=9)
     assert statistics.fmean(result.infos["fuel"]) < 6 * 1.05
     assert result.mean_return > 0.85 * Offers.best_return(6)
-    assert {"episode/fuel", "eval/fuel", "greedy/fuel", "multiplier/fuel"} <= run.history[-1].keys()
+    logged = {name for row in run.history for name in row}
+    assert {"episode/fuel", "eval/fuel", "greedy/fuel", "multiplier/fuel"} <= logged
+    assert run.history[-1]["final/fuel"] <= 6 and run.history[-1]["final/over_limit"] == 0
     assert not caplog.records or "not met" not in caplog.text
 
     # Early policies take every offer, and so have the highest returns.
@@ -90,6 +92,14 @@ def test_of_several_limits_the_one_that_cannot_be_met_is_named(caplog, short_che
     train(agent_for("DQN", {"fuel": 20, "rent": 5}), env, steps=500)
     assert "not met" in caplog.text and "rent = 20 an episode" in caplog.text
     assert "fuel" not in caplog.text
+
+
+def test_a_trial_beyond_its_limit_cannot_win_a_search(tmp_path, short_checks):
+    make_agent = functools.partial(tfl.DQN, *spaces_of(Offers))
+    config = tfl.DQNConfig(hidden=(), cost_limits={"fuel": -1})
+    options = {"steps": 100, "trials": 1, "check_seeds": 0, "eval_episodes": 1, "progress": False}
+    with pytest.raises(tfl.UserError, match=r"Every trial failed.*cost_limits"):
+        tfl.tune(make_agent, Offers, config=config, root_dir=tmp_path, **options)
 
 
 @pytest.mark.parametrize("seventh", [{}, {"wear": np.nan}], ids=["missing", "nan"])

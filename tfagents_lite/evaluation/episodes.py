@@ -28,6 +28,7 @@ MAX_EPISODE_STEPS = 110_000
 MAX_COMPILED_ROWS = 1024
 COMPILED_STEPS = 50
 OVER_LIMIT = "eval/over_limit"
+FINAL_OVER_LIMIT = "final/over_limit"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfagents_lite.agents.agent import Agent
-from tfagents_lite.evaluation.episodes import Evaluation, over_limits
+from tfagents_lite.evaluation.episodes import FINAL_OVER_LIMIT, Evaluation, over_limits
 from tfagents_lite.transforms.cost_penalty import CostPenalty
 
 CHECKS = 50  # In one run.
@@ -65,14 +65,17 @@ class CostControl:
 
     def after_learning(self, before: int, steps: int) -> dict[str, float]:
         """Call when the run has gone from `before` to `steps`. Returns metrics."""
+        metrics = {}
         if steps >= self._total_steps:
-            result = self._choose_weights(steps)
+            stage, result = "final", self._choose_weights(steps)
+            metrics[FINAL_OVER_LIMIT] = over_limits(result, self._penalty.limits, standard_errors=0)
         elif steps // self._interval > before // self._interval and self._has_learned:
-            result = self._check(steps)
+            stage, result = "greedy", self._check(steps)
         else:
             return {}
-        return {f"greedy/{name}": cost for name, cost in self._mean_costs(result).items()} | {
-            f"multiplier/{name}": value for name, value in self._penalty.multipliers.items()
+        metrics |= {f"{stage}/{name}": cost for name, cost in self._mean_costs(result).items()}
+        return metrics | {
+            f"multiplier/{n}": value for n, value in self._penalty.multipliers.items()
         }
 
     @property

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import tqdm
 
 from tfagents_lite.errors import DivergedError, UserError, require
-from tfagents_lite.evaluation.episodes import as_metrics
+from tfagents_lite.evaluation.episodes import FINAL_OVER_LIMIT, as_metrics, cost_limits_of
 from tfagents_lite.experiments.job_process import Ask
 from tfagents_lite.experiments.jobs import Job
 from tfagents_lite.experiments.seeded_run import (
@@ -40,6 +40,10 @@ _SEEDS_OF_A_SEARCH = 2 * CHECK_SEEDS_FROM
 _UNPRUNED_SHARE = 0.4  # Of a trial's steps: a slow start may still end best.
 
 _log = logging.getLogger("tfagents_lite")
+
+
+class OverLimitError(RuntimeError):
+    """A trial ended beyond its cost limits, so its score does not count."""
 
 
 def score_interval(settings: RunSettings) -> int:
@@ -136,7 +140,7 @@ class TrialScheduler:
         )
 
     def _record(self, trial: Trial, outcome: float | Exception, bar: tqdm.tqdm) -> None:
-        if isinstance(outcome, RUN_FAILURES):
+        if isinstance(outcome, (*RUN_FAILURES, OverLimitError)):
             trial.state = "failed"
             trial.error = str(outcome)
             _log.warning(f"{trial.name} failed, and the search goes on. {outcome}")
@@ -209,7 +213,9 @@ def _run_trial(
         (step, score), run.last_score = run.last_score, None
         if not math.isfinite(score):
             raise DivergedError(f"{metric} is {score} at step {step:,}.")
-        if not is_last and ask(step // score_interval(settings), score):
+        # Midway, a run swings about its cost limits, and scores most while it breaks them.
+        can_be_pruned = not is_last and not cost_limits_of(run.agents.values())
+        if can_be_pruned and ask(step // score_interval(settings), score):
             run.stop()
 
     history = train_seed(make_agent, seed, folder, options, report).history
@@ -218,6 +224,8 @@ def _run_trial(
         raise UserError(f"A trial ended without {metric}. Did a callback stop it, or not log that?")
     if not math.isfinite(scores[-1]):
         raise DivergedError(f"{metric} is {scores[-1]}.")
+    if any(value for name, value in history[-1].items() if name.endswith(FINAL_OVER_LIMIT)):
+        raise OverLimitError("Its policy does not keep the cost_limits.")
     return scores[-1]
 
 
