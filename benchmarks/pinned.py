@@ -26,6 +26,7 @@ _ALL = dict(
     multiagent_networks=None,
     multiagent_hidden=None,
     point_at=(),
+    depends_on=(),
     cost_limits=None,
     acting="auto",
     normalize_rewards=False,

@@ -186,7 +186,8 @@ def private_ray():
 
 
 def interruptible_parent():
-    worker = RayCluster("local", 1, Echo).start_worker()
+    cluster = RayCluster("local", 1, Echo)
+    worker = cluster.start_worker()
     describe(worker)
     try:
         print("ready", flush=True)

@@ -151,7 +151,7 @@ def test_logs_keep_them_unless_their_run_began_in_format_3():
 
     agent_core = tfl.DQN(*SPECS, PLAIN).agent_core
     assert "env_discount" in resumed(resumed(None).state()).dataset.batch.extras
-    older = resumed({"priorities": None, "transforms": []})
+    older = resumed({"priorities": None, "transforms": [], "takes_discounts": False})
     assert not older.dataset.batch.extras
     assert not resumed(older.state()).dataset.batch.extras
 

@@ -72,9 +72,9 @@ def given_to_the_lstm(feed, monkeypatch):
     traced = []
     unroll = LSTMCore.unroll
 
-    def spy(core, inputs, stored, restart, *rest):
-        traced[:] = inputs[..., 0], restart
-        return unroll(core, inputs, stored, restart, *rest)
+    def spy(core, inputs, stored, sequences, *rest):
+        traced[:] = inputs[..., 0], sequences.restart
+        return unroll(core, inputs, stored, sequences, *rest)
 
     class Reporting(Reinforce):
         def feed(self):

@@ -3,6 +3,7 @@
 import functools
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -81,7 +82,7 @@ def test_single_steps_have_no_time_major_view():
         steps.to_time_major(tf.zeros(4))
 
 
-class Lock(Counter):
+class Lock(gym.Env):
     """Pays only for five right moves in a row, so credit must flow back through time."""
 
     observation_space, action_space = spaces.Discrete(6), spaces.Discrete(2)

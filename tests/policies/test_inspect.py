@@ -15,7 +15,7 @@ from gymnasium import spaces
 import tfagents_lite as tfl
 from tests.networks.heads.test_custom import returning
 from tests.tasks import RAW, UNIT, Party, Sampled, ThreeMoves, spaces_of
-from tfagents_lite.runtime import compiled_function
+from tfagents_lite.policies.actors import Actor
 
 TWO, THREE = spaces.Discrete(2), spaces.Discrete(3)
 MIXED = spaces.Dict(gear=spaces.Discrete(3, start=4), push=spaces.Box(0, 9, (2,)))
@@ -224,15 +224,6 @@ def test_dqns_snapshots_in_self_play_move_at_random_by_snapshot_epsilon(given, s
     )
 
 
-class Zeros:
-    def load(self, parameters):
-        pass
-
+class Zeros(Actor):
     def decide(self, frames, noise, seen):
         return np.zeros((len(noise), 1), np.float32)
-
-
-def test_an_update_needs_no_private_call():
-    double = tf.function(lambda x: 2 * x).get_concrete_function(tf.TensorSpec([]))
-    assert compiled_function.flat_call(double)(tf.constant(2.0))[0] == 4
-    assert compiled_function.flat_call(lambda x: double(x))(tf.constant(2.0))[0] == 4

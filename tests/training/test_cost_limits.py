@@ -53,7 +53,7 @@ def test_the_greedy_policy_keeps_the_limit_and_spends_it_well(kind, tmp_path, ca
     # Early policies take every offer, and so have the highest returns.
     assert max(row.get("eval/return", 0) for row in run.history) > 7
     best = tfl.evaluate(tfl.load(tmp_path, best=True), env, episodes=100, seed=9)
-    assert 3 < statistics.fmean(best.infos["fuel"]) < 6 * 1.1
+    assert 4.5 < statistics.fmean(best.infos["fuel"]) < 6 * 1.1
 
 
 def test_a_stopped_run_resumes_bit_for_bit(tmp_path, short_checks):

@@ -175,7 +175,7 @@ def test_an_environments_error_leaves_an_agent_and_the_resume_exact(tmp_path):
         ({"callbacks": [None]}, "callbacks takes a list"),
         ({"best_metric": "eval/profit"}, "info_keys adds others"),
         ({"info_keys": [3]}, "info_keys takes names"),
-        ({"info_keys": ["return"]}, "a metric of the run's own"),
+        ({"info_keys": ["return"]}, "a metric 'return' of its own"),
     ],
 )
 def test_a_mistake_is_refused_before_the_first_step(options, message):

@@ -116,7 +116,7 @@ def test_a_run_stopped_within_a_burst_goes_on_as_an_unbroken_one(logs, tmp_path)
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"kind": tfl.PPO}, "PPO learns only from its own fresh play"),
+        ({"kind": tfl.PPO}, "PPO is on-policy"),
         ({"data": "logs.zip"}, "SequenceBatch.load reads a file"),
         ({"data": lambda logs: logs[:0]}, "no steps in data"),
         ({"data": lambda _: tfl.record("random", Counter, steps=3)}, "do not fit"),

@@ -167,6 +167,11 @@ def over_limits(result: Evaluation, limits: Mapping[str, float], standard_errors
     return round(worst, 5)  # A sum of rounded costs may pass a limit that it equals.
 
 
+def final_over_limit(row: Mapping[str, float]) -> float | None:
+    """Returns the largest excess of any agent in a run's final check, if the row has that."""
+    return max((x for name, x in row.items() if name.endswith(FINAL_OVER_LIMIT)), default=None)
+
+
 def _need_observation_tensor(players: list[object], info: EnvironmentSpec) -> bool:
     """An OpenSpiel game shows networks the one of its two tensors on which they were trained."""
     policies = [getattr(player, "policy", player) for player in players]

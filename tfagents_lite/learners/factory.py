@@ -27,10 +27,5 @@ def make_learner(agent_core: AgentCore) -> Learner:
 
 
 def make_offline_learner(learner: OffPolicyLearner, data: OfflineData, seed: int) -> OfflineLearner:
-    if learner.agent_core.cost_penalty:
-        raise UserError(
-            "cost_limits needs an environment, in which to measure what the policy costs. An "
-            "offline dataset cannot tell. Train without it, then use warm_start and tfl.train."
-        )
     kind = ClosedFormOfflineLearner if isinstance(learner, ClosedFormLearner) else OfflineLearner
     return kind(learner, data, seed)

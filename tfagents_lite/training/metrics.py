@@ -71,11 +71,14 @@ class Means:
             entry[0] = sum(values, entry[0])
             entry[1] += len(values)
 
+    def so_far(self) -> dict[str, float]:
+        return {name: total / count for name, (total, count) in self.sums.items()}
+
     def take(self) -> dict[str, float]:
         """Returns the means and starts afresh."""
-        sums = self.sums
+        means = self.so_far()
         self.sums = {}
-        return {name: total / count for name, (total, count) in sums.items()}
+        return means
 
 
 class MetricFiles:

@@ -11,7 +11,13 @@ from tfagents_lite.agents.agent import Agent
 from tfagents_lite.collectors.policy_mapping import PolicyFor
 from tfagents_lite.collectors.results import EpisodeResult
 from tfagents_lite.errors import UserError
-from tfagents_lite.evaluation.episodes import OVER_LIMIT, Evaluation, as_metrics, cost_limits_of
+from tfagents_lite.evaluation.episodes import (
+    OVER_LIMIT,
+    Evaluation,
+    as_metrics,
+    cost_limits_of,
+    final_over_limit,
+)
 from tfagents_lite.runtime.device import CPU, Device, current_device
 from tfagents_lite.storage import archive
 from tfagents_lite.storage.migrations import Tree, legacy_behavior
@@ -194,6 +200,9 @@ class Run:
         if math.isnan(scores.get(metric, math.nan)):
             _log.warning(f"An evaluation gave no {metric}, so its agent cannot be the best.")
             return
+        # The final check of the costs is longer than an evaluation, so it decides.
+        if (excess := final_over_limit(self._means.so_far())) is not None:
+            scores = scores | {OVER_LIMIT: excess}
         best = self._folder.best_scores
         if metric not in best or not self._rank(scores) < self._rank(best):
             self._folder.save_best(self._policies(), scores, metric)

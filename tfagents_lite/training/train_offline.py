@@ -71,6 +71,11 @@ def train_offline(
         starting.enter_context(
             resolved_for_run({DEFAULT_POLICY: agent}, prior, facts, settings.progress)
         )
+        if agent.agent_core.cost_penalty:
+            raise UserError(
+                "cost_limits needs an environment, in which to measure what the policy costs. An "
+                "offline dataset cannot tell. Train without it, then use warm_start and tfl.train."
+            )
         if offline.validation_share and agent.agent_core.hindsight:
             raise UserError(
                 "hindsight would train on copies of the episodes that validation_share holds."

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import tqdm
 
 from tfagents_lite.errors import DivergedError, UserError, require
-from tfagents_lite.evaluation.episodes import FINAL_OVER_LIMIT, as_metrics, cost_limits_of
+from tfagents_lite.evaluation.episodes import as_metrics, cost_limits_of, final_over_limit
 from tfagents_lite.experiments.job_process import Ask
 from tfagents_lite.experiments.jobs import Job
 from tfagents_lite.experiments.seeded_run import (
@@ -224,7 +224,7 @@ def _run_trial(
         raise UserError(f"A trial ended without {metric}. Did a callback stop it, or not log that?")
     if not math.isfinite(scores[-1]):
         raise DivergedError(f"{metric} is {scores[-1]}.")
-    if any(value for name, value in history[-1].items() if name.endswith(FINAL_OVER_LIMIT)):
+    if final_over_limit(history[-1]):
         raise OverLimitError("Its policy does not keep the cost_limits.")
     return scores[-1]
 
