@@ -124,3 +124,8 @@ def test_a_client_reaches_only_servers_of_this_process():
     server.stop()
     with pytest.raises(tfl.UserError, match="server_address"):
         reverb.Client(address)
+
+
+def test_no_dataset_has_the_tuning_thread_that_delays_an_exit():
+    for buffer in (wrapped_ring(), reverb_buffer(2)):
+        assert buffer.as_dataset(4, 2, 3).prefetch(3).options().autotune.enabled is False

@@ -11,6 +11,7 @@ from tfagents_lite.compat._src import tensor_specs
 from tfagents_lite.compat._src.arguments import refuse
 from tfagents_lite.compat._src.module import Module
 from tfagents_lite.compat._src.replay.reverb import Client, SampleInfo, Server, TableInfo
+from tfagents_lite.compat._src.replay.uniform import dataset_options
 from tfagents_lite.environments.tf_agents import nests
 
 DEFAULT_TABLE = "experience"
@@ -115,7 +116,7 @@ class ReverbReplayBuffer(Module):
             dataset = self._items(sample_batch_size, calls)
         if self._prefetched:
             dataset = dataset.prefetch(self._prefetched)
-        options = tf.data.Options()
+        options = dataset_options()
         # Sampling ahead, unasked, would use up items and outlast `clear`.
         options.experimental_optimization.inject_prefetch = False
         options.experimental_optimization.map_parallelization = False

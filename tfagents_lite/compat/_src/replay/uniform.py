@@ -19,6 +19,13 @@ class BufferInfo(NamedTuple):
     probabilities: Any
 
 
+def dataset_options() -> tf.data.Options:
+    """Turns autotuning off: deleting an iterator waits out its thread's sleep, of up to 60 s."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return options
+
+
 class TFUniformReplayBuffer(Module):
     """Keeps the last `max_length` steps of each of `batch_size` environments, in variables.
 
@@ -104,7 +111,7 @@ class TFUniformReplayBuffer(Module):
                 lambda _: self._draw(sample_batch_size, num_steps)
             )
             dataset = tf.data.Dataset.from_tensors(0).repeat().map(draw, num_parallel_calls)
-        options = tf.data.Options()
+        options = dataset_options()
         if self._is_stateful:
             options.experimental_external_state_policy = (
                 tf.data.experimental.ExternalStatePolicy.IGNORE
