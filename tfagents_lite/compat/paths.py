@@ -22,11 +22,17 @@ MODULES = {
     "drivers.dynamic_step_driver": "drivers: DynamicStepDriver",
     "drivers.py_driver": "drivers: PyDriver",
     "drivers.tf_driver": "drivers: TFDriver",
+    "environments.atari_preprocessing": "environments.atari: AtariPreprocessing",
+    "environments.atari_wrappers": "environments.atari: AtariTimeLimit FrameStack4",
     "environments.batched_py_environment": "environments.batched: BatchedPyEnvironment",
     "environments.examples.masked_cartpole": "environments.masked_cartpole: MaskedCartPoleEnv",
     "environments.gym_wrapper": "environments.gym_wrapper: GymWrapper spec_from_gym_space",
     "environments.parallel_py_environment": "environments.parallel: ParallelPyEnvironment",
     "environments.py_environment": "/py_environment: PyEnvironment",
+    "environments.suite_atari": (
+        "environments.atari: DEFAULT_ATARI_GYM_WRAPPERS DEFAULT_ATARI_GYM_WRAPPERS_WITH_STACKING "
+        "load"
+    ),
     "environments.suite_dm_control": "environments.suite_dm_control: load",
     "environments.suite_gym": "environments.suite_gym: load wrap_env",
     "environments.suite_mujoco": "environments.suite_mujoco: load is_available",
@@ -191,7 +197,6 @@ INSTEAD = {
     "cql": "Use tfl.IQL with tfl.train_offline.",
     "klpenalty": "Use PPOAgent, which has the KL penalty.",
     "ppoactornetwork": "Use networks.actor_distribution_network.",
-    "atari": 'Give tfl.train an id such as "ALE/Pong-v5", or use suite_gym.load.',
     "suite": "Make the task as a Gymnasium environment, and pass it to suite_gym.wrap_env.",
     "episodicreplay": "Use ReverbAddEpisodeObserver, or tfl.ReplayBuffer.",
     "pyhashed": "Use tfl.ReplayBuffer, which stores each frame of a stack once.",

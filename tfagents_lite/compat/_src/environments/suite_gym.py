@@ -1,5 +1,6 @@
 """Loads Gymnasium's environments as `PyEnvironment`s."""
 
+import importlib.util
 import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -31,7 +32,7 @@ def load(
         max_episode_steps: By default the registered limit. 0 means none.
         gym_kwargs: For the environment's constructor.
     """
-    env, limit = _make(environment_name, gym_kwargs or {})
+    env, limit = make(environment_name, gym_kwargs or {})
     return wrap_env(
         env,
         discount,
@@ -67,18 +68,21 @@ def wrap_env(
     return env
 
 
-def _make(name: str, options: Mapping[str, Any]) -> tuple[Any, int | None]:
+def make(name: str, options: Mapping[str, Any]) -> tuple[Any, int | None]:
     """The environment without its time limit, and that limit."""
     try:
         env = gymnasium.make(name, max_episode_steps=-1, disable_env_checker=True, **options)
         return env, gymnasium.spec(env.unwrapped.spec.id).max_episode_steps  # type: ignore[union-attr]
     except gymnasium.error.UnregisteredEnv:
+        if "ale_py" not in sys.modules and importlib.util.find_spec("ale_py"):
+            importlib.import_module("ale_py")  # It registers the Atari games.
+            return make(name, options)
         if "gym" not in sys.modules:
             raise
         spec = sys.modules["gym"].spec(name)  # The program registered it with the older package.
         entry = spec.entry_point
-        make = entry if callable(entry) else registration.load_env_creator(entry)
-        return make(**spec.kwargs | dict(options)), spec.max_episode_steps
+        create = entry if callable(entry) else registration.load_env_creator(entry)
+        return create(**spec.kwargs | dict(options)), spec.max_episode_steps
     except (gymnasium.error.DeprecatedEnv, ImportError):
         namespace, task, version = registration.parse_env_id(name)
         highest = registration.find_highest_version(namespace, task)
@@ -86,4 +90,4 @@ def _make(name: str, options: Mapping[str, Any]) -> tuple[Any, int | None]:
             raise
     latest = registration.get_env_id(namespace, task, highest)
     warnings.warn(f"Gymnasium no longer has {name}, so {latest} is loaded.", stacklevel=3)
-    return _make(latest, options)
+    return make(latest, options)
