@@ -85,3 +85,12 @@ def test_the_py_driver_and_its_metrics(tmp_path):
     assert last.is_last()
     assert [step.reward for step in seen] == [1, 2, 3]
     assert isinstance(seen[0].action, np.ndarray)
+
+
+def test_a_subclass_finds_the_limits_under_their_names():
+    class Limits(TFDriver):
+        def run(self):
+            return self._max_steps, self._max_episodes, self.env.pyenv.envs[0]._duration
+
+    env = environments.TFPyEnvironment(environments.TimeLimit(Count(), 2))
+    assert Limits(env, None, [], max_episodes=5).run() == (np.inf, 5, 2)

@@ -167,3 +167,14 @@ def test_a_categorical_samples_by_its_probabilities():
     counts = np.bincount(distribution.sample(2000).numpy() + 1)
     assert counts / 2000 == pytest.approx([0.2, 0, 0.8], abs=0.03)
     assert float(distribution.entropy()) == pytest.approx(0.5004, abs=1e-4)
+
+
+def test_a_sequential_takes_its_state_second_and_an_rnn_refuses_a_mask():
+    gru = tf_keras.layers.GRU(3, return_state=True, return_sequences=True)
+    network = Sequential([gru])
+    first, state = network(ONES)
+    second, _ = network(ONES, state)
+    np.testing.assert_array_equal(second, network(ONES, network_state=state)[0])
+    assert np.abs(second - first).max() > 1e-4
+    with pytest.raises(tfl.UserError, match="mask"):
+        keras_layers.RNNWrapper(gru)(ONES, None, tf.constant([True]))

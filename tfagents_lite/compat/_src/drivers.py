@@ -163,12 +163,13 @@ class TFDriver(Driver):
     ) -> None:
         _check_limits(max_steps, max_episodes)
         super().__init__(env, policy, observers, transition_observers)
-        self._limits = (max_steps or None, max_episodes or None)
+        self._max_steps = max_steps or math.inf
+        self._max_episodes = max_episodes or math.inf
         self._run = self._loop if disable_tf_function else common.function(self._loop)
 
     def run(self, time_step: TimeStep, policy_state: Any = ()) -> tuple[TimeStep, Any]:
         """Goes on from `time_step`, and returns the last time step and the policy's state."""
-        return self._run(time_step, policy_state, *self._limits)
+        return self._run(time_step, policy_state, self._max_steps, self._max_episodes)
 
 
 class DynamicStepDriver(Driver):

@@ -53,10 +53,9 @@ class BatchedPyEnvironment(PyEnvironment):
         shared = [key for key in infos[0] if all(key in info for info in infos)]
         return {key: np.stack([info[key] for info in infos]) for key in shared}
 
-    def seed(self, seeds: Any) -> list[Any]:
+    def seed(self, seed: Any) -> list[Any]:
         """Takes a seed for each environment, or one number to count up from."""
-        if np.ndim(seeds) == 0:
-            seeds = range(seeds, seeds + self.batch_size)
+        seeds = range(seed, seed + self.batch_size) if np.ndim(seed) == 0 else seed
         if len(seeds) != self.batch_size:
             raise UserError(f"Got {len(seeds)} seeds for {self.batch_size} environments.")
         return self._call("seed", seeds)

@@ -82,8 +82,12 @@ class TimeLimit(PyEnvironmentBaseWrapper):
         super().__init__(env, handle_auto_reset=True)
         if env.batched:
             raise UserError("TimeLimit cannot end single rows. Count steps in the batch itself.")
-        self.duration = count("duration", duration)
+        self._duration = count("duration", duration)
         self._steps_taken = 0
+
+    @property
+    def duration(self) -> int:
+        return self._duration
 
     def _reset(self) -> TimeStep:
         self._steps_taken = 0
@@ -92,7 +96,7 @@ class TimeLimit(PyEnvironmentBaseWrapper):
     def _step(self, action: Any) -> TimeStep:
         step = self._env.step(action)
         self._steps_taken += 1
-        if self._steps_taken >= self.duration:
+        if self._steps_taken >= self._duration:
             return step._replace(step_type=StepType.LAST)
         return step
 

@@ -265,7 +265,7 @@ class Network(Module):
     def count_params(self) -> int:
         return sum(variable.shape.num_elements() for variable in self.variables)
 
-    def summary(self, print_fn: Callable[[str], Any] = print) -> None:
+    def summary(self, *, print_fn: Callable[[str], Any] = print) -> None:
         """Prints each variable's name and shape."""
         print_fn(f"{self.name}: {self.count_params():,} parameters")
         for variable in self.variables:

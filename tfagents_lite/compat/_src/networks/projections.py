@@ -71,7 +71,7 @@ class CategoricalProjectionNetwork(Network):
         self._shape = (*self._spec.shape, count_options(self._spec))
         self._logits = dense(math.prod(self._shape), _scaled(logits_init_output_factor))
 
-    def call(self, inputs: tf.Tensor, outer_rank: int, mask: Any = None) -> tuple[Any, Any]:
+    def call(self, inputs: tf.Tensor, outer_rank: int, *, mask: Any = None) -> tuple[Any, Any]:
         logits = _project(self._logits, inputs, outer_rank, self._shape)
         return categorical(logits, self._spec, mask), ()
 

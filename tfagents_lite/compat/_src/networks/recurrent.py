@@ -8,6 +8,7 @@ import tf_keras
 
 from tfagents_lite import UserError
 from tfagents_lite.compat._src import nest_utils
+from tfagents_lite.compat._src.arguments import refuse
 from tfagents_lite.compat._src.networks.encoding import (
     EncodingNetwork,
     Sizes,
@@ -101,6 +102,7 @@ class RNNWrapper(_Recurrent):
     def _unroll(
         self, inputs: tf.Tensor, state: Any, zeros: Any, resets: Any, training: bool
     ) -> tuple[tf.Tensor, Any]:
+        refuse(self, "mask or reset_mask", resets is not None, "DynamicUnroll takes a reset_mask.")
         is_one_step = inputs.shape.rank == 2
         outputs, *after = self.wrapped_layer(
             inputs[:, None] if is_one_step else inputs,
@@ -128,10 +130,11 @@ def make_memory(
 def remember(
     memory: _Recurrent, inputs: tf.Tensor, step_type: Any, state: Any, training: bool
 ) -> tuple[tf.Tensor, Any]:
-    """Runs the memory, which restarts with each episode."""
+    """Runs the memory. A `DynamicUnroll` restarts with each episode, which a Keras RNN cannot."""
     if inputs.shape.rank not in (2, 3):
         raise UserError("A recurrent network takes inputs with the axes [batch] or [batch, time].")
-    resets = tf.equal(step_type, StepType.FIRST) if nest_utils.has_leaves(step_type) else None
+    can_reset = isinstance(memory, DynamicUnroll) and nest_utils.has_leaves(step_type)
+    resets = tf.equal(step_type, StepType.FIRST) if can_reset else None
     return memory(inputs, state, resets, training=training)
 
 

@@ -45,7 +45,7 @@ class Sequential(Network):
         super().__init__(input_spec, tuple(specs), name)
 
     def call(
-        self, inputs: Any, step_type: Any = (), network_state: Any = (), training: bool = False
+        self, inputs: Any, network_state: Any = (), step_type: Any = (), training: bool = False
     ) -> tuple[Any, Any]:
         before = iter(network_state or ())
         after = []
@@ -66,7 +66,7 @@ class NestMap(Network):
         super().__init__(input_spec, specs if nest_utils.has_leaves(specs) else (), name)
 
     def call(
-        self, inputs: Any, step_type: Any = (), network_state: Any = (), training: bool = False
+        self, inputs: Any, network_state: Any = (), step_type: Any = (), training: bool = False
     ) -> tuple[Any, Any]:
         if not nest_utils.has_leaves(network_state):
             network_state = nests.map_leaves(lambda _: (), self._members)

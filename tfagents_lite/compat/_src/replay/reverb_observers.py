@@ -150,8 +150,8 @@ class ReverbTrajectorySequenceObserver(ReverbAddTrajectoryObserver):
 class BatchedObserverUnbatching:
     """Shows each row of a batched environment to an observer of its own."""
 
-    def __init__(self, create_observer_fn: Callable[[], Any], batch_size: int) -> None:
-        self._observers = [create_observer_fn() for _ in range(batch_size)]
+    def __init__(self, create_delegated_observer_fn: Callable[[], Any], batch_size: int) -> None:
+        self._observers = [create_delegated_observer_fn() for _ in range(batch_size)]
 
     def __call__(self, batched_trajectory: trajectories.Trajectory) -> None:
         for row, observer in enumerate(self._observers):
