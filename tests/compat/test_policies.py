@@ -106,7 +106,8 @@ def test_a_recurrent_policy_is_saved_with_its_state_and_restarts_it(tmp_path):
     after = saved.action(later, state).state
     np.testing.assert_allclose(after, agent.policy.action(later, state).state, atol=1e-6)
     assert np.isclose(after[0], state[0]).all(axis=1).tolist() == [True, False]
-    assert "0/observation" in saved.signatures["action"].structured_input_signature[1]
+    inputs = saved.signatures["action"].structured_input_signature[1]
+    assert "0/observation" in {spec.name for spec in inputs.values()}
 
     network.variables[-1].assign([0, 9, 0])
     agent.train_step_counter.assign(7)
@@ -114,3 +115,14 @@ def test_a_recurrent_policy_is_saved_with_its_state_and_restarts_it(tmp_path):
     loaded = policy_loader.load(tmp_path / "policy", tmp_path / "later")
     assert loaded.action(tasks.Count().reset(), loaded.get_initial_state()).action == 1
     assert (loaded.get_train_step(), loaded.action_spec.maximum) == (7, 2)
+
+
+def test_a_policy_with_stacked_lstms_is_traced_once():
+    calls = []
+    counting = tf_keras.layers.Lambda(lambda values: (calls.append(1), values)[1])
+    network = QRnnNetwork(OBSERVATION, CHOICE, counting, lstm_size=(2, 2))
+    policy = policies.q_policy.QPolicy(TIME_STEP, CHOICE, network)
+    state = policy.action(rows(), policy.get_initial_state(1)).state
+    calls.clear()
+    policy.action(rows(), state)
+    assert not calls

@@ -19,14 +19,21 @@ from tfagents_lite.compat._src.networks.network import Network
 from tfagents_lite.environments.tf_agents import StepType, nests
 
 
+def _state_specs(size: Any, dtype: Any) -> Any:
+    """In plain containers. Keras' tracked lists would keep a policy from being traced."""
+    if not isinstance(size, list | tuple):
+        return tf.TensorSpec(size, dtype)
+    specs = [_state_specs(inner, dtype) for inner in size]
+    return specs if isinstance(size, list) else tuple(specs)
+
+
 class _Recurrent(Network):
     """Takes inputs of [batch, time, width], or a single step of [batch, width]."""
 
     def __init__(self, cell: Any, dtype: Any, name: str | None) -> None:
         if not hasattr(cell, "state_size"):
             raise UserError(f"{type(self).__name__} needs a recurrent cell, but got {cell!r:.60}.")
-        specs = nests.map_leaves(lambda size: tf.TensorSpec(size, dtype), cell.state_size)
-        super().__init__(None, specs, name)
+        super().__init__(None, _state_specs(cell.state_size, dtype), name)
         self.state_size = cell.state_size
 
     def call(
