@@ -1,6 +1,7 @@
 """Gymnasium's tasks, wrappers, batches and the view on tensors."""
 
 import os
+import sys
 
 import gymnasium
 import numpy as np
@@ -143,5 +144,26 @@ def test_parallel_environments_run_in_processes_and_report_their_errors():
             env.seed([0, 1])
         assert env.seed([2, 4]) == [0.5, 0.25]
         environments.validate_py_environment(env, episodes=3)
-    with pytest.raises(tfl.EnvError, match="exit code 0"):
+    with pytest.raises(tfl.EnvError, match="was closed"):
         env.reset()
+
+
+def test_the_view_on_tensors_takes_a_whole_policy_step():
+    env = environments.TFPyEnvironment(Count())
+    env.reset()
+    step = env.step(tfl.compat.trajectories.PolicyStep(tf.constant([2])))
+    assert step.observation.numpy().tolist() == [[1, 2]]
+
+
+def test_the_pybullet_suite_imports_its_tasks_when_it_loads_one(monkeypatch, tmp_path):
+    from tfagents_lite.compat.environments import suite_pybullet
+
+    entry = "gymnasium.envs.classic_control:CartPoleEnv"
+    code = f"import gymnasium; gymnasium.register('Bullet-v0', '{entry}')"
+    (tmp_path / "pybullet_envs.py").write_text(code)
+    monkeypatch.syspath_prepend(tmp_path)
+    try:
+        assert suite_pybullet.load("Bullet-v0", max_episode_steps=7).duration == 7
+    finally:
+        gymnasium.registry.pop("Bullet-v0", None)
+        sys.modules.pop("pybullet_envs", None)

@@ -44,6 +44,8 @@ def test_every_form_of_import_gives_the_same_class():
         ("from tfagents_lite.compat.train import learner", "tfl.train"),
         ("import tfagents_lite.compat.bandits.agents", "tfl.LinearBandit"),
         ("from tfagents_lite.compat.utils.common import replicate", "has: Checkpointer"),
+        ("from tfagents_lite.compat.environments import time_step", "Use trajectories.time_step"),
+        ("from tfagents_lite.compat.agents.dqn.dqn_agent import function", "Use utils.common.f"),
     ],
 )
 def test_what_is_missing_says_what_to_use(statement, advice):

@@ -58,7 +58,11 @@ def attribute(path: str, name: str) -> Any:
 def _absence(path: str) -> str:
     words = path.replace("_", "").lower() + "."
     advice = next((text for key, text in paths.INSTEAD.items() if key in words), "")
-    parent = path.rpartition(".")[0]
+    parent, _, name = path.rpartition(".")
+    homes = [f"{m}.{name}" for m in paths.MODULES if name in exports(m)]
+    homes += [module for module in paths.MODULES if module.endswith(f".{name}")]
+    if not advice and len(homes) == 1:  # Early releases of TF-Agents had other paths.
+        advice = f"Use {homes[0]}."
     offered = f"{f'{ROOT}.{parent}'.rstrip('.')} has: {', '.join(contents(parent))}."
     return f"{ROOT} has no {path}. {advice or offered}"
 

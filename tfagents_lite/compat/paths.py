@@ -36,6 +36,7 @@ MODULES = {
     "environments.suite_dm_control": "environments.suite_dm_control: load",
     "environments.suite_gym": "environments.suite_gym: load wrap_env",
     "environments.suite_mujoco": "environments.suite_mujoco: load is_available",
+    "environments.suite_pybullet": "environments.suite_pybullet: load",
     "environments.tf_environment": "environments.tf_environments: TFEnvironment",
     "environments.tf_py_environment": "environments.tf_environments: TFPyEnvironment",
     "environments.utils": "environments.validation: validate_py_environment",

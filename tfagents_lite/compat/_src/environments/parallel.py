@@ -99,6 +99,8 @@ class _Worker:
 
     def send(self, message: Any) -> None:
         assert self._process.stdin
+        if self._process.stdin.closed:
+            raise EnvError("The environment was closed, so its process has ended.")
         with contextlib.suppress(BrokenPipeError):  # `answer` reports the process's end.
             _write(self._process.stdin, message)
 

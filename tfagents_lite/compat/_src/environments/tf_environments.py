@@ -12,6 +12,7 @@ from tfagents_lite import EnvError, UserError
 from tfagents_lite.compat._src import tensor_specs
 from tfagents_lite.compat._src.arguments import refuse
 from tfagents_lite.compat._src.environments.batched import BatchedPyEnvironment
+from tfagents_lite.compat._src.trajectories import PolicyStep
 from tfagents_lite.environments.tf_agents import PyEnvironment, TimeStep, nests
 
 
@@ -118,6 +119,8 @@ class TFPyEnvironment(TFEnvironment):
         return self._in_python(lambda: self._keep(self._env.reset()))
 
     def _step(self, action: Any) -> TimeStep:
+        if isinstance(action, PolicyStep):  # TF-Agents flattens it, so programs pass it whole.
+            action = action.action
         leaves = nests.flatten(nests.map_leaves(self._checked, self._action_spec, action))
 
         def step(*values: Any) -> TimeStep:
