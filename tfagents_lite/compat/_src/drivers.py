@@ -3,6 +3,7 @@
 import abc
 import math
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,10 @@ class Driver(abc.ABC):
         self, time_step: TimeStep, state: Any, shows_old_state: bool = False
     ) -> tuple[Trajectory, TimeStep, Any]:
         action_step = self.policy.action(time_step, state)
-        next_time_step = self.env.step(action_step.action)
+        # In a graph, an action that ignores the observation could else overtake the reset.
+        is_traced = tf.is_symbolic_tensor(time_step.step_type)
+        with tf.control_dependencies([time_step.step_type]) if is_traced else nullcontext():
+            next_time_step = self.env.step(action_step.action)
         trajectory = from_transition(time_step, action_step, next_time_step)
         for observer in self.observers:
             observer(trajectory)

@@ -66,6 +66,8 @@ class TFUniformReplayBuffer(Module):
                 for spec in nests.flatten(self.data_spec)
             ]
             self._added = common.create_variable("added")
+        rows = nests.flatten(tensor_specs.add_outer_dim(self.data_spec, self._batch_size))
+        self._shapes = [spec.shape for spec in rows]
         self._add = parts.GraphFunction(self._write)
         self._sample = parts.GraphFunction(self._draw)
 
@@ -75,7 +77,15 @@ class TFUniformReplayBuffer(Module):
 
     def add_batch(self, items: Any) -> None:
         """Adds one step of each environment."""
-        self._add(tensor_specs.without_constants(self.data_spec, items))
+        leaves = nests.flatten(tensor_specs.without_constants(self.data_spec, items))
+        # Checked outside the graph, in which a shape that has varied is unknown.
+        shapes = [leaf.shape for leaf in leaves]
+        if not all(map(tf.TensorShape.is_compatible_with, self._shapes, shapes)):
+            raise UserError(
+                f"add_batch got leaves of the shapes {list(map(tuple, shapes))}, but data_spec and "
+                f"batch_size call for {list(map(tuple, self._shapes))}."
+            )
+        self._add(leaves)
 
     def get_next(
         self,
@@ -128,16 +138,7 @@ class TFUniformReplayBuffer(Module):
         """Forgets all steps."""
         self._added.assign(0)
 
-    def _write(self, items: Any) -> None:
-        leaves = nests.flatten(items)
-        specs = nests.flatten(tensor_specs.add_outer_dim(self.data_spec, self._batch_size))
-        shapes = [tf.convert_to_tensor(leaf).shape for leaf in leaves]
-        fits = (spec.shape.is_compatible_with(shape) for spec, shape in zip(specs, shapes))
-        if len(specs) != len(leaves) or not all(fits):
-            raise UserError(
-                f"add_batch got leaves of the shapes {list(map(tuple, shapes))}, but data_spec and "
-                f"batch_size call for {[tuple(spec.shape) for spec in specs]}."
-            )
+    def _write(self, leaves: list[Any]) -> None:
         with tf.device(self.device):
             places = self._places(self._added, np.arange(self._batch_size))
             writes = [
