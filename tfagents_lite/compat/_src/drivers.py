@@ -3,6 +3,7 @@
 import abc
 import math
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,10 @@ class Driver(abc.ABC):
         self, time_step: TimeStep, state: Any, shows_old_state: bool = False
     ) -> tuple[Trajectory, TimeStep, Any]:
         action_step = self.policy.action(time_step, state)
-        next_time_step = self.env.step(action_step.action)
+        # In a graph, an action that ignores the observation could else overtake the reset.
+        is_traced = tf.is_symbolic_tensor(time_step.step_type)
+        with tf.control_dependencies([time_step.step_type]) if is_traced else nullcontext():
+            next_time_step = self.env.step(action_step.action)
         trajectory = from_transition(time_step, action_step, next_time_step)
         for observer in self.observers:
             observer(trajectory)
@@ -163,12 +167,13 @@ class TFDriver(Driver):
     ) -> None:
         _check_limits(max_steps, max_episodes)
         super().__init__(env, policy, observers, transition_observers)
-        self._limits = (max_steps or None, max_episodes or None)
+        self._max_steps = max_steps or math.inf
+        self._max_episodes = max_episodes or math.inf
         self._run = self._loop if disable_tf_function else common.function(self._loop)
 
     def run(self, time_step: TimeStep, policy_state: Any = ()) -> tuple[TimeStep, Any]:
         """Goes on from `time_step`, and returns the last time step and the policy's state."""
-        return self._run(time_step, policy_state, *self._limits)
+        return self._run(time_step, policy_state, self._max_steps, self._max_episodes)
 
 
 class DynamicStepDriver(Driver):

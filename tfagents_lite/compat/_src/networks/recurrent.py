@@ -8,6 +8,7 @@ import tf_keras
 
 from tfagents_lite import UserError
 from tfagents_lite.compat._src import nest_utils
+from tfagents_lite.compat._src.arguments import refuse
 from tfagents_lite.compat._src.networks.encoding import (
     EncodingNetwork,
     Sizes,
@@ -18,14 +19,21 @@ from tfagents_lite.compat._src.networks.network import Network
 from tfagents_lite.environments.tf_agents import StepType, nests
 
 
+def _state_specs(size: Any, dtype: Any) -> Any:
+    """In plain containers. Keras' tracked lists would keep a policy from being traced."""
+    if not isinstance(size, list | tuple):
+        return tf.TensorSpec(size, dtype)
+    specs = [_state_specs(inner, dtype) for inner in size]
+    return specs if isinstance(size, list) else tuple(specs)
+
+
 class _Recurrent(Network):
     """Takes inputs of [batch, time, width], or a single step of [batch, width]."""
 
     def __init__(self, cell: Any, dtype: Any, name: str | None) -> None:
         if not hasattr(cell, "state_size"):
             raise UserError(f"{type(self).__name__} needs a recurrent cell, but got {cell!r:.60}.")
-        specs = nests.map_leaves(lambda size: tf.TensorSpec(size, dtype), cell.state_size)
-        super().__init__(None, specs, name)
+        super().__init__(None, _state_specs(cell.state_size, dtype), name)
         self.state_size = cell.state_size
 
     def call(
@@ -101,6 +109,7 @@ class RNNWrapper(_Recurrent):
     def _unroll(
         self, inputs: tf.Tensor, state: Any, zeros: Any, resets: Any, training: bool
     ) -> tuple[tf.Tensor, Any]:
+        refuse(self, "mask or reset_mask", resets is not None, "DynamicUnroll takes a reset_mask.")
         is_one_step = inputs.shape.rank == 2
         outputs, *after = self.wrapped_layer(
             inputs[:, None] if is_one_step else inputs,
@@ -128,10 +137,11 @@ def make_memory(
 def remember(
     memory: _Recurrent, inputs: tf.Tensor, step_type: Any, state: Any, training: bool
 ) -> tuple[tf.Tensor, Any]:
-    """Runs the memory, which restarts with each episode."""
+    """Runs the memory. A `DynamicUnroll` restarts with each episode, which a Keras RNN cannot."""
     if inputs.shape.rank not in (2, 3):
         raise UserError("A recurrent network takes inputs with the axes [batch] or [batch, time].")
-    resets = tf.equal(step_type, StepType.FIRST) if nest_utils.has_leaves(step_type) else None
+    can_reset = isinstance(memory, DynamicUnroll) and nest_utils.has_leaves(step_type)
+    resets = tf.equal(step_type, StepType.FIRST) if can_reset else None
     return memory(inputs, state, resets, training=training)
 
 

@@ -19,6 +19,13 @@ class BufferInfo(NamedTuple):
     probabilities: Any
 
 
+def dataset_options() -> tf.data.Options:
+    """Turns autotuning off: deleting an iterator waits out its thread's sleep, of up to 60 s."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return options
+
+
 class TFUniformReplayBuffer(Module):
     """Keeps the last `max_length` steps of each of `batch_size` environments, in variables.
 
@@ -59,6 +66,8 @@ class TFUniformReplayBuffer(Module):
                 for spec in nests.flatten(self.data_spec)
             ]
             self._added = common.create_variable("added")
+        rows = nests.flatten(tensor_specs.add_outer_dim(self.data_spec, self._batch_size))
+        self._shapes = [spec.shape for spec in rows]
         self._add = parts.GraphFunction(self._write)
         self._sample = parts.GraphFunction(self._draw)
 
@@ -68,7 +77,15 @@ class TFUniformReplayBuffer(Module):
 
     def add_batch(self, items: Any) -> None:
         """Adds one step of each environment."""
-        self._add(tensor_specs.without_constants(self.data_spec, items))
+        leaves = nests.flatten(tensor_specs.without_constants(self.data_spec, items))
+        # Checked outside the graph, in which a shape that has varied is unknown.
+        shapes = [leaf.shape for leaf in leaves]
+        if not all(map(tf.TensorShape.is_compatible_with, self._shapes, shapes)):
+            raise UserError(
+                f"add_batch got leaves of the shapes {list(map(tuple, shapes))}, but data_spec and "
+                f"batch_size call for {list(map(tuple, self._shapes))}."
+            )
+        self._add(leaves)
 
     def get_next(
         self,
@@ -104,7 +121,7 @@ class TFUniformReplayBuffer(Module):
                 lambda _: self._draw(sample_batch_size, num_steps)
             )
             dataset = tf.data.Dataset.from_tensors(0).repeat().map(draw, num_parallel_calls)
-        options = tf.data.Options()
+        options = dataset_options()
         if self._is_stateful:
             options.experimental_external_state_policy = (
                 tf.data.experimental.ExternalStatePolicy.IGNORE
@@ -121,16 +138,7 @@ class TFUniformReplayBuffer(Module):
         """Forgets all steps."""
         self._added.assign(0)
 
-    def _write(self, items: Any) -> None:
-        leaves = nests.flatten(items)
-        specs = nests.flatten(tensor_specs.add_outer_dim(self.data_spec, self._batch_size))
-        shapes = [tf.convert_to_tensor(leaf).shape for leaf in leaves]
-        fits = (spec.shape.is_compatible_with(shape) for spec, shape in zip(specs, shapes))
-        if len(specs) != len(leaves) or not all(fits):
-            raise UserError(
-                f"add_batch got leaves of the shapes {list(map(tuple, shapes))}, but data_spec and "
-                f"batch_size call for {[tuple(spec.shape) for spec in specs]}."
-            )
+    def _write(self, leaves: list[Any]) -> None:
         with tf.device(self.device):
             places = self._places(self._added, np.arange(self._batch_size))
             writes = [
