@@ -67,7 +67,7 @@ def test_an_environment_at_the_full_paths_needs_no_tensorflow():
 
 
 def test_it_uses_only_public_names():
-    public = {"tfagents_lite": tfl.__all__, tf_agents.__name__: tf_agents.__all__}
+    public = {module.__name__: module.__all__ for module in (tfl, tfl.parts, tf_agents)}
     for path, tree in SOURCES.items():
         for node in ast.walk(tree):
             if isinstance(node, ast.Import):

@@ -29,12 +29,14 @@ from tfagents_lite.parts.rollout import Rollout
 from tfagents_lite.parts.schedule import Schedule
 from tfagents_lite.parts.steps import Steps
 from tfagents_lite.runtime.graph_function import GraphFunction
+from tfagents_lite.runtime.tensorflow_v1 import BoundedTensorSpec, global_step
 from tfagents_lite.specs.actions import Noise
 from tfagents_lite.transforms.reward_scaler import RewardScaler
 
 __all__ = [
     "ActionDistribution",
     "Arms",
+    "BoundedTensorSpec",
     "Builder",
     "Context",
     "Decision",
@@ -62,6 +64,7 @@ __all__ = [
     "clipped_surrogate",
     "discounted_returns",
     "generalized_advantages",
+    "global_step",
     "huber",
     "n_step_return",
     "quantile_huber",

@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-# TensorFlow has no public name for it. Programs import it from there too, and SavedModel knows it.
-from tensorflow.python.framework.tensor import BoundedTensorSpec
-
 from tfagents_lite import UserError
 from tfagents_lite.environments.tf_agents import ArraySpec, BoundedArraySpec, array_spec, nests
+from tfagents_lite.parts import BoundedTensorSpec
 
 TensorSpec = tf.TensorSpec
 _WIDEST = 2**61  # Random integers lie within this, so that no range overflows.

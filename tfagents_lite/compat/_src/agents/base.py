@@ -53,7 +53,7 @@ class TFAgent(Module):
         if "_name" not in vars(self):
             super().__init__()
         if train_step_counter is None:
-            train_step_counter = tf.compat.v1.train.get_or_create_global_step()
+            train_step_counter = parts.global_step()
         if not hasattr(train_step_counter, "assign_add"):
             raise UserError(f"train_step_counter takes a tf.Variable, not {train_step_counter!r}.")
         self._time_step_spec = tensor_specs.from_spec(time_step_spec)

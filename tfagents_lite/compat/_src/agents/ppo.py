@@ -305,4 +305,5 @@ class PPOClipAgent(PPOAgent):
     def __init__(self, *args: Any, name: str = "PPOClipAgent", **kwargs: Any) -> None:
         for argument in self._NO_KL:
             refuse(self, argument, argument in kwargs, "Use PPOAgent.")
-        super().__init__(*args, name=name, **kwargs, **self._NO_KL)
+        kwargs.update(self._NO_KL, name=name)
+        super().__init__(*args, **kwargs)

@@ -139,7 +139,7 @@ class NumberOfEpisodes(_Counter):
 class AverageReturnMetric(TFStepMetric):
     """The mean return of the last `buffer_size` episodes, over `batch_size` environments."""
 
-    _DEFAULT_NAME = "AverageReturn"
+    _DEFAULT_NAME: str = "AverageReturn"
 
     def __init__(
         self,

@@ -192,7 +192,8 @@ class SavedModelPyTFEagerPolicy(PyTFEagerPolicy):
 
     def update_from_checkpoint(self, checkpoint_path: Path) -> None:
         """Reads the variables that `PolicySaver.save_checkpoint` wrote."""
-        status = tf.train.Checkpoint(policy=self._policy).read(_variables_path(checkpoint_path))
+        checkpoint = tf.train.Checkpoint(policy=self._policy)
+        status = checkpoint.read(_variables_path(checkpoint_path))
         status.assert_nontrivial_match().expect_partial()
 
 

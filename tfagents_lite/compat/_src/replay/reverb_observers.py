@@ -91,7 +91,7 @@ class ReverbAddTrajectoryObserver(_Observer):
         tile_end_of_episodes: Pads every episode, until each of its steps has begun a window.
     """
 
-    _stops_at_boundaries = True
+    _stops_at_boundaries: bool = True
 
     def __init__(
         self,

@@ -142,9 +142,7 @@ class TFUniformReplayBuffer(Module):
         with tf.device(self.device):
             places = self._places(self._added, np.arange(self._batch_size))
             writes = [
-                tf.raw_ops.ResourceScatterUpdate(
-                    resource=column.handle, indices=places, updates=tf.cast(leaf, column.dtype)
-                )
+                column.scatter_update(tf.IndexedSlices(tf.cast(leaf, column.dtype), places))
                 for column, leaf in zip(self._columns, leaves)
             ]
             with tf.control_dependencies(writes):  # A dataset's thread may be sampling.
@@ -169,7 +167,7 @@ class TFUniformReplayBuffer(Module):
         oldest = tf.maximum(added - self._max_length, 0)
         windows = (added - oldest - (length - 1)) * self._batch_size
         message = f"The replay buffer holds fewer than {length} steps. Add some before sampling."
-        with tf.control_dependencies([tf.raw_ops.Assert(condition=windows > 0, data=[message])]):
+        with tf.control_dependencies([tf.debugging.Assert(windows > 0, [message])]):
             drawn = tf.random.uniform(shape, 0, windows, tf.int64)
         ids, rows = oldest + drawn // self._batch_size, drawn % self._batch_size
         if steps is not None:
