@@ -41,7 +41,7 @@ docs-serve: $(VENV)/.docs
 conformance: $(VENV)/.dev
 	$(BIN)/python -m pytest -n auto --full-cross tests/test_conformance.py
 
-speed: $(VENV)/.dev .venv-peers/.ready .venv-rejax/.ready
+speed: $(VENV)/.dev .venv-peers/.ready .venv-rejax/.ready .venv-rltools/.ready
 	$(BIN)/python -m benchmarks.speed $(PEERS)
 
 untuned: $(VENV)/.dev .venv-peers/.ready
@@ -112,6 +112,12 @@ $(VENV)/.docs: setup.py | $(BIN)/python
 	$(PYTHON) -m venv .venv-rejax
 	.venv-rejax/bin/python -m pip install --quiet rejax==0.1.3
 	.venv-rejax/bin/python -m pip install --quiet gymnax==0.0.9
+	touch $@
+
+# It compiles itself with g++ when it first runs.
+.venv-rltools/.ready:
+	$(PYTHON) -m venv .venv-rltools
+	.venv-rltools/bin/python -m pip install --quiet "rltools[mkl]==2.2.1" gymnasium setuptools
 	touch $@
 
 .venv-d3rlpy/.ready:

@@ -19,6 +19,15 @@ class PositionsOnly(gym.ObservationWrapper):
         return observation[::2]
 
 
+class UnitTorque(gym.Wrapper):
+    """Takes Pendulum's action between -1 and 1, as RLtools demands."""
+
+    action_space = gym.spaces.Box(-1, 1, (1,))
+
+    def step(self, action: np.ndarray) -> tuple:
+        return self.env.step(action * 2)
+
+
 class Slow(gym.Wrapper):
     """Spends `burn` seconds of CPU time and sleeps for `wait` seconds in every step."""
 
@@ -83,6 +92,10 @@ def cartpole() -> gym.Env:
 
 def pendulum() -> gym.Env:
     return gym.make("Pendulum-v1")
+
+
+def unit_pendulum() -> gym.Env:
+    return UnitTorque(pendulum())
 
 
 def cartpole_without_velocities() -> gym.Env:

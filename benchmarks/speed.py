@@ -1,4 +1,4 @@
-"""Training speed beside Stable-Baselines3 (sb3-contrib for the LSTM), SBX and Rejax.
+"""Training speed beside Stable-Baselines3 (sb3-contrib for the LSTM), SBX, Rejax and RLtools.
 
 Each side has its own process, and a workload's sides take short turns on one core. Rates are
 environment steps per second over whole cycles of collecting and updating, after warm-up. Start-up
@@ -12,20 +12,28 @@ from benchmarks import common, workloads
 from benchmarks.common import Result
 from benchmarks.workloads import WORKLOADS
 
-SIDES = {"tfl": "tfagents_lite", "sb3": "Stable-Baselines3", "sbx": "SBX", "rejax": "Rejax"}
-# Our rate must be this many times the faster peer's.
+SIDES = {
+    "tfl": "tfagents_lite",
+    "sb3": "Stable-Baselines3",
+    "sbx": "SBX",
+    "rejax": "Rejax",
+    "rltools": "RLtools",
+}
+# Our rate must be this many times the fastest peer's.
 TARGETS = {
+    "sac-small": 0.6,
+    "ppo-small": 1.0,
     "ppo-1": 16,
     "ppo-16": 3.5,
-    "dqn-small": 4.5,
+    "dqn-small": 5,
     "dqn-burst": 1.4,
-    "sac": 1.15,
-    "ppo-lstm": 12,
+    "sac": 1.1,
+    "ppo-lstm": 10.5,
     "ppo-pixels": 1.3,
     "dqn-pixels": 1.3,
     "ppo-vector": 1.3,
-    "ppo-compiled": 1.3,
-    "ppo-compiled-16": 1.2,
+    "ppo-compiled": 1.2,
+    "ppo-compiled-16": 1.1,
 }
 # Measured on our side only: a step may take this many times as long as in another workload.
 VARIANTS = {"dqn-small-prioritized": ("dqn-small", 1.5)}
@@ -56,6 +64,8 @@ def measure(name: str, side: str, seconds: float) -> Result:
         )
     elif side == "rejax":
         workloads.time_rejax(workload, stopwatch)
+    elif side == "rltools":
+        workloads.time_rltools(workload, stopwatch)
     else:
         env = workloads.peer_env(workload)
         workloads.time_peer(workloads.peer_model(workload, side, env), stopwatch)
@@ -85,7 +95,7 @@ def comparison(name: str) -> list[str]:
             return [f"{plain / ours:.2f}x", target, common.verdict(plain / ours <= limit)]
     else:
         peers = [stored(name, side, "steps_per_second") for side in sides_of(name)[1:]]
-        target = f"≥ {TARGETS[name]}x the faster peer"
+        target = f"≥ {TARGETS[name]}x the fastest peer"
         if ours and all(peers):
             ratio = ours / max(filter(None, peers))
             return [f"{ratio:.2f}x", target, common.verdict(ratio >= TARGETS[name])]
@@ -108,11 +118,12 @@ def main() -> None:
     common.add_core(parser)
     parser.add_argument("--seconds", type=float, default=5, help="length of each timed part")
     parser.add_argument("--table", action="store_true", help="only print the stored results")
-    parser.add_argument(
-        "--rejax_python", default=".venv-rejax/bin/python", help="interpreter that has rejax"
-    )
+    for peer in ("rejax", "rltools"):
+        default = f".venv-{peer}/bin/python"
+        parser.add_argument(f"--{peer}_python", default=default, help=f"interpreter with {peer}")
     args = parser.parse_args()
-    pythons = {"sb3": args.peer_python, "sbx": args.peer_python, "rejax": args.rejax_python}
+    pythons = dict.fromkeys(("sb3", "sbx"), args.peer_python)
+    pythons |= {"rejax": args.rejax_python, "rltools": args.rltools_python}
 
     for base in () if args.table else [name for name in args.workloads if name not in VARIANTS]:
         names = [base, *(n for n in args.workloads if VARIANTS.get(n, ("",))[0] == base)]

@@ -57,6 +57,19 @@ _PPO_1024 = dict(_PPO, rollout_steps=32, batch_size=4096, epochs=1)
 _PIXELS = dict(hidden=(), activation="relu")  # Only the default convolutions and their dense layer.
 
 WORKLOADS = {
+    "sac-small": Workload(
+        "SAC",
+        envs.unit_pendulum,
+        dict(_SAC, hidden=(64, 64), batch_size=100, train_every=1, gradient_steps=1),
+        peers=("rltools",),
+    ),
+    "ppo-small": Workload(
+        "PPO",
+        envs.unit_pendulum,
+        dict(_PPO, activation="relu", rollout_steps=1024, batch_size=256, epochs=2),
+        num_envs=4,
+        peers=("rltools",),
+    ),
     "ppo-1": Workload(
         "PPO", envs.cartpole, dict(_PPO, rollout_steps=2048, batch_size=64, epochs=10)
     ),
@@ -215,3 +228,47 @@ def time_rejax(workload: Workload, stopwatch: Stopwatch) -> None:
         return cycles * cycle_steps
 
     stopwatch.repeat(call)
+
+
+def time_rltools(workload: Workload, stopwatch: Stopwatch) -> None:
+    """Trains RLtools' SAC or PPO until the stopwatch is done. Its first run compiles C++.
+
+    It cannot clip gradients.
+    """
+    import rltools
+
+    config = workload.config
+    settings = {
+        "enable_evaluation": False,
+        "interface_name": "benchmark",
+        "STEP_LIMIT": ENDLESS,
+        "GAMMA": config["discount"],
+        "OPTIMIZER_ALPHA": config["learning_rate"],
+        "N_ENVIRONMENTS": workload.num_envs,
+        "EPISODE_STEP_LIMIT": workload.make_env().spec.max_episode_steps,
+    }
+    for network in ("ACTOR", "CRITIC"):
+        settings[f"{network}_HIDDEN_DIM"] = config["hidden"][0]
+        settings[f"{network}_NUM_LAYERS"] = len(config["hidden"]) + 1
+        settings[f"{network}_ACTIVATION_FUNCTION"] = config["activation"].upper()
+    if workload.agent == "SAC":
+        for network in ("ACTOR", "CRITIC"):
+            settings[f"{network}_BATCH_SIZE"] = config["batch_size"]
+            settings[f"{network}_POLYAK"] = 1 - config["tau"]
+        settings["REPLAY_BUFFER_CAP"] = config["replay_size"]
+        settings["N_WARMUP_STEPS"] = config["warmup_steps"]
+    else:
+        settings["ON_POLICY_RUNNER_STEPS_PER_ENV"] = config["rollout_steps"]
+        settings["BATCH_SIZE"] = config["batch_size"]
+        settings["N_EPOCHS"] = config["epochs"]
+        settings["LAMBDA"] = config["gae_lambda"]
+        settings["EPSILON_CLIP"] = config["clip"]
+        settings["ACTION_ENTROPY_COEFFICIENT"] = config["entropy_cost"]
+    state = getattr(rltools, workload.agent)(workload.make_env, **settings).State(0)
+    cycle_steps = workload.num_envs * config.get("rollout_steps", 1)
+
+    def cycle() -> int:
+        state.step()
+        return cycle_steps
+
+    stopwatch.repeat(cycle)
