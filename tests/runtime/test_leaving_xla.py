@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.test_users_settings import python, users_environment
+from tests.runtime.test_compile_cache import python, users_environment
 from tfagents_lite.runtime.compiled_function import CompiledFunction
 from tfagents_lite.specs.frames import Frame
 

@@ -135,7 +135,7 @@ def test_a_rate_that_an_optimizer_would_ignore_is_refused(name):
 @pytest.mark.parametrize("kind", PINNED)
 def test_timed_workloads_leave_no_setting_unset(kind):
     fields = dataclasses.fields(getattr(tfl, f"{kind}Config"))
-    assert PINNED[kind].keys() == {field.name for field in fields}
+    assert PINNED[kind].keys() == {field.name for field in fields}, "See benchmarks/pinned.py."
 
 
 @pytest.mark.parametrize(("given", "goes_on"), [({}, True), ({"schedule_steps": 60}, False)])

@@ -163,7 +163,7 @@ class Agent(PlainModule):
 
     @property
     def variables(self) -> tuple[tf.Variable, ...]:
-        """The variables of the normaliser, the networks and their targets, in creation order."""
+        """The variables of the normalizer, the networks and their targets, in creation order."""
         return self.agent_core.variables
 
     @property

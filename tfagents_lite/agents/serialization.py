@@ -216,7 +216,7 @@ def _restore_trainable(agent_core: AgentCore, toggled: dict[int, bool]) -> None:
 
 
 def _probe(agent_core: AgentCore, torso_count: int | None = None) -> np.ndarray:
-    """What the user's networks make of a fixed observation, to recognise them by."""
+    """What the user's networks make of a fixed observation, to recognize them by."""
     torsos = [
         torso
         for torso in agent_core.built.torsos[:torso_count]

@@ -43,7 +43,7 @@ class DQN(BuiltInAgent):
 
 
 class PPO(BuiltInAgent):
-    """Proximal policy optimisation, for discrete, continuous and mixed actions."""
+    """Proximal policy optimization, for discrete, continuous and mixed actions."""
 
     algorithm_type = ppo.PPO
 

@@ -1,4 +1,4 @@
-"""Behaviour cloning (Pomerleau 1988): maximise the likelihood of a dataset's actions."""
+"""Behaviour cloning (Pomerleau 1988): maximize the likelihood of a dataset's actions."""
 
 from tfagents_lite import Algorithm, BCConfig, parts
 

@@ -16,7 +16,7 @@ class Ridge(tf.Module):
 
     With A = P + sum of x x', the weights are A^-1 (P prior + sum of x r), and the standard
     error of the mean reward at x is sqrt(x' A^-1 x) times the rewards' std. P is `ridge` times the
-    identity: for the raw features, or, given their `context_size`, for standardised ones.
+    identity: for the raw features, or, given their `context_size`, for standardized ones.
     """
 
     def __init__(
@@ -47,7 +47,7 @@ class Ridge(tf.Module):
         # What acting needs of those, laid out for one product each.
         self.weights = state(np.zeros((size, models)), "weights")
         self.root = state(np.tile(np.eye(size), models) / math.sqrt(ridge), "root")
-        # The last layer of a network, for standardised rewards. Without a network it stays 0.
+        # The last layer of a network, for standardized rewards. Without a network it stays 0.
         self.layer = build.variable(np.zeros((size, models)), "layer")
 
     def predict(self, features: tf.Tensor, weights: tf.Variable) -> tf.Tensor:
@@ -81,7 +81,7 @@ class Ridge(tf.Module):
         self.moment.assign(kept * self.moment + added[..., -1])
 
     def prior_precision(self) -> tf.Tensor:
-        """Features are products of an arm's and the context's, so each factor is standardised."""
+        """Features are products of an arm's and the context's, so each factor is standardized."""
         if not (size := self.context_size):
             return tf.eye(self.size, dtype=tf.float64)
         gram = tf.reduce_sum(self.gram, axis=0)
@@ -110,7 +110,7 @@ class Ridge(tf.Module):
 
 
 def standard_precision(gram: tf.Tensor) -> tf.Tensor:
-    """The identity matrix of standardised features, in terms of the raw ones. The first is 1."""
+    """The identity matrix of standardized features, in terms of the raw ones. The first is 1."""
     count = tf.maximum(gram[0, 0], TINY)
     is_first = np.eye(gram.shape[0])[0]
     mean = tf.where(is_first > 0, is_first, gram[0] / count)

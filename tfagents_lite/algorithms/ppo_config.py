@@ -42,7 +42,8 @@ LEARNING_RATE = Default(
     usual=1e-3,
 )
 ENTROPY_COST = Default(
-    "0.05, falling likewise for long runs; 0.15 in self-play; 0 with continuous actions",
+    "0.05, falling to 0.0125 for runs of 100,000 to 1.6 million steps; 0.15 in self-play; "
+    "0 with continuous actions",
     _entropy_cost,
     of_run=True,
 )
@@ -73,7 +74,7 @@ class PPOConfig(AgentConfig):
     sequence_length: int = agent_setting("sequence_length", 32)
     rollout_steps: int = unset(ROLLOUT_STEPS, "Steps per environment between updates.", 1)
     epochs: int = unset(10, "Passes over each rollout.", 1)
-    gae_lambda: float = unset(0.92, "Lambda of generalised advantage estimation (GAE).", 0, 1)
+    gae_lambda: float = unset(0.92, "Lambda of generalized advantage estimation (GAE).", 0, 1)
     clip: float = unset(0.2, "How far the probability ratio may move from 1.", 1e-12)
     final_clip: float | None = unset(None, "If set, clip moves here linearly.")
     entropy_cost: float = unset(ENTROPY_COST, "Weight of the entropy bonus.")
@@ -82,7 +83,7 @@ class PPOConfig(AgentConfig):
     )
     value_cost: float = unset(0.5, "Weight of the squared value error.")
     target_kl: float | None = unset(None, "Stop an update once KL passes 1.5 times this.")
-    normalize_advantages: bool = unset(True, "Standardise advantages in each minibatch.")
+    normalize_advantages: bool = unset(True, "Standardize advantages in each minibatch.")
     normalize_rewards: bool = unset(
         True, "Divide rewards by the standard deviation of the discounted return."
     )

@@ -87,7 +87,7 @@ class SACConfig(OnlineOffPolicyConfig):
     dropped_quantiles: int = unset(
         DROPPED_QUANTILES, "The highest quantiles that targets drop, for each critic."
     )
-    batch_norm: bool = unset(BATCH_NORM, "Batch-normalise the critics' hidden layers.")
+    batch_norm: bool = unset(BATCH_NORM, "Batch-normalize the critics' hidden layers.")
     target_critics: bool = unset(
         TARGET_CRITICS,
         "Bootstrap from copies that follow by tau. CrossQ has batch_norm and none.",

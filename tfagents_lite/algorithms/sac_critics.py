@@ -37,7 +37,7 @@ class Critics(tf.Module):
     def __call__(
         self, inputs: parts.Inputs, action: Any, policy: parts.ActionDistribution
     ) -> parts.QValues:
-        """The one Q-function that the actor maximises."""
+        """The one Q-function that the actor maximizes."""
         inputs = inputs.for_inference() if self.may_normalize_actions else inputs
         return self.combine([critic(inputs, action) for critic in self], policy)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from tfagents_lite.collectors.exploration_noise import ExplorationNoise
+from tfagents_lite.collectors.noise_stream import NoiseStream
 from tfagents_lite.collectors.step_buffer import IDLE, SequenceSlots, StepBuffer
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.policies.actors import Actor, Parameters, ScriptedActor
@@ -77,7 +77,7 @@ class Block:
     decisions: np.ndarray
     actions: list[Any] | dict[int, Any]
 
-    def __init__(self, rows: int, noise: ExplorationNoise) -> None:
+    def __init__(self, rows: int, noise: NoiseStream) -> None:
         self.noise = noise
         self.slots = [IDLE] * rows
         self.observations: list[object] = [None] * rows
@@ -151,7 +151,7 @@ class ActingPolicy:
         if index not in self._blocks:
             count, rows_per_env = self.shape
             envs = range(index * count, (index + 1) * count)
-            noise = ExplorationNoise(
+            noise = NoiseStream(
                 self._seed,
                 self.name,
                 self.interface.action,

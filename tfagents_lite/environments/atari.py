@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import ale_py
 
 _LENGTH = struct.Struct("=i")
-_MACHINE_AT = 24  # In a serialised state, after six counters.
+_MACHINE_AT = 24  # In a serialized state, after six counters.
 
 
 def _generator(seed: int) -> bytes:

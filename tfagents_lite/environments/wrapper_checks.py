@@ -13,7 +13,7 @@ from tfagents_lite.user_warnings import warn_once
 
 _UPDATE_FLAG = "update_running_mean"
 _FROZEN_IS_FINE = f"Statistics that are fixed, with {_UPDATE_FLAG} = False, may stay."
-# Gymnasium's normalising wrappers and their imitations, by the attribute with their statistics.
+# Gymnasium's normalizing wrappers and their imitations, by the attribute with their statistics.
 _STATISTICS = {
     "obs_rms": (
         "observations by statistics of its own. Evaluations, checkpoints and exports don't get "
@@ -48,7 +48,7 @@ def raise_or_warn(mistake: str, legacy: LegacyBehavior) -> None:
 
 
 def check_wrappers(env: object, legacy: LegacyBehavior) -> None:
-    """Refuses running normalisation, Shimmy's OpenSpiel wrapper and unasked reward clipping."""
+    """Refuses running normalization, Shimmy's OpenSpiel wrapper and unasked reward clipping."""
     shimmy = sys.modules.get("shimmy.openspiel_compatibility")
     for wrapper in wrapper_chain_with_sub_env(env):
         is_remote = isinstance(wrapper, AsyncVectorEnv)

@@ -76,7 +76,7 @@ class Inputs:
     def for_inference(self) -> "Inputs":
         """Returns the same batch, on which BatchNorm and Dropout run as they do in acting.
 
-        Use it where an actor maximises a critic: in training mode, the batch's mean would cancel
+        Use it where an actor maximizes a critic: in training mode, the batch's mean would cancel
         any change that all actions share.
         """
         return dataclasses.replace(self, training=False) if self.training else self

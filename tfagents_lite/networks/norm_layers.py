@@ -1,4 +1,4 @@
-"""Batch and layer normalisation for the toolkit's own layers. Padding counts for nothing."""
+"""Batch and layer normalization for the toolkit's own layers. Padding counts for nothing."""
 
 import tensorflow as tf
 

@@ -1,4 +1,4 @@
-"""Running statistics that normalise the Box leaves of observations."""
+"""Running statistics that normalize the Box leaves of observations."""
 
 import numpy as np
 import tensorflow as tf
@@ -66,7 +66,7 @@ class Normalizer:
         self._scale.assign(tf.cast(scale, tf.float32))
 
     def reset(self) -> None:
-        """It standardises as it does now until the next `merge`, which starts afresh."""
+        """It standardizes as it does now until the next `merge`, which starts afresh."""
         self._statistics.assign(tf.zeros_like(self._statistics))
 
     @property

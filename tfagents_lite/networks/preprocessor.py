@@ -1,4 +1,4 @@
-"""Turns stored frames into what networks read: floats, one-hot vectors, normalised values."""
+"""Turns stored frames into what networks read: floats, one-hot vectors, normalized values."""
 
 import itertools
 from typing import Any, NamedTuple
@@ -28,14 +28,14 @@ class PreprocessingOptions(NamedTuple):
 
     normalize_on_request: bool  # The user asked, which counts for every kind of network.
     keep_ids: bool  # Integers reach a network with an Embedding unchanged.
-    unit_free: bool = False  # The normaliser has no epsilon, and is fitted before the first update.
+    unit_free: bool = False  # The normalizer has no epsilon, and is fitted before the first update.
 
 
 DEFAULT_INPUT = InputKind()
 
 
 class Preprocessor:
-    """Encodes frames, and normalises Box leaves by a running mean and variance if asked to."""
+    """Encodes frames, and normalizes Box leaves by a running mean and variance if asked to."""
 
     def __init__(
         self,
@@ -175,7 +175,7 @@ class Preprocessor:
         return observation, self._central.encode(frames.central, hook, one_hots)
 
     def update(self, frames: Frame, real: tf.Tensor) -> None:
-        """Merges the real frames into the normaliser's statistics."""
+        """Merges the real frames into the normalizer's statistics."""
         if not self.variables:
             return
         measured, images = [], []

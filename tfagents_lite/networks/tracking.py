@@ -42,7 +42,7 @@ class Part:
     changes = 0  # How often a step has moved its variables, in the graphs traced so far.
 
     def penalty(self) -> tf.Tensor | None:
-        """What regularisers made of its last call in the present graph."""
+        """What regularizers made of its last call in the present graph."""
         return None
 
 

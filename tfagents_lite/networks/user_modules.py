@@ -40,7 +40,7 @@ def _call(module: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> A
 
 
 class UserModule(Part):
-    """Calls the user's model in the right mode, and keeps what its regularisers say."""
+    """Calls the user's model in the right mode, and keeps what its regularizers say."""
 
     def __init__(self, factory: Factory, name: str) -> None:
         self.name = name

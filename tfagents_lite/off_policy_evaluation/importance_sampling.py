@@ -42,11 +42,11 @@ def problem_with(weights: np.ndarray, untried_share: float) -> str | None:
 def weighted_value(
     weights: np.ndarray, rewards: np.ndarray, of_logged: np.ndarray, of_policy: np.ndarray
 ) -> tuple[float, tuple[float, float]]:
-    """The self-normalised doubly robust estimate (Dudik et al. 2011), and its interval.
+    """The self-normalized doubly robust estimate (Dudik et al. 2011), and its interval.
 
     value = mean(of_policy) + sum(weights (rewards - of_logged)) / sum(weights), where a model
     predicts the rewards `of_logged` and `of_policy` actions. With a model of zeros it is
-    self-normalised importance sampling (Swaminathan and Joachims 2015).
+    self-normalized importance sampling (Swaminathan and Joachims 2015).
 
     Rare rewards and rare large weights are often missing from a sample, whose spread then looks
     too small. So each end of the interval allows for one more round, with the largest weight and

@@ -44,7 +44,7 @@ class Update(NamedTuple):
     """What `Algorithm.update` returns.
 
     Args:
-        metrics: Numbers to report as `train/NAME`. "loss" defaults to all that was minimised.
+        metrics: Numbers to report as `train/NAME`. "loss" defaults to all that was minimized.
         errors: Each step's TD error, [N], which prioritized replay needs.
         stop: A boolean tensor. If it is true, the rollout's remaining epochs are skipped.
     """

@@ -201,7 +201,7 @@ class Builder:
             quantiles: Give this many quantiles of the return.
             max_joint_actions: Most combinations of leaves that get a value each.
             mixer: Mixes the slots' values, reading `state()` if there is one. Unset: their sum.
-            layer_norm: Add layer normalisation to each hidden layer.
+            layer_norm: Add layer normalization to each hidden layer.
         """
         self._check_discrete()
         norm = self._layer_norm("q_network") if layer_norm else None
@@ -240,9 +240,9 @@ class Builder:
             torso: One to share. Unset: it gets its own.
             max_joint_actions: Most combinations of discrete leaves that get a value each.
             quantiles: Give this many quantiles of the return.
-            batch_norm: Add batch normalisation to each hidden layer. Its statistics come from
+            batch_norm: Add batch normalization to each hidden layer. Its statistics come from
                 `inputs.with_batch_statistics` or `steps.with_next`.
-            layer_norm: Add layer normalisation to each hidden layer.
+            layer_norm: Add layer normalization to each hidden layer.
         """
         norm = self._layer_norm("critic_network") if layer_norm else None
         if quantiles and self._factories["critic_network"]:
@@ -303,7 +303,7 @@ class Builder:
     def reward_scale(
         self, enabled: bool = True, *, size: float = 1.0, floor: float = 0.5
     ) -> RewardScale:
-        """Returns a normaliser of replayed rewards. `inspect` shows values in the original unit.
+        """Returns a normalizer of replayed rewards. `inspect` shows values in the original unit.
 
         Args:
             enabled: If false, the unit stays 1 and nothing is stored.

@@ -1,4 +1,4 @@
-"""The optimizer that an algorithm minimises its losses with."""
+"""The optimizer that an algorithm minimizes its losses with."""
 
 import functools
 from collections.abc import Callable, Container, Sequence
@@ -85,7 +85,7 @@ class Optimizer:
     def minimize(
         self, loss: Loss | Callable[[], Loss], context: Context, when: tf.Tensor | None = None
     ) -> None:
-        """Takes one step down a loss, to which it adds the regularisers of its networks.
+        """Takes one step down a loss, to which it adds the regularizers of its networks.
 
         Args:
             loss: A scalar. Or pairs of a scalar and the networks that learn from it, which take

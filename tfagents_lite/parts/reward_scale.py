@@ -1,4 +1,4 @@
-"""Reward normalisation for off-policy algorithms."""
+"""Reward normalization for off-policy algorithms."""
 
 import dataclasses
 from collections.abc import Callable

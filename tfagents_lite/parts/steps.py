@@ -76,7 +76,7 @@ class Steps:
     def with_next(self, next_action: Any) -> tuple[Inputs, Any]:
         """Returns the frames and actions and then the next ones, as one batch of 2N for a critic.
 
-        Batch normalisation then takes its statistics from both. `QValues.halves` splits them again.
+        Batch normalization then takes its statistics from both. `QValues.halves` splits them again.
 
         Args:
             next_action: The actions to value in `next_inputs`.

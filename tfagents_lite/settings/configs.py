@@ -19,7 +19,7 @@ ACTOR_DELAY = (
     "Train only the critic for this many updates, then raise the actor's learning rate from zero "
     "over as many again. Use it when fine-tuning a cloned policy."
 )
-LAYER_NORM = "Normalise each hidden layer of the Q-network or critics."
+LAYER_NORM = "Normalize each hidden layer of the Q-network or critics."
 NORMALIZE_REWARDS = "Learn values in units of a typical return."
 NOISE_COLOR = "Correlates exploration noise in time: 0 is white, and 1 pink."
 
@@ -40,11 +40,11 @@ class AgentConfig(Settings):
     hidden: tuple[int, ...] = unset((64, 64), "Widths of the hidden layers.", 1)
     activation: str = unset("relu", "Keras activation of the hidden layers.")
     normalize_observations: bool = unset(
-        False, "Standardise Box leaves by their running mean and variance."
+        False, "Standardize Box leaves by their running mean and variance."
     )
     normalize_custom_inputs: bool = unset(
         defaults.NORMALIZE_CUSTOM_INPUTS,
-        "Standardise the observations of custom Q-networks, actors and critics too, and raw ones.",
+        "Standardize the observations of custom Q-networks, actors and critics too, and raw ones.",
     )
     normalize_bytes: bool = unset(
         True, "normalize_observations also covers uint8 leaves, so that small codes are not faint."

@@ -71,7 +71,7 @@ def train(
             Unset: `env`.
         demonstrations: A `SequenceBatch`, or a dict of them by policy name, that fills a share of
             every batch that is drawn from a replay buffer.
-        demonstration_share: That share.
+        demonstration_share: That share, by default 0.25.
         **options: The other run settings of docs/reference/settings.md, such as `eval_every`,
             `info_keys` and `best_metric`.
     """

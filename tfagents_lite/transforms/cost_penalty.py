@@ -52,7 +52,7 @@ class Multiplier:
 
 
 class CostPenalty(Transform):
-    """Measures the size of rewards and costs, and penalises a rollout as it arrives.
+    """Measures the size of rewards and costs, and penalizes a rollout as it arrives.
 
     A replay buffer keeps the environment's rewards. Its learner calls `penalized` on each sample,
     so that old steps get today's multipliers.

@@ -1,4 +1,4 @@
-"""Reward normalisation for on-policy algorithms."""
+"""Reward normalization for on-policy algorithms."""
 
 import itertools
 from typing import Any

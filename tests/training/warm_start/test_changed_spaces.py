@@ -181,7 +181,7 @@ def test_a_frozen_encoder_and_its_normaliser_stay_through_training_and_loading(t
     old = trained(tfl.DQN, space)
     config = {"hidden": (5,), "rollout_steps": 8, "epochs": 1, "acting": "tensorflow"}
     tfl.warm_start(tfl.PPO, old, config, action_space=UNIT, freeze_encoder=True).save(tmp_path)
-    assert "Taken: the encoder, the normaliser." in caplog.text
+    assert "Taken: the encoder, the normalizer." in caplog.text
     agent = tfl.load(tmp_path)
     start = agent.get_weights()
     tfl.train(agent, Sampled(space, UNIT), steps=8, progress=False)
@@ -196,7 +196,7 @@ def test_a_frozen_encoder_and_its_normaliser_stay_through_training_and_loading(t
 
 def test_nothing_to_take_or_to_freeze_is_refused():
     old = tfl.DQN(THREE, TWO, {"hidden": ()})
-    with pytest.raises(tfl.UserError, match="no weights and no normaliser"):
+    with pytest.raises(tfl.UserError, match="no weights and no normalizer"):
         tfl.warm_start(tfl.PPO, old)
     with pytest.raises(tfl.UserError, match="no encoder with weights"):
         tfl.warm_start(tfl.DQN, old, freeze_encoder=True)

@@ -93,7 +93,7 @@ def aggregate_losses(
     global_batch_size: Any = None,
     regularization_loss: Any = None,
 ) -> AggregatedLosses:
-    """The mean of the weighted losses, the sum of the regularisers, and their total.
+    """The mean of the weighted losses, the sum of the regularizers, and their total.
 
     Args:
         sample_weight: A number, or weights for the losses' first axes.

@@ -45,7 +45,7 @@ def warm_start(
 
     The same algorithm takes all networks, and another one the actor, so the new agent first acts
     as the trained one did. With other actions, or between an actor and a Q-network, only the
-    encoder is taken. The normaliser comes along, with the settings and code that shape what is
+    encoder is taken. The normalizer comes along, with the settings and code that shape what is
     taken. Inputs are matched by name, and a new one starts with no effect.
 
     An actor waits for a new critic: `actor_delay` defaults to 500 for PPO, and to 2,000 for SAC
@@ -61,7 +61,7 @@ def warm_start(
         moved: A dict that says where old leaves of the observation now are: a new leaf's name,
             None to drop it, or for a Box the new position of each entry. Positions in another
             leaf are `(name, positions)`.
-        freeze_encoder: Do not train the encoder that is taken, nor update its normaliser.
+        freeze_encoder: Do not train the encoder that is taken, nor update its normalizer.
         **options: The new agent's other arguments, such as `seed` and `critic_network`. For a
             stored agent with custom networks, pass those again.
     """
@@ -180,7 +180,7 @@ def _take_encoder(
     if not taken and not agent.agent_core.preprocessor.variables:
         raise UserError(
             f"{agent.name} could take only the encoder of {trained.name}. {why}. But that encoder "
-            "has no weights and no normaliser, so build a new agent."
+            "has no weights and no normalizer, so build a new agent."
         )
     return taken
 
@@ -209,7 +209,7 @@ def _report(
 ) -> None:
     """It is a warning if the agent does not act as the trained one, and the caller may think so."""
     if agent.agent_core.preprocessor.variables:
-        taken = [*taken, "the normaliser"]
+        taken = [*taken, "the normalizer"]
     new = {Scope.ACTOR: ["any critic"], Scope.ENCODER: ["the hidden and output layers"]}
     lists: Mapping[str, list[str]] = {
         "Taken": taken,

@@ -43,7 +43,7 @@ def check_same_features(
 
 
 def _random_observations(agent_core: AgentCore) -> Columns:
-    """Values lie around the normaliser's means, where it does not clip them."""
+    """Values lie around the normalizer's means, where it does not clip them."""
     rng = np.random.default_rng(0)
     layout, preprocessor = agent_core.interface.observation, agent_core.preprocessor
     example = [np.array(column) for column in preprocessor.example().observation]

@@ -22,7 +22,7 @@ from tfagents_lite.training.warm_start.weight_table import (
     WeightTable,
 )
 
-# A normaliser's entry that has counted this many observations is moved by no further one.
+# A normalizer's entry that has counted this many observations is moved by no further one.
 FROZEN_COUNT = 1e30
 UNFROZEN_COUNT = 1e6
 
@@ -160,7 +160,7 @@ class Transfer:
 
 
 def _statistics(agent_core: AgentCore) -> dict[str, tuple[Any, Features]]:
-    """The normaliser's variables by name, each with the inputs that its last axis covers."""
+    """The normalizer's variables by name, each with the inputs that its last axis covers."""
     return {
         variable.name: (variable, [Entry(*place) for place in places])
         for variable, places in agent_core.preprocessor.variable_inputs()

@@ -10,7 +10,7 @@ from tfagents_lite.environments.tf_agents import nests
 
 
 class StreamingTensorNormalizer(Module):
-    """Standardises values of the specs `tensor_spec` by all that `update` was given."""
+    """Standardizes values of the specs `tensor_spec` by all that `update` was given."""
 
     def __init__(self, tensor_spec: Any, scope: str = "normalize_tensor") -> None:
         super().__init__(scope)
@@ -42,7 +42,7 @@ class StreamingTensorNormalizer(Module):
         center_mean: bool = True,
         variance_epsilon: float = 1e-3,
     ) -> Any:
-        """Returns the standardised values, in their own dtypes. A `clip_value` of 0 is no limit."""
+        """Returns the standardized values, in their own dtypes. A `clip_value` of 0 is no limit."""
 
         def standardize(leaf: Any, moments: tf.Variable) -> tf.Tensor:
             leaf = tf.convert_to_tensor(leaf)

@@ -242,7 +242,7 @@ class Network(Module):
 
     @property
     def losses(self) -> list[tf.Tensor]:
-        """What the layers' regularisers add to a loss."""
+        """What the layers' regularizers add to a loss."""
         return [loss for layer in filter(layers.keras_of, self._held()) for loss in layer.losses]
 
     def apply_constraints(self) -> None:

@@ -125,7 +125,7 @@ class PPOPolicy(ActorPolicy):
     def apply_value_network(
         self, observations: Any, step_types: Any, value_state: Any = (), training: bool = False
     ) -> tuple[tf.Tensor, Any]:
-        """The values of normalised observations, and the value network's next state."""
+        """The values of normalized observations, and the value network's next state."""
         return self._value_network(
             self._normalized(observations),
             step_type=step_types,

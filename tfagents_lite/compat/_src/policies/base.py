@@ -112,7 +112,7 @@ class TFPolicy(PolicySpecs, Module):
         self._traced_action = parts.GraphFunction(self._act, or_eagerly=True)
 
     def variables(self) -> list[tf.Variable]:
-        """The variables of its networks and normalisers."""
+        """The variables of its networks and normalizers."""
         return variables_within(self)
 
     def update(

@@ -11,7 +11,7 @@ MOST_TICKS = 256  # That are drawn at a time.
 MOST_NUMBERS = 2**16  # For one environment at a time.
 
 
-class ExplorationNoise:
+class NoiseStream:
     """One policy's noise for a block of environments, [rows, noise] at each tick.
 
     It follows from the seed, the policy's name, the environment and the tick. So it is the same in
