@@ -44,7 +44,7 @@ TASKS = {
     "dqn-offers": Task("DQN", functools.partial(offers, False), 30_000, {"fuel": 6}, 1000),
     "ppo-offers": Task("PPO", functools.partial(offers, False), 50_000, {"fuel": 6}, 1000),
     "sac-offers": Task("SAC", functools.partial(offers, True), 10_000, {"fuel": 6}, 1000),
-    "td3-offers": Task("TD3", functools.partial(offers, True), 10_000, {"fuel": 6}, 1000),
+    "td3-offers": Task("TD3", functools.partial(offers, True), 30_000, {"fuel": 6}, 1000),
     "ppo-hopper": Task("PPO", hopper, 1_000_000, {"cost": 25}, 30),
 }
 

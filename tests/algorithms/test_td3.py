@@ -80,6 +80,13 @@ def test_an_actor_beyond_its_bounds_is_drawn_back_and_no_longer_climbs():
     assert agent.networks["actor"].action.numpy() == pytest.approx([2 - 0.1 * 2 * (2 - 1)])
 
 
+@pytest.mark.parametrize(("start", "end"), [(10.0, 10 - 0.1 * 2 * (10 - 2.5)), (-2.0, -2.0)])
+def test_an_actor_whose_tanh_has_saturated_is_drawn_back(start, end):
+    agent = linear_td3([0.0], start, rate=0.1, discount=0, policy_delay=1, squash_mean=True)
+    agent.train(many(2))
+    assert agent.networks["actor"].action.numpy() == pytest.approx([end])
+
+
 def test_it_explores_with_noise_of_its_setting():
     agent = linear_td3([1.0], start=0.0, action_noise=0.2, warmup_steps=0)
     actions, _ = agent.policy.act_batch(np.zeros(2000, int), greedy=False)

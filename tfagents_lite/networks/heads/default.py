@@ -63,11 +63,12 @@ class GaussianOptions(NamedTuple):
     def distribution(
         self, layout: ActionLayout, logits: Any, illegal: Any, mean: Any, log_std: Any
     ) -> ActionDistribution:
+        raw = None
         if mean is not None and self.squash_mean and not self.squashed:
-            mean, _ = squash(mean, layout.bounded)
+            raw, mean = mean, squash(mean, layout.bounded)[0]
         if mean is not None and self.least_log_std is not None:
             log_std = tf.maximum(log_std, self.least_log_std)
-        return ActionDistribution(layout, logits, illegal, mean, log_std, self.squashed)
+        return ActionDistribution(layout, logits, illegal, mean, log_std, self.squashed, raw)
 
 
 class PolicyHead(Part):

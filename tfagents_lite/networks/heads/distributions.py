@@ -15,6 +15,7 @@ from tfagents_lite.specs.actions import ActionLayout, Noise
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 FARTHEST_SQUASHED = 1 - 1e-6
+SATURATION = 2.5  # There, tanh is 0.987 and has under 3% of its slope.
 
 
 def squash(values: tf.Tensor, bounded: np.ndarray) -> tuple[tf.Tensor, tf.Tensor]:
@@ -43,6 +44,7 @@ class ActionDistribution:
         mean: Any,
         log_std: Any,
         squashed: bool = False,
+        mean_before_tanh: tf.Tensor | None = None,
     ) -> None:
         self._layout = layout
         self._categoricals = Categoricals(layout.sizes)
@@ -51,6 +53,7 @@ class ActionDistribution:
         self._mean = mean
         self._log_std = log_std
         self._squashed = squashed
+        self._mean_before_tanh = mean_before_tanh
 
     @staticmethod
     def from_logits(logits: tf.Tensor) -> "ActionDistribution":
@@ -107,10 +110,14 @@ class ActionDistribution:
     def overshoot(self) -> tf.Tensor:
         """Returns the squared distance by which the greedy action lies beyond its bounds.
 
-        Beyond a bound, `shifted` has no gradient. As a loss, this brings the mean back.
+        Beyond a bound, `shifted` has no gradient. As a loss, this brings the mean back. With
+        `squash_mean`, the bounds lie where tanh saturates, and the distance is measured before it.
         """
         if self._mean is None:
             return self._zeros()
+        if self._mean_before_tanh is not None:
+            excess = tf.nn.relu(tf.abs(self._mean_before_tanh) - SATURATION)
+            return tf.reduce_sum(tf.square(excess) * self._layout.bounded.astype("float32"), axis=1)
         continuous, _ = self._continuous(0.0)
         return tf.reduce_sum(tf.square(continuous - self._within_bounds(continuous)), axis=1)
 
