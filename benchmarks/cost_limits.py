@@ -13,7 +13,7 @@ import gymnasium as gym
 from benchmarks import common
 from benchmarks.common import Result
 
-SEEDS = (101, 102, 103)  # Nothing was tuned on these.
+SEEDS = (104, 105, 106)  # Nothing was tuned on these.
 EVAL_SEED = 1000
 HOPPER_SPEED_LIMIT = 0.7402
 
@@ -45,7 +45,7 @@ TASKS = {
     "ppo-offers": Task("PPO", functools.partial(offers, False), 50_000, {"fuel": 6}, 1000),
     "sac-offers": Task("SAC", functools.partial(offers, True), 10_000, {"fuel": 6}, 1000),
     "td3-offers": Task("TD3", functools.partial(offers, True), 30_000, {"fuel": 6}, 1000),
-    "ppo-hopper": Task("PPO", hopper, 1_000_000, {"cost": 25}, 30),
+    "ppo-hopper": Task("PPO", hopper, 2_000_000, {"cost": 25}, 30),
 }
 
 

@@ -22,8 +22,8 @@ def steps(reward_unit=1.0, cost_unit=1.0):
 
 def test_a_rollout_is_penalised_at_once_and_a_replayed_step_when_it_is_sampled():
     on_policy, off_policy = (CostPenalty({"fuel": 2}, is_on) for is_on in (True, False))
-    # A typical step pays 2 and a costly one costs 4, at a first weight of 1 / e.
-    penalised = np.array([1, 2, 3]) - np.array([0, 4, 4]) * 0.5 / math.e
+    # A typical step pays 2 and a costly one costs 4, at a first weight of e ** 1.5.
+    penalised = np.array([1, 2, 3]) - np.array([0, 4, 4]) * 0.5 * math.exp(1.5)
     np.testing.assert_allclose(on_policy(steps()).rewards, penalised, 1e-6)
     stored = off_policy(steps())
     assert stored.rewards.tolist() == [1, 2, 3]
@@ -35,7 +35,17 @@ def test_the_step_grows_while_the_error_keeps_its_sign_and_halves_when_it_flips(
     for cost in (20, 20, 9):
         multiplier.update(cost, limit=10)
         weights.append(multiplier.log_weight)
-    assert weights == pytest.approx([-0.6, -0.12, -0.12 - 0.24 * 0.4])
+    assert weights == pytest.approx([1.6, 1.72, 1.72 - 0.06 * 0.4])
+
+
+@pytest.mark.parametrize(
+    ("cost", "limit", "move"),
+    [(0, 10, -0.3), (20, 10, 0.5), (40, 10, 0.5 + math.log(2)), (1e6, 10, 1.5), (3, 0, 0.5)],
+)
+def test_the_weight_falls_slowly_and_leaps_far_over_the_limit(cost, limit, move):
+    multiplier = Multiplier(log_weight=0, step=0.5)
+    multiplier.update(cost, limit)
+    assert multiplier.log_weight == pytest.approx(move)
 
 
 @given(st.floats(-4, 4), st.floats(-4, 4))

@@ -17,6 +17,7 @@ from tfagents_lite.transforms.transform import Transform
 MIN_LOG_WEIGHT, MAX_LOG_WEIGHT = -4.0, 9.0
 MIN_STEP, MAX_STEP = 0.05, 1.0
 FULL_STEP_ERROR = 0.25  # A cost that is this share off its limit moves the weight a whole step.
+MAX_FALL = 0.3
 
 
 @dataclasses.dataclass
@@ -26,10 +27,13 @@ class Multiplier:
     At a weight of 1, a step that costs something loses as much as a typical step pays. The weight
     follows a PI controller (Stooke et al. 2020) on a log scale. Its step grows while the error
     keeps its sign and shrinks when that flips, so it needs no tuning.
+
+    It starts high, falls slowly, and leaps far over the limit. A policy that has learned its task
+    by breaking the limit seldom finds another way, whereas a careful one grows bolder by itself.
     """
 
-    log_weight: float = -1.0
-    step: float = 0.4
+    log_weight: float = 1.5
+    step: float = 0.1
     error: float = 0.0
     cost_total: float = 0.0
     costly_steps: int = 0
@@ -47,7 +51,8 @@ class Multiplier:
             factor = 1.2 if error * self.error > 0 else 0.5
             self.step = float(np.clip(self.step * factor, MIN_STEP, MAX_STEP))
         self.error = error
-        moved = self.log_weight + self.step * error
+        leap = min(math.log(cost / (2 * limit)), MAX_STEP) if cost > 2 * limit > 0 else 0.0
+        moved = self.log_weight + max(self.step * error, -MAX_FALL) + leap
         self.log_weight = float(np.clip(moved, MIN_LOG_WEIGHT, MAX_LOG_WEIGHT))
 
 
