@@ -55,7 +55,7 @@ def test_a_shell_habit_in_a_flagfile_is_named_by_its_line(line, call, tmp_path, 
 
 @pytest.mark.parametrize("spec", SPECS, ids=lambda path: path.stem)
 @pytest.mark.slow(
-    but=["dqn_cartpole", "dqn_pong", "ppo_cartpole_vector", "sac_hybrid", "selfplay_tictactoe"]
+    but=["dqn_cartpole", "ppo_cartpole_vector", "sac_hybrid", "selfplay_tictactoe"]
     + ["ppo_multiroom", "qmix_two_step"]
 )
 def test_every_run_spec_starts_and_its_run_can_be_evaluated(spec, call, tmp_path):

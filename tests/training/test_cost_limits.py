@@ -19,7 +19,7 @@ SMALL = {"hidden": (16,), "learning_rate": 5e-3}
 QUICK = {
     "PPO": SMALL | {"rollout_steps": 200, "epochs": 4, "batch_size": 64, "discount": 0.0},
     "DQN": SMALL | {"warmup_steps": 200, "discount": 0.0, "n_step": 1},
-    "SAC": SMALL | {"warmup_steps": 200, "discount": 0.0, "n_step": 1, "train_every": 4},
+    "SAC": SMALL | {"warmup_steps": 200, "discount": 0.0, "n_step": 1},
     "TD3": SMALL | {"warmup_steps": 200, "discount": 0.0, "n_step": 1, "train_every": 4},
 }
 train = functools.partial(tfl.train, progress=False)
@@ -48,10 +48,10 @@ def test_the_greedy_policy_keeps_the_limit_and_spends_it_well(kind, tmp_path, ca
     logged = {name for row in run.history for name in row}
     assert {"episode/fuel", "eval/fuel", "greedy/fuel", "multiplier/fuel"} <= logged
     assert run.history[-1]["final/fuel"] <= 6 and run.history[-1]["final/over_limit"] == 0
-    assert not caplog.records or "not met" not in caplog.text
+    assert "not met" not in caplog.text and "run away" not in caplog.text
 
-    # Early policies take every offer, and so have the highest returns.
-    assert max(row.get("eval/return", 0) for row in run.history) > 7
+    # The highest return is that of a policy beyond the limit.
+    assert max(run.history, key=lambda row: row.get("eval/return", 0))["eval/fuel"] > 6 * 1.1
     best = tfl.evaluate(tfl.load(tmp_path, best=True), env, episodes=100, seed=9)
     assert 4.5 < statistics.fmean(best.infos["fuel"]) < 6 * 1.1
 

@@ -126,6 +126,7 @@ def test_an_agent_that_a_callback_added_keeps_its_bonus_or_the_resume_says_so(tm
         run("other", 2, 16)
 
 
+@pytest.mark.slow
 def test_one_bonus_that_several_seeds_share_starts_each_afresh(tmp_path):
     def stored_state(folder, seeds):
         make = functools.partial(

@@ -129,7 +129,8 @@ class Diagnostics:
         discount = getattr(agent.config, "discount", 1.0)
         has_rewards = self.lowest_reward < self.highest_reward
         # A transform may pay other rewards than the environment did.
-        is_transformed = agent.transforms or agent.agent_core.hindsight
+        core = agent.agent_core
+        is_transformed = agent.transforms or core.hindsight or core.cost_penalty
         if "q" not in metrics or discount == 1 or not has_rewards or is_transformed:
             return
         lowest = (self.lowest_reward - self.largest_entropy_bonus) / (1 - discount)
