@@ -89,7 +89,7 @@ def test_a_random_policy_is_legal_without_being_told():
     assert played == set(zip(*np.nonzero(mask["machine"])))
 
 
-@pytest.mark.slow(but=["saved_model"])
+@pytest.mark.slow(but=["onnx"])
 @pytest.mark.parametrize("format", ["saved_model", "litert", "onnx"])
 def test_memory_pointing_inspection_storage_and_exports(format, tmp_path):
     env = functools.partial(job_shop.JobShop, jobs=3, machines=3, operations=2)
@@ -139,7 +139,7 @@ def vector_of_forced():
     return gym.vector.SyncVectorEnv([functools.partial(Forced, has_speed=True)] * 2)
 
 
-@pytest.mark.slow(but=["qmix"])
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["qmix", "crossq_in_a_vector_env"])
 def test_other_networks_and_environments_stay_legal(case):
     config = {"hidden": (4,), "warmup_steps": 16, "batch_size": 8}

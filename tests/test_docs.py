@@ -19,6 +19,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 NOTEBOOKS = sorted(ROOT.glob("colab/*.ipynb"))
 TABLES_HOOK = ROOT / "docs/hooks/settings_tables.py"
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+SLOW_PAGES = {"multi-agent", "vector-environments", "tuning", "sparse-rewards", "td3"}
 MOST_STEPS = 1_300  # Past the default warm-up, so that DQN and SAC update.
 
 
@@ -54,7 +55,13 @@ def tables():
     return runpy.run_path(str(TABLES_HOOK))
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=page_id)
+def sample_case(page):
+    return pytest.param(
+        page, id=page_id(page), marks=[pytest.mark.slow] * (page.stem in SLOW_PAGES)
+    )
+
+
+@pytest.mark.parametrize("page", [sample_case(p) for p in PAGES if blocks(p, "python")])
 def test_samples_run(page, tmp_path, monkeypatch):
     train = tfl.train
 
@@ -125,6 +132,7 @@ def test_the_api_pages_show_every_public_name():
         for name in module.__all__
         if not inspect.ismodule(getattr(module, name))
     }
+    public.remove("tfagents_lite.parts.BoundedTensorSpec")  # TensorFlow's, so a sentence names it.
     assert not public - shown, "Add `::: NAME` to api.md or parts.md in docs/reference."
 
 

@@ -16,7 +16,9 @@ LEARNER = types.SimpleNamespace(
     config=tfl.DQNConfig(discount=0.9),
     transforms=[],
     factories=dict.fromkeys(["q_network", "critic_network"]),
-    agent_core=types.SimpleNamespace(hindsight=None, seeks_rare_rewards=False, reward_scale=1.0),
+    agent_core=types.SimpleNamespace(
+        hindsight=None, cost_penalty=None, seeks_rare_rewards=False, reward_scale=1.0
+    ),
 )
 
 

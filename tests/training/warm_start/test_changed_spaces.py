@@ -94,6 +94,7 @@ def test_entries_are_followed_into_other_leaves_and_another_algorithm():
     np.testing.assert_allclose(*actions, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_team_with_a_mixer_and_a_set_to_point_at():
     def member(**more):
         return spaces.Dict(own=UNIT, items=spaces.Sequence(UNIT), **more)
