@@ -29,7 +29,7 @@ class TD3Config(OnlineOffPolicyConfig):
     critics: int = with_default(SACConfig, "critics", 2)
     policy_delay: int = with_default(SACConfig, "policy_delay", 2)
     action_noise: float = unset(
-        0.2, "Standard deviation of exploration noise, where the bounds are -1 and 1."
+        0.5, "Standard deviation of exploration noise, where the bounds are -1 and 1."
     )
     target_noise: float = unset(0.2, "Standard deviation of target policy smoothing.")
     target_noise_clip: float = unset(0.5, "The largest size of that noise.")
