@@ -22,11 +22,17 @@ _PPO = "--agent=ppo --num_envs=4 --rollout_steps=32 --batch_size=64 --epochs=2"
 _REPLAY = "--warmup_steps=100 --batch_size=32 --train_every=4 --replay_size=2000"
 _LSTM = "--memory=lstm --memory_size=16"
 CHECKPOINTS = 40  # Per run: more than its kills can use up.
-# The steps between checkpoints, and the flags.
+DATASET = common.RESULTS / "kills" / "pendulum.zip"
+# The steps between checkpoints, or offline the updates, and the flags.
 CASES = {
     "ppo": (512, f"{_PPO} --env=CartPole-v1"),
     "dqn": (128, f"--agent=dqn {_REPLAY} --env=CartPole-v1 --prioritized --n_step=3"),
     "sac": (128, f"--agent=sac {_REPLAY} --env=Pendulum-v1"),
+    "td3": (128, f"--agent=td3 {_REPLAY} --env=Pendulum-v1"),
+    "bandit": (64, "--agent=linearbandit --env=tfagents_lite/Offers-v0"),
+    "bc": (64, "--agent=bc --batch_size=32 --data=DATA"),
+    "iql": (64, "--agent=iql --batch_size=32 --data=DATA"),
+    "cost-limits": (256, f"{_PPO} --env=tfagents_lite/Offers-v0 --cost_limits=fuel:6"),
     "ppo-lstm": (256, f"{_PPO} {_LSTM} --env=CartPole-v1"),
     "dqn-lstm": (128, f"--agent=dqn {_REPLAY} {_LSTM} --env=CartPole-v1"),
     "two-players": (
@@ -45,7 +51,9 @@ class Training:
     def __init__(self, name: str, root: Path, core: int):
         every, flags = CASES[name]
         command = [*common.TRAIN, *flags.split(), "--hidden=32,32", "--seed=0"]
-        command += [f"--steps={every * CHECKPOINTS}", f"--checkpoint_every={every}"]
+        unit = "updates" if "--data=DATA" in command else "steps"
+        command = [f"--data={DATASET}" if flag == "--data=DATA" else flag for flag in command]
+        command += [f"--{unit}={every * CHECKPOINTS}", f"--checkpoint_every={every}"]
         self._folder = root / "checkpoints"
         self._old_files = self._files()
         self._log = root.with_suffix(".log")
@@ -141,6 +149,13 @@ def run_trial(name: str, kills: int, seed: int, core: int) -> Trial:
     return trial
 
 
+def record_dataset() -> None:
+    import tfagents_lite as tfl
+
+    DATASET.parent.mkdir(parents=True, exist_ok=True)
+    tfl.record("random", "Pendulum-v1", steps=2_000).save(DATASET)
+
+
 def weights(root: Path) -> list[bytes]:
     import tfagents_lite as tfl
 
@@ -170,12 +185,13 @@ def main() -> None:
     parser = common.make_parser(__doc__)
     common.add_subset(parser, "--cases", CASES)
     common.add_cores(parser)
-    parser.add_argument("--kills", type=int, default=50, help="in total, spread over the cases")
+    parser.add_argument("--kills", type=int, default=200, help="in total, spread over the cases")
     parser.add_argument("--seed", type=int, default=0, help="chooses the moments")
     args = parser.parse_args()
     if args.kills < len(args.cases):
         parser.error(f"--kills must be at least the number of cases, {len(args.cases)}")
 
+    record_dataset()
     shares = {name: len(range(i, args.kills, len(args.cases))) for i, name in enumerate(args.cases)}
     trials = common.map_on_cores(
         lambda name, core: run_trial(name, shares[name], args.seed, core), args.cases, args.cores
