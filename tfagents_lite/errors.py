@@ -36,6 +36,9 @@ def require(module: str, *, extra: str) -> ModuleType:
 
 
 def check_count(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < least:
+    is_whole = type(value) is int or (
+        isinstance(value, numbers.Integral) and type(value) is not bool
+    )
+    if not is_whole or value < least:
         raise UserError(f"{name} takes a whole number of at least {least}, but is {value!r}.")
     return int(value)

@@ -1,5 +1,6 @@
 """Calls a function of many small arrays at the cost of one argument and one result."""
 
+import operator
 import threading
 from collections.abc import Callable
 from typing import Any, Protocol, Self, TypeVar
@@ -14,8 +15,9 @@ from tfagents_lite.runtime.variable_watcher import unwatched
 from tfagents_lite.runtime.xla import has_room_for_code, suits_xla, warn_of_leaving_xla
 
 LARGEST_PACKED = 2**16  # Bytes. Beyond this, the copy costs more than another argument does.
-_END = np.zeros(1, np.int32)  # Keeps the packed vector from being empty.
 _ALIGNMENT = 64  # Bytes. TensorFlow's kernels rely on it.
+_shape_of = operator.attrgetter("shape")
+_from_dlpack = tf.experimental.dlpack.from_dlpack
 
 Function = Callable[..., dict[str, tf.Tensor]]
 
@@ -53,14 +55,17 @@ class CompiledFunction:
         self._programs = {}
 
     def __call__(self, frames: Arrays, **named: np.ndarray) -> dict[str, np.ndarray]:
-        return self._run(self._prepare(frames) if self._prepare else frames, named)
-
-    def _run(self, frames: Arrays, named: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        if self._prepare:
+            frames = self._prepare(frames)
         arrays = [*frames.columns(), *named.values()]
-        key = (*named, *[array.shape for array in arrays])
+        key = (*named, *map(_shape_of, arrays))
         if program := self._programs.get(key):
             return program(arrays)
+        return self._compile_and_run(key, frames, list(named), arrays)
 
+    def _compile_and_run(
+        self, key: tuple[Any, ...], frames: Arrays, named: list[str], arrays: list[Any]
+    ) -> dict[str, np.ndarray]:
         def with_names(tensors: list[tf.Tensor]) -> dict[str, tf.Tensor]:
             taken = iter(tensors)
             return self._function(frames.map(lambda _: next(taken)), **dict(zip(named, taken)))
@@ -69,7 +74,7 @@ class CompiledFunction:
         program = _Program(with_names, arrays, self._jit)
         if self._jit and not program.suits_xla:
             self._jit = False
-            return self._run(frames, named)
+            return self._compile_and_run(key, frames, named, arrays)
         try:
             results = program(arrays)
         except tf.errors.OpError as error:
@@ -89,8 +94,9 @@ class _Program:
     def __init__(self, function: Function, arrays: list[Any], jit: bool) -> None:
         empty = {i for i, array in enumerate(arrays) if 0 in array.shape}
         small = {i for i, array in enumerate(arrays) if _is_small(array)} - empty
-        self._packed = packed = sorted(small)
+        packed = sorted(small)
         self._loose = loose = sorted(set(range(len(arrays))) - small - empty)
+        scalars: list[str] = []
         outputs: list[tuple[str, slice, tuple[int, ...]]] = []
         specs = [tf.TensorSpec(array.shape, array.dtype) for array in arrays]
         sizes = [specs[i].shape.num_elements() for i in packed]
@@ -101,39 +107,49 @@ class _Program:
             for i, bits in zip(packed, tf.split(vector, [*sizes, 1])):
                 tensors[i] = tf.reshape(tf.bitcast(bits, specs[i].dtype), specs[i].shape)
             results = pending.pop()([tensors[i] for i in range(len(specs))])
-            end = 0
+            scalars.extend(name for name, tensor in results.items() if not tensor.shape.rank)
+            end = len(scalars)
             for name, tensor in results.items():
-                start = end
-                end += tensor.shape.num_elements()
-                outputs.append((name, slice(start, end), tuple(tensor.shape)))
-            return tf.concat([tf.reshape(tensor, [-1]) for tensor in results.values()], axis=0)
+                if tensor.shape.rank:
+                    start, end = end, end + tensor.shape.num_elements()
+                    outputs.append((name, slice(start, end), tuple(tensor.shape)))
+            names = [*scalars, *(name for name, _, _ in outputs)]
+            return tf.concat([tf.reshape(results[name], [-1]) for name in names], axis=0)
 
         pending = [function]  # Once traced, it and the first call's arrays may be freed.
         traced = tf.function(run, jit_compile=jit, autograph=False)
-        vector_spec = tf.TensorSpec([sum(sizes) + 1], tf.int32)
+        vector_spec = tf.TensorSpec([sum(sizes) + 1], tf.int32)  # It must not be empty.
         with unwatched():
             concrete = traced.get_concrete_function(vector_spec, *(specs[i] for i in loose))
         self.suits_xla = jit and suits_xla(concrete)
         self._call = shared_call(concrete) if self.suits_xla else flat_call(concrete)
         self._concrete = None if self.suits_xla else concrete  # A flat call needs it alive.
         release(concrete)
-        self._outputs = outputs
+        self._scalars, self._outputs = scalars, outputs
         self._vector = _aligned_bytes(4 * vector_spec.shape[0]).view(np.int32)
+        parts = np.split(self._vector, np.cumsum(sizes, dtype=int))
+        self._places = [
+            (i, part.view(arrays[i].dtype).reshape(arrays[i].shape))
+            for i, part in zip(packed, parts)
+        ]
         self._lock = threading.Lock()
 
     def __call__(self, arrays: list[Any]) -> dict[str, np.ndarray]:
-        parts = [arrays[i].view(np.int32) for i in self._packed]
-        loose = [tf.constant(arrays[i]) for i in self._loose]
+        loose = [tf.constant(arrays[i]) for i in self._loose] if self._loose else ()
         with self._lock:
-            np.concatenate([*parts, _END], axis=None, out=self._vector)
+            for i, place in self._places:
+                place[...] = arrays[i]
             # `tf.constant` would run an operation. Held here, the tensor is freed by our thread.
-            self._tensor = tf.experimental.dlpack.from_dlpack(self._vector.__dlpack__())
+            self._tensor = _from_dlpack(self._vector.__dlpack__())
             flat = np.asarray(self._call(self._tensor, *loose)[0])
-        return {name: flat[span].reshape(shape) for name, span, shape in self._outputs}
+        results = dict(zip(self._scalars, flat))
+        for name, span, shape in self._outputs:
+            results[name] = flat[span].reshape(shape)
+        return results
 
 
 def _aligned_bytes(count: int) -> np.ndarray:
-    memory = np.empty(count + _ALIGNMENT, np.uint8)
+    memory = np.zeros(count + _ALIGNMENT, np.uint8)
     return memory[-memory.ctypes.data % _ALIGNMENT :][:count]
 
 

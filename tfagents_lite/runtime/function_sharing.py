@@ -11,7 +11,7 @@ from typing import Any
 
 import tensorflow as tf
 from tensorflow.core.framework.function_pb2 import FunctionDef
-from tensorflow.python.eager import context
+from tensorflow.python.eager import context, execute
 from tensorflow.python.framework import ops
 
 # These hold names that differ from one trace to the next, and play no part in running.
@@ -29,9 +29,10 @@ def shared_call(concrete: Any) -> Callable[..., Sequence[tf.Tensor]]:
     It holds the function's variables, but not its graph. A plain graph must not be shared, since
     its kernels may have a state.
     """
-    name = _register(concrete.function_def, _library(concrete), {}).encode()
-    captured = concrete.captured_inputs
-    return lambda *tensors: context.context().call_function(name, [*tensors, *captured], 1)
+    name = _register(concrete.function_def, _library(concrete), {})
+    captured, eager = concrete.captured_inputs, context.context()
+    # `call_function` would add options for plain graphs, which take time to build and to hash.
+    return lambda *tensors: execute.quick_execute(name, 1, [*tensors, *captured], None, eager)
 
 
 def release(concrete: Any) -> None:

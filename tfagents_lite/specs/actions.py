@@ -50,14 +50,20 @@ class BoxScale:
         self.low = low
         self.high = high
         self._softens = self.half_open.any()
+        self._rescales = bool((self.scale != 1).any() or self.shift.any())
+        # Without rescaling, nothing rounds, and equal dtypes keep NumPy from casting.
+        is_exact = not (self._softens or self._rescales) and spec.dtype == np.float32
+        self._limits = (
+            (low.astype(np.float32), high.astype(np.float32)) if is_exact else (low, high)
+        )
 
     def decode(self, values: np.ndarray) -> np.ndarray:
         if self._softens:
             values = np.where(self.half_open, np.logaddexp(0, values), values)
-        values = values * self.scale + self.shift
-        return np.minimum(
-            np.maximum(np.rint(values) if self.is_integer else values, self.low), self.high
-        )
+        if self._rescales:
+            values = values * self.scale + self.shift
+        low, high = self._limits
+        return np.minimum(np.maximum(np.rint(values) if self.is_integer else values, low), high)
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         values = (values - self.shift) / np.where(self.scale == 0, 1, self.scale)
@@ -103,6 +109,8 @@ class ActionLayout(Layout):
             self.spans.append(slice(first, ends[is_discrete]))
         is_lone_discrete = isinstance(spec, DiscreteSpec) and not spec.shape
         self._lone_start = int(spec.start) if is_lone_discrete else None
+        is_lone_vector = isinstance(spec, BoxSpec) and len(spec.shape) == 1
+        self._lone_vector = (BoxScale(spec), spec.dtype) if is_lone_vector else None
 
     def chosen_options(self, vectors: np.ndarray) -> np.ndarray:
         """The place of each discrete action among all options: [rows, num_discrete]."""
@@ -172,6 +180,9 @@ class ActionLayout(Layout):
         start = self._lone_start
         if start is not None:
             return [int(option) + start for option in vectors[:, 0].tolist()]
+        if self._lone_vector:
+            scale, dtype = self._lone_vector
+            return list(scale.decode(vectors[:, : self.size]).astype(dtype, copy=False))
         leaves = [
             [rows[row, ...] for row in range(len(rows))] if scale or leaf.shape else rows.tolist()
             for rows, leaf, scale in zip(self.decode_leaves(vectors), self.leaves, self.scales)

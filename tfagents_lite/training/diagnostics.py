@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tfagents_lite.agents.agent import Agent
 
 _LONG_EPISODE = 10_000  # Steps of one environment.
+_FEW_REWARDS = 64
 _MANY_EPISODES = 50
 _MANY_STEPS = 10_000
 _SHORT_RUN = 2_000  # Steps, below which a whole run shows nothing about its episodes.
@@ -45,8 +46,11 @@ class Diagnostics:
         self.observations = ObservationChecks()  # No field: it starts afresh after a resume.
 
     def record_rewards(self, rewards: np.ndarray) -> None:
-        self.lowest_reward = float(rewards.min(initial=self.lowest_reward))
-        self.highest_reward = float(rewards.max(initial=self.highest_reward))
+        # Python is done with a few numbers before NumPy has started.
+        is_few = rewards.size <= _FEW_REWARDS
+        seen = rewards.tolist() if is_few else [float(rewards.min()), float(rewards.max())]
+        self.lowest_reward = min([self.lowest_reward, *seen])
+        self.highest_reward = max([self.highest_reward, *seen])
 
     def record_returns(self, totals: list[float], step: int) -> None:
         """Takes the returns of the episodes that ended in one collection."""

@@ -91,7 +91,9 @@ class OnlineTraining(Training):
         self._goal_reward_scopes.close()
 
     def _serve_agents(self) -> None:
-        """Sets up what the agents' transforms need of the run. Call it when agents are added."""
+        """Decides what the agents need of each collection. Call it when agents are added."""
+        envs = self._runners.num_envs
+        self._collection_length = min(a.collection_length(envs) for a in self.agents.values())
         self._ask_for_extras()
         self._provide_goal_rewards()
         self._start_cost_controls()
@@ -141,8 +143,7 @@ class OnlineTraining(Training):
         return any(agent.has_stopped_learning for agent in self.agents.values())
 
     def _start_collection(self) -> None:
-        envs = self._runners.num_envs
-        self._runners.start(min([agent.collection_length(envs) for agent in self.agents.values()]))
+        self._runners.start(self._collection_length)
         self._collecting = True
 
     def _finish_collection(self) -> None:
@@ -154,18 +155,17 @@ class OnlineTraining(Training):
         """Collects once, and runs the updates that are then due."""
         if not self._ahead and not self._collecting:
             self._start_collection()
-        self._finish_collection()
-        collected = self._ahead
-        assert collected
-        self._ahead = None
+        collected = self._ahead or self._runners.finish()
+        self._ahead, self._collecting = None, False
         progress.steps += collected.steps
-        for agent in self.agents.values():
-            agent.count(collected.steps)
+        for agent in self._policy_set.agents.values():
+            agent.agent_core.counters.steps += collected.steps
         if self._settings.overlap:
             self._start_collection()
         for name, batch in collected.batches.items():
-            self._diagnostics[name].record_rewards(batch.rewards)
-            self._diagnostics[name].observations.record(batch)
+            diagnostics = self._diagnostics[name]
+            diagnostics.record_rewards(batch.rewards)
+            diagnostics.observations.record(batch)
             self._learn(name, batch, collected.steps, means)
         progress.episodes = []
         if collected.episodes:
@@ -199,7 +199,7 @@ class OnlineTraining(Training):
             )
 
     def _learn(self, name: str, batch: SequenceBatch, steps: int, means: Means) -> None:
-        agent = self.agents[name]
+        agent = self._policy_set.agents[name]
         prefix = "" if name == DEFAULT_POLICY else f"{name}/"
         if asked := self._runners.extras.keys:  # What only another agent wants may come and go.
             wanted = [check_info_keys(each.info_extras) for each in agent.agent_core.transforms]

@@ -1,5 +1,6 @@
 """What an update reads from a replay buffer or dataset around each sampled step."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -41,12 +42,26 @@ class Windows(NamedTuple):
 def single_steps(sample: Sample | DatasetSample, updates: int, n_step: int) -> Windows:
     """Reads n-step transitions. Steps beyond an episode's end repeat its last one."""
     replay = sample.replay
-    ids, exists = _follow(replay, sample.ids.reshape(updates, -1), n_step)
+    if n_step == 1:
+        ids = sample.ids.reshape(updates, 1, -1)
+        exists = _ones(ids.shape)
+    else:
+        ids, follows = _follow(replay, sample.ids.reshape(updates, -1), n_step)
+        exists = follows.astype(np.float32)
     steps = replay.read(ids)
-    frame_ids = np.concatenate([steps.frame[:, :1], steps.next_frame[:, -1:]], axis=1)
-    frames = replay.read_frames(frame_ids)
-    frames = frames._replace(memory=frames.memory[..., :0])
-    return Windows(frames, _arrays(steps) | {"exists": exists.astype(np.float32)}, ids[:, :1])
+    frames = replay.read_frames(np.concatenate([steps.frame[:, :1], steps.next_frame[:, -1:]], 1))
+    if frames.memory.size:
+        frames = frames._replace(memory=frames.memory[..., :0])
+    arrays = _arrays(steps)
+    arrays["exists"] = exists
+    return Windows(frames, arrays, ids[:, :1])
+
+
+@functools.lru_cache(maxsize=16)
+def _ones(shape: tuple[int, ...]) -> np.ndarray:
+    ones = np.ones(shape, np.float32)
+    ones.flags.writeable = False
+    return ones
 
 
 def sequences(
@@ -158,7 +173,9 @@ def _follow(
 def _arrays(steps: StoredSteps) -> dict[str, np.ndarray]:
     terminated = (steps.end == TERMINATED).astype(np.float32)
     arrays = {"action": steps.action, "reward": steps.reward, "terminated": terminated}
-    return arrays | {EXTRA + name: values for name, values in steps.extras.items()}
+    for name, values in steps.extras.items():
+        arrays[EXTRA + name] = values
+    return arrays
 
 
 def _pad(values: Any, exists: np.ndarray) -> Any:
