@@ -45,7 +45,7 @@ DEFAULT_SPACES: dict[str, dict[str, Dimension]] = {
     "SACConfig": _OFF_POLICY
     | {"n_step": [1, 3, 5], "tau": (0.005, 0.1, "log"), "target_entropy": [-2.0, -1.0, 0.0]},
     "TD3Config": _OFF_POLICY
-    | {"n_step": [1, 3, 5], "tau": (0.005, 0.1, "log"), "action_noise": (0.08, 0.5, "log")},
+    | {"n_step": [1, 3, 5], "tau": (0.005, 0.1, "log"), "action_noise": (0.1, 0.8, "log")},
 }
 _ANY_AGENT: dict[str, Dimension] = {"learning_rate": (1e-4, 3e-3, "log")}
 
