@@ -82,18 +82,22 @@ $(VENV)/.core: setup.py | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.dev: setup.py | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+# uv installs the large sets that CI needs in a quarter of pip's time.
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+
+$(VENV)/.dev: setup.py | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[dev]"
 	touch $@
 
-$(VENV)/.docs: setup.py | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[docs]"
+$(VENV)/.docs: setup.py | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[docs]"
 	touch $@
 
-.venv-oldest/.ready: setup.py .ci/oldest-versions.txt
+.venv-oldest/.ready: setup.py .ci/oldest-versions.txt | $(BIN)/uv
 	$(PYTHON) -m venv .venv-oldest
-	.venv-oldest/bin/python -m pip install --quiet --constraint .ci/oldest-versions.txt \
-		--editable ".[test,tutorials,video]"
+	$(BIN)/uv pip install --quiet --python .venv-oldest/bin/python \
+		--constraint .ci/oldest-versions.txt --editable ".[test,tutorials,video]"
 	touch $@
 
 .venv-peers/.ready:

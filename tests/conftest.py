@@ -8,8 +8,10 @@ import pytest
 from hypothesis import settings
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
-# Compiling is most of the suite's time, and its tiny networks gain nothing from optimised code.
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+# The suite's tiny networks gain nothing from optimized code, or from compiling it in parts.
+os.environ["XLA_FLAGS"] = (
+    "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
+)
 os.environ["TFAGENTS_CACHE"] = "off"
 # A shell's background job ignores Ctrl-C, and so would the processes that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -54,6 +54,7 @@ def test_private_ray_carries_calls_reports_losses_and_leaves_no_trace(run):
     assert result.stdout == ""
 
 
+@pytest.mark.slow
 def test_actors_outlive_ctrl_c_but_not_their_parent(run):
     result = run("signals")
     assert result.returncode == 0, result.stdout

@@ -67,6 +67,7 @@ def test_burn_in_and_padding_leave_each_step_its_own_history(stored_states):
     assert metrics["total"] > 1
 
 
+@pytest.mark.slow
 def test_a_transformer_trains_on_what_it_acted_on_and_exports(tmp_path, caplog):
     env = functools.partial(Sampled, UNIT, spaces.Discrete(3), lengths=(1, 12))
     config = {"epochs": 1, "batch_size": 999, "sequence_length": 5, "clip": 1e-4, "hidden": ()}

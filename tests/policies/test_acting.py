@@ -78,6 +78,7 @@ def test_pointing_into_an_empty_set_is_an_error():
 
 
 @pytest.mark.parametrize("kind", ["DQN", "PPO", "SAC"])
+@pytest.mark.slow(but=["DQN"])
 def test_one_seed_gives_the_same_weights_with_dropout(kind):
     def trained(seed):
         def network():

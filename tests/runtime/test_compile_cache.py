@@ -38,6 +38,7 @@ def test_released_results_hold_with_optimised_code(tmp_path):
     assert "3 passed" in python("-m", "pytest", *test, env=users_environment(tmp_path))
 
 
+@pytest.mark.slow
 def test_the_cache_is_used_survives_damage_and_changes_no_result(tmp_path):
     cache = tmp_path / "my cache"
     # With the cache off, this also shows that a user without PyTorch may have it as Keras' backend.

@@ -44,6 +44,7 @@ CURES = {
 
 
 @pytest.mark.parametrize("cure", CURES)
+@pytest.mark.slow(but=["Set layer_norm=True"])
 def test_runaway_values(cure, caplog):
     for (settings, network), is_cured in zip(CURES[cure], (False, True)):
         caplog.clear()
