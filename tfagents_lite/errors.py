@@ -36,9 +36,6 @@ def require(module: str, *, extra: str) -> ModuleType:
 
 
 def check_count(name: str, value: Any, least: int = 1) -> int:
-    is_whole = type(value) is int or (
-        isinstance(value, numbers.Integral) and type(value) is not bool
-    )
-    if not is_whole or value < least:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < least:
         raise UserError(f"{name} takes a whole number of at least {least}, but is {value!r}.")
     return int(value)

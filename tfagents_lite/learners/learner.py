@@ -73,8 +73,9 @@ class Learner(abc.ABC):
         agent_core = self.agent_core
         counters = agent_core.counters
         seed = (counters.gradient_steps % 2**31, agent_core.seed % 2**31)
-        progress = np.array(counters.progress(), np.float32)
-        return {"progress": progress, "seed": np.array(seed, np.int32)}
+        schedules = (counters.schedule, counters.rate_schedule)
+        progress = [schedule.linear(0.0, 1.0) for schedule in schedules]
+        return {"progress": np.array(progress, np.float32), "seed": np.array(seed, np.int32)}
 
     def finish(self, frames: Frame, outputs: dict[str, np.ndarray], count: int) -> TrainResult:
         """Takes the new weights and the metrics' sums from `count` gradient steps on `frames`."""
@@ -82,9 +83,8 @@ class Learner(abc.ABC):
         agent_core.counters.saw_masks |= bool(frames.illegal.size)
         agent_core.counters.gradient_steps += count
         agent_core.graph.weights.forget(outputs["weights"])
-        divisor = max(count, 1)
         metrics = {
-            name.removeprefix(METRIC): float(total) / divisor
+            name.removeprefix(METRIC): float(total) / max(count, 1)
             for name, total in outputs.items()
             if name.startswith(METRIC)
         }

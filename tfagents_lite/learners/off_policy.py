@@ -40,7 +40,6 @@ class OffPolicyLearner(Learner):
         self._feed = feed
         self.settings = settings = feed.settings
         self._shape = WindowShape(0, 1, settings.n_step)
-        self._unrolls = bool(agent_core.unroll_length)
         if length := agent_core.unroll_length:
             burn_in = settings.burn_in if agent_core.policy_spec.memory_size else 0
             self._shape = WindowShape(burn_in, length, settings.n_step)
@@ -74,8 +73,7 @@ class OffPolicyLearner(Learner):
 
     def learn(self, batch: SequenceBatch, steps: int, num_envs: int) -> list[TrainResult]:
         self.check_bytes(batch)
-        transforms = self.agent_core.transforms
-        self.replay.add(apply_transforms(transforms, batch) if transforms else batch)
+        self.replay.add(apply_transforms(self.agent_core.transforms, batch))
         return self.run_due_updates(steps)
 
     def run_due_updates(self, steps: int) -> list[TrainResult]:
@@ -153,8 +151,7 @@ class OffPolicyLearner(Learner):
     ) -> TrainResult:
         agent_core = self.agent_core
         agent_core.follow_layers()
-        rng = agent_core.rng
-        schedule = agent_core.counters.schedule if self.settings.prioritized else None
+        rng, schedule = agent_core.rng, agent_core.counters.schedule
         read = self.read(sample, updates, rng, schedule)
         if demonstrations:
             logged = demonstrations.sample(updates * self._demonstration_samples, rng)
@@ -181,7 +178,7 @@ class OffPolicyLearner(Learner):
     ) -> Windows:
         """Without a schedule, there are no importance weights."""
         agent_core, settings = self.agent_core, self.settings
-        if self._unrolls:
+        if agent_core.unroll_length:
             read = windows.sequences(sample, updates, self._shape, agent_core.policy_spec, rng)
         else:
             read = windows.single_steps(sample, updates, settings.n_step)

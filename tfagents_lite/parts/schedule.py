@@ -1,7 +1,6 @@
 """An agent's step counters. Schedules read these, so they work in any loop and after a resume."""
 
 import dataclasses
-import math
 from typing import NamedTuple
 
 
@@ -45,11 +44,6 @@ class Counters:
     @property
     def schedule(self) -> Schedule:
         return Schedule(self.steps, self.schedule_steps)
-
-    def progress(self) -> tuple[float, float]:
-        """How far `schedule` and `rate_schedule` have come, from 0 to 1."""
-        length = self.schedule_steps or math.inf
-        return min(self.steps / length, 1.0), min(self.steps / (self.rate_steps or length), 1.0)
 
     @property
     def rate_schedule(self) -> Schedule:

@@ -110,7 +110,7 @@ class ActionLayout(Layout):
         is_lone_discrete = isinstance(spec, DiscreteSpec) and not spec.shape
         self._lone_start = int(spec.start) if is_lone_discrete else None
         is_lone_vector = isinstance(spec, BoxSpec) and len(spec.shape) == 1
-        self._lone_vector = (BoxScale(spec), spec.dtype) if is_lone_vector else None
+        self._lone_scale = self.scales[0] if is_lone_vector else None
 
     def chosen_options(self, vectors: np.ndarray) -> np.ndarray:
         """The place of each discrete action among all options: [rows, num_discrete]."""
@@ -180,9 +180,9 @@ class ActionLayout(Layout):
         start = self._lone_start
         if start is not None:
             return [int(option) + start for option in vectors[:, 0].tolist()]
-        if self._lone_vector:
-            scale, dtype = self._lone_vector
-            return list(scale.decode(vectors[:, : self.size]).astype(dtype, copy=False))
+        if self._lone_scale:
+            decoded = self._lone_scale.decode(vectors[:, : self.size])
+            return list(decoded.astype(self.leaves[0].dtype, copy=False))
         leaves = [
             [rows[row, ...] for row in range(len(rows))] if scale or leaf.shape else rows.tolist()
             for rows, leaf, scale in zip(self.decode_leaves(vectors), self.leaves, self.scales)

@@ -22,8 +22,6 @@ from tfagents_lite.user_warnings import warn_once
 
 Callback = Callable[[Run], Any]
 
-BAR_STEPS = 16  # The progress bar hears of no fewer at a time.
-
 _log = logging.getLogger("tfagents_lite")
 
 
@@ -69,24 +67,13 @@ def _loop(
         mininterval=1,
         disable=not settings.progress,
     )
-    periods = (settings.eval_every, settings.log_every, settings.checkpoint_every)
     with bar:
         while run.steps < settings.steps:
-            start = run.steps
-            dues = [(start // every + 1) * every for every in periods if every]
-            next_due = min([settings.steps, *dues, start + BAR_STEPS])
-            error = None
-            while True:  # A collection may be one step, so little happens between two of them.
-                before = run.steps
-                run.advance()
-                if run.steps >= next_due and is_due(settings.eval_every):
-                    error = _call_all([type(run).evaluate, *callbacks], run)
-                elif callbacks:
-                    error = _call_all(callbacks, run)
-                if run.has_logged and not error:
-                    error = _call_all([type(run).score_logged], run)
-                if run.steps >= next_due or error or run.stopped or run.evaluation:
-                    break
+            before = run.steps
+            run.advance()
+            hooks = [type(run).evaluate, *callbacks] if is_due(settings.eval_every) else callbacks
+            error = _call_all(hooks, run)
+            error = error or _call_all([type(run).score_logged], run)
             stopped = run.stopped  # A signal may change it at any moment.
             # An interrupted run writes no row that an unbroken one would lack.
             is_last = run.steps >= settings.steps or (stopped and not caught)
@@ -94,7 +81,7 @@ def _loop(
                 run.write_row()
                 if "episode/return" in run.history[-1]:
                     bar.set_postfix({"return": run.history[-1]["episode/return"]}, refresh=False)
-            bar.update(min(run.steps, settings.steps) - start)
+            bar.update(min(run.steps, settings.steps) - before)
             if error:
                 _checkpoint_and_raise(run, error)
             if is_last:

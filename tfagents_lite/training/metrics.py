@@ -52,9 +52,8 @@ class Means:
         self.sums: dict[str, list[float]] = {}
 
     def add(self, values: Mapping[str, float], count: float = 1, prefix: str = "") -> None:
-        sums = self.sums
         for name, value in values.items() if count else ():
-            entry = sums.get(prefix + name) or sums.setdefault(prefix + name, [0.0, 0.0])
+            entry = self.sums.setdefault(prefix + name, [0.0, 0.0])
             entry[0] += float(value) * count
             entry[1] += count
 

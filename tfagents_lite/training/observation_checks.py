@@ -17,7 +17,7 @@ class ObservationChecks:
         self._first: dict[int, list[np.ndarray]] = {}  # Of each leaf that has not changed.
 
     def record(self, batch: SequenceBatch) -> None:
-        if not (steps := len(batch.rewards)):
+        if not batch.steps:
             return
         if self._first or not self.steps:
             leaves = list(batch.interface.observation.by_leaf(batch.frames.observation))
@@ -29,7 +29,7 @@ class ObservationChecks:
                 if all(map(_all_equal, leaves[position][1], first))
             }
         self._latest = batch
-        self.steps += steps
+        self.steps += batch.steps
 
     @property
     def constant(self) -> list[str]:

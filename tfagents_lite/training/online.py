@@ -155,11 +155,13 @@ class OnlineTraining(Training):
         """Collects once, and runs the updates that are then due."""
         if not self._ahead and not self._collecting:
             self._start_collection()
-        collected = self._ahead or self._runners.finish()
-        self._ahead, self._collecting = None, False
+        self._finish_collection()
+        collected = self._ahead
+        assert collected
+        self._ahead = None
         progress.steps += collected.steps
-        for agent in self._policy_set.agents.values():
-            agent.agent_core.counters.steps += collected.steps
+        for agent in self.agents.values():
+            agent.count(collected.steps)
         if self._settings.overlap:
             self._start_collection()
         for name, batch in collected.batches.items():
@@ -199,7 +201,7 @@ class OnlineTraining(Training):
             )
 
     def _learn(self, name: str, batch: SequenceBatch, steps: int, means: Means) -> None:
-        agent = self._policy_set.agents[name]
+        agent = self.agents[name]
         prefix = "" if name == DEFAULT_POLICY else f"{name}/"
         if asked := self._runners.extras.keys:  # What only another agent wants may come and go.
             wanted = [check_info_keys(each.info_extras) for each in agent.agent_core.transforms]

@@ -117,15 +117,24 @@ class ReplayBuffer:
             batch: A `SequenceBatch`. An `Experience` names no spaces, so it must follow a batch;
                 `agent.transform` makes a batch of one.
         """
+        if isinstance(batch, Experience):
+            if not hasattr(self, "interface"):
+                raise UserError(
+                    "An Experience names no spaces, and this buffer has none yet. Add "
+                    "agent.transform(experience) in its place."
+                )
+            batch = to_batch(batch, self.interface)
         if not isinstance(batch, SequenceBatch):
-            batch = self._as_batch(batch)
-        count = len(batch.rewards)
+            raise UserError(
+                f"add takes a SequenceBatch or an Experience, not a {type(batch).__name__}."
+            )
+        count = batch.steps
         if not count:
             return
         batch = self._fitted(batch)
         self.has_missing_rewards |= math.isnan(batch.rewards[0])
         links, ends, stored = self._linker.link(batch, self.frames.rows.end)
-        extras = map(batch.extras.__getitem__, self._extras)
+        extras = [batch.extras[name] for name in self._extras]
         self.steps.append([links, batch.actions, batch.rewards, ends, *extras])
         self.frames.append(
             batch.frames.columns(), stored, lambda: min([self._oldest_frame(), *stored.values()])
@@ -133,18 +142,6 @@ class ReplayBuffer:
         if self._priorities:
             added = np.arange(self.steps.end - min(count, self.capacity), self.steps.end)
             self._priorities.set(added % self.capacity, self._top_priority)
-
-    def _as_batch(self, given: object) -> SequenceBatch:
-        if not isinstance(given, Experience):
-            raise UserError(
-                f"add takes a SequenceBatch or an Experience, not a {type(given).__name__}."
-            )
-        if not hasattr(self, "interface"):
-            raise UserError(
-                "An Experience names no spaces, and this buffer has none yet. Add "
-                "agent.transform(experience) in its place."
-            )
-        return to_batch(given, self.interface)
 
     def _fitted(self, batch: SequenceBatch) -> SequenceBatch:
         """Of several policies' memories, the buffer keeps its owner's, or else the latest kind."""
@@ -176,7 +173,7 @@ class ReplayBuffer:
 
     def read(self, ids: np.ndarray) -> StoredSteps:
         links, action, reward, end, *extras = self.steps.take(ids)
-        named = dict(zip(self._extras, extras)) if extras else {}
+        named = dict(zip(self._extras, extras))
         return StoredSteps(links[..., FRAME], links[..., NEXT_FRAME], action, reward, end, named)
 
     def read_frames(self, ids: np.ndarray) -> Frame:
@@ -191,13 +188,13 @@ class ReplayBuffer:
         Args:
             batch_size: How many. With memory, each stands for a sequence around it.
         """
-        start, size = self.steps.start, self.steps.end - self.steps.start
+        size = len(self)
         if not size:
             raise UserError("The replay is empty. Add a collected batch before sampling.")
         fractions = self._rng.random(check_count("batch_size", batch_size))
+        start = self.steps.start
         if not self._priorities:
-            ids = (fractions * size).astype(np.int64)
-            return Sample(self, ids + start if start else ids)
+            return Sample(self, (fractions * size).astype(np.int64) + start)
         rows = self._priorities.find(fractions)
         probabilities = self._priorities.values[rows] / self._priorities.total
         return Sample(self, (rows - start) % self.capacity + start, probabilities)
