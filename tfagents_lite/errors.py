@@ -36,6 +36,6 @@ def require(module: str, *, extra: str) -> ModuleType:
 
 
 def check_count(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < least:
+    if isinstance(value, bool) or not isinstance(value, (int, numbers.Integral)) or value < least:
         raise UserError(f"{name} takes a whole number of at least {least}, but is {value!r}.")
     return int(value)

@@ -23,7 +23,7 @@ from tfagents_lite.learners.offline_data import check_rewards
 from tfagents_lite.networks.preprocessor import PreprocessingOptions
 from tfagents_lite.networks.user_modules import Factory, check_factory
 from tfagents_lite.parts.algorithm import Algorithm, Replay
-from tfagents_lite.parts.schedule import Counters
+from tfagents_lite.parts.schedule import Counters, Schedule
 from tfagents_lite.policies.policy import NetworkPolicy
 from tfagents_lite.runtime.modules import PlainModule, set_checkpointed
 from tfagents_lite.settings.configs import FACTORIES
@@ -249,7 +249,7 @@ class Agent(PlainModule):
 
     @property
     def has_stopped_learning(self) -> bool:
-        return self.agent_core.has_stopped_learning(self.counters.rate_schedule)
+        return self.agent_core.has_stopped_learning(Schedule(self.steps, self.counters.rate_length))
 
     @property
     def replay_learner(self) -> OffPolicyLearner:
@@ -346,7 +346,7 @@ class Agent(PlainModule):
         """Stretches the learning rate's schedule over so many more steps, unless it was given."""
         if self.agent_core.settings.schedule_steps is None:
             counters = self.counters
-            counters.rate_steps = max(counters.rate_schedule.length or 0, self.steps + steps)
+            counters.rate_steps = max(counters.rate_length or 0, self.steps + steps)
 
     def count(self, steps: int) -> None:
         self.agent_core.count(steps)

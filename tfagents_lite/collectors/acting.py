@@ -206,7 +206,7 @@ class ActingPolicy:
         located = SequenceSlots(
             np.array(frames, np.int64),
             np.array(steps, np.int64),
-            np.array(splits),
+            np.array(splits, np.int64),
             episodes=labels[0::4],
             offsets=labels[1::4],
             ends=labels[2::4],

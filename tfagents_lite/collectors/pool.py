@@ -93,7 +93,6 @@ class RunnerPool:
         self._copies = check_count("num_envs", num_envs)  # A batched environment counts once.
         self._compiled_rows = compiled_rows or self._copies
         self._check_spread(check_count("num_workers", num_workers, 0), ray_address)
-        self._has_workers = bool(num_workers)
         self._restarts = 0
         self._max_restarts = max_restarts
         self._acting: dict[str, ActingConfig] = {}
@@ -123,6 +122,7 @@ class RunnerPool:
         except BaseException:
             self.close()
             raise
+        self._local = link.runner if isinstance(link, LocalLink) else None
         self.env_spec = opened.env_spec
         self.is_compiled = opened.is_compiled
         self.num_envs = len(self.env_spec.players) if self.env_spec.is_vector else self._copies
@@ -272,18 +272,20 @@ class RunnerPool:
     def start(self, ticks: int) -> None:
         """Has every environment take `ticks` steps, with the weights as they are now."""
         self._started = (self._read_update(), ticks)
-        for link in self.links:
+        for link in () if self._local else self.links:
             self._send_collect(*self._started, link)
 
     def _send_collect(self, update: RunnerUpdate, ticks: int, link: Link) -> None:
-        method = "collect_arrays" if self._has_workers else "collect"
-        link.send(method, self._update_for(link, update), self._tick, ticks)
+        link.send("collect_arrays", self._update_for(link, update), self._tick, ticks)
 
     def finish(self) -> CollectResult:
-        """Waits for the collection that was started."""
+        """Waits for the collection that was started. Without workers, it takes place now."""
         assert self._started, "No collection was started."
         (update, ticks), self._started = self._started, None
-        result = self._join_shares(update, ticks) if self._has_workers else self.links[0].receive()
+        if self._local:
+            result = self._local.collect(update, self._tick, ticks)
+        else:
+            result = self._join_shares(update, ticks)
         self._tick += ticks
         if self._unseen_keys and result.episodes:
             self._has_finished_episodes = True

@@ -186,7 +186,7 @@ class StepBuffer:
         extras = self._info_extras(slots, info_extras) if info_extras or self.extras else {}
         if actions.shape[1] > interface.action.size:
             actions = _split_extras(actions, interface.action.size, policy_spec, extras)
-        rewards = self.rewards[slots.steps].astype(np.float32)
+        rewards = self.rewards.take(slots.steps).astype(np.float32)
         return SequenceBatch(
             interface,
             frames,

@@ -244,7 +244,8 @@ class AgentCore:
 
     def compile(self, function: Any) -> CompiledFunction:
         """Compiles a function of frames, which is traced again when the networks change."""
-        self.programs.append(CompiledFunction(function, self.preprocessor.group_leaves))
+        prepare = self.preprocessor.group_leaves if self.preprocessor.groups_leaves else None
+        self.programs.append(CompiledFunction(function, prepare))
         return self.programs[-1]
 
     def set_preprocessing(self, preprocessing: PreprocessingOptions) -> None:

@@ -15,6 +15,7 @@ from tfagents_lite.learners.agent_core import AgentCore
 from tfagents_lite.learners.byte_check import ByteCheck
 from tfagents_lite.parts.algorithm import Update
 from tfagents_lite.parts.context import Context, interpolate
+from tfagents_lite.parts.schedule import share_done
 from tfagents_lite.parts.steps import Steps
 from tfagents_lite.runtime.seeding import SeedStream
 from tfagents_lite.specs.frames import Frame
@@ -73,18 +74,20 @@ class Learner(abc.ABC):
         agent_core = self.agent_core
         counters = agent_core.counters
         seed = (counters.gradient_steps % 2**31, agent_core.seed % 2**31)
-        schedules = (counters.schedule, counters.rate_schedule)
-        progress = [schedule.linear(0.0, 1.0) for schedule in schedules]
+        progress = (
+            share_done(counters.steps, counters.schedule_steps),
+            share_done(counters.steps, counters.rate_length),
+        )
         return {"progress": np.array(progress, np.float32), "seed": np.array(seed, np.int32)}
 
-    def finish(self, frames: Frame, outputs: dict[str, np.ndarray], count: int) -> TrainResult:
+    def finish(self, frames: Frame, outputs: dict[str, Any], count: int) -> TrainResult:
         """Takes the new weights and the metrics' sums from `count` gradient steps on `frames`."""
         agent_core = self.agent_core
         agent_core.counters.saw_masks |= bool(frames.illegal.size)
         agent_core.counters.gradient_steps += count
         agent_core.graph.weights.forget(outputs["weights"])
         metrics = {
-            name.removeprefix(METRIC): float(total) / max(count, 1)
+            name.removeprefix(METRIC): total / max(count, 1)
             for name, total in outputs.items()
             if name.startswith(METRIC)
         }

@@ -37,12 +37,13 @@ class OffPolicyLearner(Learner):
 
     def __init__(self, agent_core: AgentCore, feed: Replay) -> None:
         super().__init__(agent_core)
-        self._feed = feed
         self.settings = settings = feed.settings
         self._shape = WindowShape(0, 1, settings.n_step)
         if length := agent_core.unroll_length:
             burn_in = settings.burn_in if agent_core.policy_spec.memory_size else 0
             self._shape = WindowShape(burn_in, length, settings.n_step)
+        self._reads_sequences = bool(length)
+        self._normals_per_step = feed.draws * agent_core.interface.action.num_continuous
         self.samples_per_update = max(settings.batch_size // self._shape.length, 1)
         self.update = agent_core.compile(
             functools.partial(run_burst, agent_core, feed, self._shape)
@@ -151,7 +152,8 @@ class OffPolicyLearner(Learner):
     ) -> TrainResult:
         agent_core = self.agent_core
         agent_core.follow_layers()
-        rng, schedule = agent_core.rng, agent_core.counters.schedule
+        rng = agent_core.rng
+        schedule = agent_core.counters.schedule if self.settings.prioritized else None
         read = self.read(sample, updates, rng, schedule)
         if demonstrations:
             logged = demonstrations.sample(updates * self._demonstration_samples, rng)
@@ -178,7 +180,7 @@ class OffPolicyLearner(Learner):
     ) -> Windows:
         """Without a schedule, there are no importance weights."""
         agent_core, settings = self.agent_core, self.settings
-        if agent_core.unroll_length:
+        if self._reads_sequences:
             read = windows.sequences(sample, updates, self._shape, agent_core.policy_spec, rng)
         else:
             read = windows.single_steps(sample, updates, settings.n_step)
@@ -192,8 +194,8 @@ class OffPolicyLearner(Learner):
         return read
 
     def add_normals(self, read: Windows, rng: np.random.Generator) -> None:
-        if size := self._feed.draws * self.agent_core.interface.action.num_continuous:
-            shape = (len(read.ids), read.ids[0].size, size)
+        if self._normals_per_step:
+            shape = (len(read.ids), read.ids.size // len(read.ids), self._normals_per_step)
             read.arrays["normal"] = rng.standard_normal(shape, np.float32)
 
     def set_priorities(

@@ -23,10 +23,13 @@ class Schedule(NamedTuple):
             end: The last one. None keeps the first.
             length: The steps that it takes, if not the schedule's own length.
         """
-        length = length or self.length
-        if end is None or not length:
+        if end is None:
             return start
-        return start + (end - start) * min(self.steps / length, 1.0)
+        return start + (end - start) * share_done(self.steps, length or self.length)
+
+
+def share_done(steps: int, length: float | None) -> float:
+    return min(steps / length, 1.0) if length else 0.0
 
 
 @dataclasses.dataclass
@@ -46,5 +49,5 @@ class Counters:
         return Schedule(self.steps, self.schedule_steps)
 
     @property
-    def rate_schedule(self) -> Schedule:
-        return Schedule(self.steps, self.rate_steps or self.schedule_steps)
+    def rate_length(self) -> int | None:
+        return self.rate_steps or self.schedule_steps

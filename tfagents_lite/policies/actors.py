@@ -78,9 +78,11 @@ class LiteModel(NamedTuple):
 
 
 class _Runtime:
-    """An interpreter for one set of shapes."""
+    """An interpreter for one set of shapes. New weights pass through `weights`, cut up once."""
 
-    def __init__(self, model: LiteModel, shapes: dict[int, tuple[int, ...]]) -> None:
+    def __init__(
+        self, model: LiteModel, shapes: dict[int, tuple[int, ...]], weights: np.ndarray
+    ) -> None:
         with quiet.silenced():
             from ai_edge_litert.interpreter import Interpreter
 
@@ -93,18 +95,20 @@ class _Runtime:
         self.noise = inputs["noise"]["index"]
         self.exploration = inputs["exploration"]["index"]
         self.weights = [
-            (d["index"], slice(int(name[1:]), int(name[1:]) + d["shape"].prod()), tuple(d["shape"]))
+            (d["index"], weights[int(name[1:]) :][: d["shape"].prod()].reshape(d["shape"]))
             for name, d in inputs.items()
             if name.startswith("w")
         ]
+        self._flat_weights = weights
         self.output = self.interpreter.get_output_details()[0]["index"]
         self.loaded: Parameters | None = None
 
     def load(self, parameters: Parameters) -> None:
         set_tensor = self.interpreter.set_tensor
         if self.loaded is None or self.loaded.weights is not parameters.weights:
-            for index, span, shape in self.weights:
-                set_tensor(index, parameters.weights[span].reshape(shape))
+            self._flat_weights[...] = parameters.weights
+            for index, values in self.weights:
+                set_tensor(index, values)
         if self.loaded is None or self.loaded.exploration != parameters.exploration:
             set_tensor(self.exploration, np.array([parameters.exploration], np.float32))
         self.loaded = parameters
@@ -134,7 +138,9 @@ class LiteActor(Actor):
         runtime = self._runtimes.get(shapes)
         if runtime is None:
             resized = {self.model.columns[i][0]: shape for i, shape in zip(self._varying, shapes)}
-            runtime = self._runtimes[shapes] = _Runtime(self.model, resized)
+            if not self._runtimes:
+                self._passing_weights = np.empty_like(self._parameters.weights)
+            runtime = self._runtimes[shapes] = _Runtime(self.model, resized, self._passing_weights)
         if runtime.loaded is not self._parameters:
             runtime.load(self._parameters)
         return runtime

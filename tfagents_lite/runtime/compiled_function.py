@@ -14,10 +14,9 @@ from tfagents_lite.runtime.graphs import flat_call
 from tfagents_lite.runtime.variable_watcher import unwatched
 from tfagents_lite.runtime.xla import has_room_for_code, suits_xla, warn_of_leaving_xla
 
-LARGEST_PACKED = 2**16  # Bytes. Beyond this, the copy costs more than another argument does.
+LARGEST_PACKED = 2**14  # Numbers. Beyond this, the copy costs more than another argument does.
 _ALIGNMENT = 64  # Bytes. TensorFlow's kernels rely on it.
 _shape_of = operator.attrgetter("shape")
-_from_dlpack = tf.experimental.dlpack.from_dlpack
 
 Function = Callable[..., dict[str, tf.Tensor]]
 
@@ -35,6 +34,8 @@ Batch = TypeVar("Batch", bound=Arrays)
 
 class CompiledFunction:
     """Wraps `function(frames, **arrays)`, which returns a dict of float32 tensors.
+
+    Its small arguments travel in one block. Scalars come back as floats, and the rest as arrays.
 
     It is compiled once for each set of shapes: by XLA if its operations suit that, or else as a
     plain graph. `prepare` changes the frames first, in NumPy.
@@ -54,7 +55,7 @@ class CompiledFunction:
         """Call when the function would now trace differently."""
         self._programs = {}
 
-    def __call__(self, frames: Arrays, **named: np.ndarray) -> dict[str, np.ndarray]:
+    def __call__(self, frames: Arrays, **named: np.ndarray) -> dict[str, Any]:
         if self._prepare:
             frames = self._prepare(frames)
         arrays = [*frames.columns(), *named.values()]
@@ -65,7 +66,7 @@ class CompiledFunction:
 
     def _compile_and_run(
         self, key: tuple[Any, ...], frames: Arrays, named: list[str], arrays: list[Any]
-    ) -> dict[str, np.ndarray]:
+    ) -> dict[str, Any]:
         def with_names(tensors: list[tf.Tensor]) -> dict[str, tf.Tensor]:
             taken = iter(tensors)
             return self._function(frames.map(lambda _: next(taken)), **dict(zip(named, taken)))
@@ -105,7 +106,8 @@ class _Program:
             tensors = dict(zip(loose, others))
             tensors |= {i: tf.zeros(specs[i].shape, specs[i].dtype) for i in sorted(empty)}
             for i, bits in zip(packed, tf.split(vector, [*sizes, 1])):
-                tensors[i] = tf.reshape(tf.bitcast(bits, specs[i].dtype), specs[i].shape)
+                values = tf.bitcast(bits, _packed_dtype(specs[i].dtype.as_numpy_dtype))
+                tensors[i] = tf.reshape(tf.cast(values, specs[i].dtype), specs[i].shape)
             results = pending.pop()([tensors[i] for i in range(len(specs))])
             scalars.extend(name for name, tensor in results.items() if not tensor.shape.rank)
             end = len(scalars)
@@ -126,23 +128,27 @@ class _Program:
         self._concrete = None if self.suits_xla else concrete  # A flat call needs it alive.
         release(concrete)
         self._scalars, self._outputs = scalars, outputs
-        self._vector = _aligned_bytes(4 * vector_spec.shape[0]).view(np.int32)
-        parts = np.split(self._vector, np.cumsum(sizes, dtype=int))
+        self._block = _aligned_bytes(4 * vector_spec.shape[0]).view(np.int32)
+        parts = np.split(self._block, np.cumsum(sizes, dtype=int))
         self._places = [
-            (i, part.view(arrays[i].dtype).reshape(arrays[i].shape))
+            (i, part.view(_packed_dtype(arrays[i].dtype)).reshape(arrays[i].shape))
             for i, part in zip(packed, parts)
         ]
+        # A CPU reads the block in place. Another device would keep reading its first copy.
+        self._shares_block = all(d.device_type == "CPU" for d in tf.config.list_logical_devices())
+        self._tensor: tf.Tensor | None = None
         self._lock = threading.Lock()
 
-    def __call__(self, arrays: list[Any]) -> dict[str, np.ndarray]:
+    def __call__(self, arrays: list[Any]) -> dict[str, Any]:
         loose = [tf.constant(arrays[i]) for i in self._loose] if self._loose else ()
         with self._lock:
             for i, place in self._places:
                 place[...] = arrays[i]
-            # `tf.constant` would run an operation. Held here, the tensor is freed by our thread.
-            self._tensor = _from_dlpack(self._vector.__dlpack__())
+            if self._tensor is None or not self._shares_block:
+                # `tf.constant` would run an operation. Held here, it is freed by our thread.
+                self._tensor = tf.experimental.dlpack.from_dlpack(self._block.__dlpack__())
             flat = np.asarray(self._call(self._tensor, *loose)[0])
-        results = dict(zip(self._scalars, flat))
+        results = dict(zip(self._scalars, flat[: len(self._scalars)].tolist()))
         for name, span, shape in self._outputs:
             results[name] = flat[span].reshape(shape)
         return results
@@ -154,4 +160,9 @@ def _aligned_bytes(count: int) -> np.ndarray:
 
 
 def _is_small(array: Any) -> bool:
-    return not tf.is_tensor(array) and array.itemsize == 4 and array.nbytes <= LARGEST_PACKED
+    return not tf.is_tensor(array) and array.itemsize <= 4 and array.size <= LARGEST_PACKED
+
+
+def _packed_dtype(dtype: Any) -> Any:
+    """Narrow numbers, such as a mask's bytes, take a whole word of the block."""
+    return dtype if np.dtype(dtype).itemsize == 4 else np.float32

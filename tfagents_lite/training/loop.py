@@ -15,9 +15,7 @@ from tfagents_lite.storage import files
 from tfagents_lite.storage.migrations import Tree
 from tfagents_lite.training.run import Run
 from tfagents_lite.training.run_folder import RunFolder
-from tfagents_lite.training.settings import (
-    RunSettings,
-)
+from tfagents_lite.training.settings import RunSettings
 from tfagents_lite.user_warnings import warn_once
 
 Callback = Callable[[Run], Any]
@@ -67,21 +65,27 @@ def _loop(
         mininterval=1,
         disable=not settings.progress,
     )
+    quiet_until = _next_due(run.steps, settings)
     with bar:
         while run.steps < settings.steps:
             before = run.steps
             run.advance()
-            hooks = [type(run).evaluate, *callbacks] if is_due(settings.eval_every) else callbacks
-            error = _call_all(hooks, run)
-            error = error or _call_all([type(run).score_logged], run)
+            is_quiet = run.steps < quiet_until
+            evaluates = not is_quiet and is_due(settings.eval_every)
+            error = _call_all([type(run).evaluate, *callbacks] if evaluates else callbacks, run)
+            if run.has_logged and not error:
+                error = _call_all([type(run).score_logged], run)
+            bar.update(min(run.steps, settings.steps) - before)
             stopped = run.stopped  # A signal may change it at any moment.
+            if is_quiet and not (error or stopped or run.evaluation):
+                continue
+            quiet_until = _next_due(run.steps, settings)
             # An interrupted run writes no row that an unbroken one would lack.
             is_last = run.steps >= settings.steps or (stopped and not caught)
             if run.evaluation or is_last or is_due(settings.log_every):
                 run.write_row()
                 if "episode/return" in run.history[-1]:
                     bar.set_postfix({"return": run.history[-1]["episode/return"]}, refresh=False)
-            bar.update(min(run.steps, settings.steps) - before)
             if error:
                 _checkpoint_and_raise(run, error)
             if is_last:
@@ -90,6 +94,12 @@ def _loop(
                 run.checkpoint()
             if stopped:
                 return
+
+
+def _next_due(steps: int, settings: RunSettings) -> int:
+    """The step of the next evaluation, row of metrics or checkpoint, or else the run's last."""
+    periods = filter(None, (settings.eval_every, settings.log_every, settings.checkpoint_every))
+    return min([settings.steps, *((steps // every + 1) * every for every in periods)])
 
 
 def _call_all(hooks: Iterable[Callback], run: Run) -> Exception | None:

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from tfagents_lite.agents.agent import Agent
 from tfagents_lite.collectors.extras import ExtrasRequest
 from tfagents_lite.collectors.policy_mapping import DEFAULT_POLICY, PolicyFor
 from tfagents_lite.collectors.pool import CollectResult, RunnerPool
-from tfagents_lite.collectors.results import EpisodeResult, check_info_keys
+from tfagents_lite.collectors.results import EpisodeResult
 from tfagents_lite.data.batch import SequenceBatch
 from tfagents_lite.errors import UserError
 from tfagents_lite.evaluation.episodes import Evaluation, cost_limits_of
@@ -26,6 +26,7 @@ from tfagents_lite.training.diagnostics import Diagnostics
 from tfagents_lite.training.metrics import Means, Row
 from tfagents_lite.training.policy_set import PolicySet
 from tfagents_lite.training.settings import RunSettings
+from tfagents_lite.training.trainee import Trainee, info_extras_of
 from tfagents_lite.training.training import Progress, Training
 from tfagents_lite.transforms.goal_functions import GoalPair
 
@@ -50,7 +51,7 @@ class OnlineTraining(Training):
         self._policy_set = policy_set
         self._eval_env = eval_env
         self._demonstrations = demonstrations
-        self._diagnostics: dict[str, Diagnostics] = {}
+        self._trainees: dict[str, Trainee] = {}
         self._cost_controls: dict[str, CostControl] = {}
         # With overlap: collected, and not yet learned from.
         self._ahead: CollectResult | None = None
@@ -80,8 +81,8 @@ class OnlineTraining(Training):
             self._policy_set.add(name, policy, policy_for)
         if name in self.agents:
             self.agents[name].begin(remaining)
-            self._start_diagnostics(steps)
             self._serve_agents()
+            self._start_trainees(steps, [each.diagnostics for each in self._trainees.values()])
 
     def call_envs(self, name: str, *arguments: object) -> list[Any]:
         self._finish_collection()
@@ -99,14 +100,8 @@ class OnlineTraining(Training):
         self._start_cost_controls()
 
     def _ask_for_extras(self) -> None:
-        agent_cores = [agent.agent_core for agent in self.agents.values()]
-        keys = {
-            key
-            for agent_core in agent_cores
-            for transform in agent_core.transforms
-            for key in check_info_keys(transform.info_extras, "info_extras")
-        }
-        has_hindsight = any(agent_core.hindsight for agent_core in agent_cores)
+        keys = {key for agent in self.agents.values() for key in info_extras_of(agent)}
+        has_hindsight = any(agent.agent_core.hindsight for agent in self.agents.values())
         self._runners.extras = ExtrasRequest(tuple(sorted(keys)), whole_info=has_hindsight)
 
     def _provide_goal_rewards(self) -> None:
@@ -127,24 +122,28 @@ class OnlineTraining(Training):
             name = on_policy[0].name
             raise UserError(f"overlap needs a replay. {name} needs steps from its present weights.")
 
-    def _start_diagnostics(self, steps: int) -> None:
-        for name, agent in self.agents.items():
-            if name not in self._diagnostics:
-                self._diagnostics[name] = Diagnostics(name, steps, agent.counters.gradient_steps)
+    def _start_trainees(self, steps: int, known: Iterable[Diagnostics] = ()) -> None:
+        """The agents whose diagnostics are not `known` join the run at this step."""
+        by_name = {diagnostics.name: diagnostics for diagnostics in known}
+        self._trainees = {
+            name: Trainee(
+                agent,
+                by_name.get(name) or Diagnostics(name, steps, agent.counters.gradient_steps),
+                self._runners.num_envs,
+                self._runners.extras.keys,
+            )
+            for name, agent in self.agents.items()
+        }
 
     def begin(self) -> None:
         for agent in self.agents.values():
             agent.begin(self._settings.steps)
-        self._start_diagnostics(0)
+        self._start_trainees(0)
         for name, rewards in self._demonstrations.attach().items():
-            self._diagnostics[name].record_rewards(rewards)
+            self._trainees[name].diagnostics.record_rewards(rewards)
 
     def has_stopped_learning(self, steps: int) -> bool:
         return any(agent.has_stopped_learning for agent in self.agents.values())
-
-    def _start_collection(self) -> None:
-        self._runners.start(self._collection_length)
-        self._collecting = True
 
     def _finish_collection(self) -> None:
         if self._collecting:
@@ -154,21 +153,17 @@ class OnlineTraining(Training):
     def advance(self, progress: Progress, means: Means) -> None:
         """Collects once, and runs the updates that are then due."""
         if not self._ahead and not self._collecting:
-            self._start_collection()
-        self._finish_collection()
-        collected = self._ahead
-        assert collected
-        self._ahead = None
+            self._runners.start(self._collection_length)
+        collected = self._ahead or self._runners.finish()
+        self._ahead, self._collecting = None, False
         progress.steps += collected.steps
-        for agent in self.agents.values():
-            agent.count(collected.steps)
+        for trainee in self._trainees.values():
+            trainee.agent.count(collected.steps)
         if self._settings.overlap:
-            self._start_collection()
+            self._runners.start(self._collection_length)
+            self._collecting = True
         for name, batch in collected.batches.items():
-            diagnostics = self._diagnostics[name]
-            diagnostics.record_rewards(batch.rewards)
-            diagnostics.observations.record(batch)
-            self._learn(name, batch, collected.steps, means)
+            self._trainees[name].learn(batch, collected.steps, means)
         progress.episodes = []
         if collected.episodes:
             self._record_episodes(collected.episodes, progress, means)
@@ -176,7 +171,7 @@ class OnlineTraining(Training):
             self._policy_set.pool.record(collected.episodes, progress.steps, means)
         for name, control in self._cost_controls.items():
             metrics = control.after_learning(progress.steps - collected.steps, progress.steps)
-            means.add(metrics, 1, "" if name == DEFAULT_POLICY else f"{name}/")
+            means.add(metrics, 1, self._trainees[name].prefix)
 
     def _start_cost_controls(self) -> None:
         for name, agent in self.agents.items():
@@ -200,21 +195,6 @@ class OnlineTraining(Training):
                 name,
             )
 
-    def _learn(self, name: str, batch: SequenceBatch, steps: int, means: Means) -> None:
-        agent = self.agents[name]
-        prefix = "" if name == DEFAULT_POLICY else f"{name}/"
-        if asked := self._runners.extras.keys:  # What only another agent wants may come and go.
-            wanted = [check_info_keys(each.info_extras) for each in agent.agent_core.transforms]
-            unwanted = set(asked).difference(*wanted)
-            extras = {key: values for key, values in batch.extras.items() if key not in unwanted}
-            batch = dataclasses.replace(batch, extras=extras)
-        for result in agent.learn(batch, steps, self._runners.num_envs):
-            means.add(result.metrics, result.gradient_steps, f"{prefix}train/")
-        for transform in agent.agent_core.transforms:
-            for metric, values in transform.take_metrics().items():
-                if len(values):
-                    means.add({metric: float(np.mean(values))}, len(values), prefix)
-
     def _record_episodes(
         self, episodes: list[list[EpisodeResult]], progress: Progress, means: Means
     ) -> None:
@@ -228,7 +208,7 @@ class OnlineTraining(Training):
             if name != DEFAULT_POLICY:
                 means.add_episodes(of_policy, f"{name}/episode/")
             if name in agents:
-                self._diagnostics[name].record_returns(
+                self._trainees[name].diagnostics.record_returns(
                     [result.total for result in of_policy], progress.steps
                 )
 
@@ -251,8 +231,8 @@ class OnlineTraining(Training):
 
     def check(self, row: Row) -> None:
         is_finished = row["step"] >= self._settings.steps
-        for name, agent in self.agents.items():
-            self._diagnostics[name].check(agent, row, self._runners.num_envs, is_finished)
+        for trainee in self._trainees.values():
+            trainee.diagnostics.check(trainee.agent, row, self._runners.num_envs, is_finished)
         if is_finished or self._episodes_seen >= _EPISODES_TO_SHOW_A_KEY:
             with self.warning_filter.without_repeats():
                 self._runners.warn_of_missing_info_keys(but=cost_limits_of(self.agents.values()))
@@ -271,7 +251,7 @@ class OnlineTraining(Training):
             "fleet": self._runners.state(),
             "ahead": ahead,
             "cost_controls": {name: each.state() for name, each in self._cost_controls.items()},
-            "diagnoses": [dataclasses.asdict(each) for each in self._diagnostics.values()],
+            "diagnoses": [dataclasses.asdict(each.diagnostics) for each in self._trainees.values()],
         }
 
     def differences(self, tree: Tree) -> list[str]:
@@ -289,8 +269,7 @@ class OnlineTraining(Training):
                 agent.begin(self._settings.steps - tree["steps"])
         for name, state in tree["cost_controls"].items():
             self._cost_controls[name].restore(state)
-        self._diagnostics = {each["name"]: Diagnostics(**each) for each in tree["diagnoses"]}
-        self._start_diagnostics(tree["steps"])
+        self._start_trainees(tree["steps"], [Diagnostics(**each) for each in tree["diagnoses"]])
         if tree["ahead"]:
             fields, episodes, steps = tree["ahead"]
             batches = {

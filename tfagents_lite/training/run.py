@@ -62,6 +62,7 @@ class Run:
         self.callback_state: dict[str, Any] = {}
         self.exact = True
         self.stopped = False
+        self.has_logged = False  # Whether `score_logged` has anything to look at.
         self.last_score: tuple[int, float] | None = None  # The step and value of `best_metric`.
         self.device = current_device()
         self._settings = settings
@@ -98,6 +99,7 @@ class Run:
         row = metrics.checked_values(values)
         self._means.add(row, count)
         self._logged.add(row, count)
+        self.has_logged = True
 
     def add_policy(self, name: str, policy: Any, policy_for: PolicyFor = None) -> None:
         """Adds a player from the next episodes on. In self-play it joins the opponents.
@@ -179,6 +181,7 @@ class Run:
     def score_logged(self) -> None:
         """Keeps the policies if callbacks have just logged the best `best_metric` so far."""
         scores = self._logged.take()
+        self.has_logged = False
         if self._settings.best_source == "callback" and self._settings.best_metric in scores:
             with self._training.warning_filter.without_repeats():
                 evaluation = self.evaluation
