@@ -66,6 +66,9 @@ class StepBuffer:
 
     def _name_arrays(self) -> None:
         self.first_column = self.frames.observation[0]
+        self._numbers = self.first_column.reshape(-1)
+        self._number_cells = self._numbers.data
+        self._width = self._numbers.size // self.capacity
         self.reward_cells: Any = self.rewards.data  # A memoryview sets one number sooner.
 
     def reserve(self, count: int) -> int:
@@ -136,10 +139,12 @@ class StepBuffer:
 
     def check_finite(self) -> bool:
         """Whether the new entries of `first_column` are surely finite. Huge ones may fail too."""
-        new = self.first_column[self._checked : self.size]
+        first, stop = self._checked * self._width, self.size * self._width
         self._checked = self.size
-        total = sum(new.ravel().tolist()) if new.size <= FEW_NUMBERS else np.vdot(new, new)
-        return math.isfinite(total)
+        if stop - first <= FEW_NUMBERS:
+            return math.isfinite(sum(self._number_cells[first:stop]))
+        new = self._numbers[first:stop]
+        return math.isfinite(np.vdot(new, new))
 
     def checksum(self, slot: int, start: int) -> int:
         """Continues a CRC-32 over a frame's observation and mask."""

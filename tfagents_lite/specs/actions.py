@@ -31,6 +31,11 @@ class Noise(NamedTuple):
     coin: Any
 
 
+def _compact(values: np.ndarray) -> np.ndarray:
+    """One number, if all are equal: NumPy broadcasts that in half the time of a row."""
+    return values[:1].reshape(()) if len(set(values.tolist())) == 1 else values
+
+
 class BoxScale:
     """Maps the policy's scale to a flattened Box.
 
@@ -53,15 +58,14 @@ class BoxScale:
         self._rescales = bool((self.scale != 1).any() or self.shift.any())
         # Without rescaling, nothing rounds, and equal dtypes keep NumPy from casting.
         is_exact = not (self._softens or self._rescales) and spec.dtype == np.float32
-        self._limits = (
-            (low.astype(np.float32), high.astype(np.float32)) if is_exact else (low, high)
-        )
+        self._limits = [_compact(b.astype(np.float32) if is_exact else b) for b in (low, high)]
+        self._scale, self._shift = _compact(self.scale), _compact(self.shift)
 
     def decode(self, values: np.ndarray) -> np.ndarray:
         if self._softens:
             values = np.where(self.half_open, np.logaddexp(0, values), values)
         if self._rescales:
-            values = values * self.scale + self.shift
+            values = values * self._scale + self._shift
         low, high = self._limits
         return np.minimum(np.maximum(np.rint(values) if self.is_integer else values, low), high)
 
