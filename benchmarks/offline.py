@@ -12,7 +12,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from benchmarks import common, offline_peer, zoo
+import gymnasium as gym
+
+from benchmarks import common, offline_peer
 from benchmarks.common import Result
 from benchmarks.scores import EVAL_SEED, number
 
@@ -27,7 +29,7 @@ RANDOM_UPDATES = 2_000
 @dataclasses.dataclass(frozen=True)
 class Task:
     spec: str
-    env: str
+    env: Any
     spec_steps: int
     logged_steps: int
     updates: int
@@ -190,10 +192,20 @@ def export_for_peer(seed: int, kind: str) -> Result:
     padded = tfl.SequenceBatch.load(path).to_padded()
     arrays = {name: getattr(padded, name).numpy() for name in ("observation", "action", "reward")}
     np.savez(path.with_suffix(".npz"), **arrays)
-    task = TASKS["pendulum"]
-    return {"path": str(path.with_suffix(".npz"))} | zoo.episode_seeds(
-        task.spec, task.episodes, EVAL_SEED
-    )
+    return {"path": str(path.with_suffix(".npz")), "seeds": episode_seeds(TASKS["pendulum"])}
+
+
+def episode_seeds(task: Task) -> list[int | None]:
+    """The seeds that our evaluation resets with. Other starts move Pendulum's score by 15."""
+    seeds = []
+
+    class NoteSeeds(gym.Wrapper):
+        def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+            seeds.append(seed)
+            return super().reset(seed=seed, options=options)
+
+    score("random", dataclasses.replace(task, env=NoteSeeds(gym.make(task.env))))
+    return seeds[: task.episodes]
 
 
 class Jobs:
