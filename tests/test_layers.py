@@ -15,7 +15,7 @@ LAYERS = [
 ]
 
 
-def imported_names(source):
+def imported_names(source, package="tfagents_lite"):
     """The dotted names that a file imports, in any form of the statement."""
     names = []
     for node in ast.walk(ast.parse(source)):
@@ -24,7 +24,7 @@ def imported_names(source):
         elif isinstance(node, ast.ImportFrom):
             assert not node.level, "Imports are absolute."
             names += [f"{node.module}.{alias.name}" for alias in node.names]
-    return [name for name in names if name.startswith("tfagents_lite.")]
+    return [name for name in names if name.startswith(f"{package}.")]
 
 
 def imported_layers(source):
@@ -59,6 +59,14 @@ def test_nothing_else_imports_compat():
     for path in PACKAGE.glob("*/**/*.py"):
         if path.relative_to(PACKAGE).parts[0] != "compat":
             assert "compat" not in imported_layers(path.read_text(encoding="utf-8")), path
+
+
+def test_the_benchmarks_import_no_benchmark_that_is_gone():
+    """No test runs them, and some need a peer's interpreter even to be imported."""
+    paths = list((PACKAGE.parent / "benchmarks").glob("*.py"))
+    for path in paths:
+        names = imported_names(path.read_text(encoding="utf-8"), "benchmarks")
+        assert {name.split(".")[1] for name in names} <= {each.stem for each in paths}, path
 
 
 def test_the_acting_side_imports_no_tensorflow():
