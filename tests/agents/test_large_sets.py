@@ -18,6 +18,7 @@ def rollout_of(counts, steps):
     return batch.with_rewards(np.arange(steps) % 3)
 
 
+@pytest.mark.slow
 def test_minibatches_in_calls_of_their_own_learn_what_one_call_learns(monkeypatch):
     batch = rollout_of([5, 1, 8, 3], 11)
     memory = np.random.default_rng(0).random((12, 2), np.float32)

@@ -165,6 +165,7 @@ def test_a_critics_batch_norm_does_not_hide_its_slope_from_the_actor(kind):
     assert agent.policy.act(0)[0] - before > 1e-4
 
 
+@pytest.mark.slow
 def test_all_the_options_together_learn_a_mixed_action():
     @quiz(STATES, spaces.Tuple([spaces.Discrete(3), LINE]))
     def env(rng):

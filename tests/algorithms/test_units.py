@@ -43,6 +43,7 @@ def task(action_space, pay, scale, shift):
 @given(pay=powers, scale=powers, shift=st.sampled_from([-1e4, 100.0, 0.0]))
 @example(pay=1e-4, scale=1e-4, shift=1e4)
 @example(pay=1e4, scale=1e4, shift=-100.0)
+@pytest.mark.slow(but=["DQN", "PPO", "SAC"])
 def test_units_do_not_matter(name, pay, scale, shift):
     action_space, config = AGENTS[name]
     env = task(action_space, pay, scale, shift)

@@ -9,6 +9,7 @@ from tests.collectors.test_extras import WAYS, Engine
 
 
 @pytest.mark.parametrize("way", WAYS)
+@pytest.mark.slow(but=["unbatched", "compiled", "NEXT_STEP", "SAME_STEP", "DISABLED"])
 def test_a_sum_covers_the_steps_of_one_episode_across_collections(way):
     env, options, _ = WAYS[way]
     pool = open_pool(env, info_sums=["env_discount", "fuel"], info_keys=["fuel"], **options)

@@ -70,6 +70,7 @@ def check(batch):
 
 
 @pytest.mark.parametrize("way", WAYS)
+@pytest.mark.slow(but=["unbatched", "compiled", "NEXT_STEP", "SAME_STEP", "DISABLED"])
 def test_every_collector_keeps_a_steps_extras_with_it(way):
     env, options, size = WAYS[way]
     with tfl.Collector(env, "random", info_extras=["fuel"], **options) as collector:

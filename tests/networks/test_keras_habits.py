@@ -54,6 +54,7 @@ def test_a_picture_beside_ids_is_still_divided_and_raw_leaves_are_not():
         np.testing.assert_allclose(agent.policy.inspect(seen)["q_values"], [expected])
 
 
+@pytest.mark.slow
 def test_small_codes_in_bytes_are_learned_or_else_a_warning_names_the_cure(caplog):
     @quiz(spaces.Box(0, 255, (3,), np.uint8), TWO)
     def env(rng):

@@ -68,6 +68,7 @@ def test_state_resets_between_episodes_and_survives_a_cut_rollout():
     [{"memory": "lstm"}, {"memory": "gru", "feed_previous": True}, {"cell": NestedCell}],
     ids=["lstm", "gru", "nested"],
 )
+@pytest.mark.slow(but=["lstm"])
 def test_unrolling_equals_stepping_so_the_ratio_starts_at_one(options):
     def env():
         return Sampled(UNIT, spaces.Tuple([UNIT, spaces.Discrete(3)]), lengths=(1, 20))

@@ -45,6 +45,7 @@ REPLAY = {"warmup_steps": 64, "collect_steps": 256, "train_every": 1, "tau": 0.1
         ("SAC", UNIT, 5000, REPLAY | {"initial_temperature": 1e-6}),
     ],
 )
+@pytest.mark.slow(but=["DQN-action0-5000-options0", "PPO-action1-20000-options1"])
 def test_values_are_in_the_units_of_the_reward(kind, action, steps, options):
     def env():
         return gym.wrappers.TimeLimit(Endless(action), 40)

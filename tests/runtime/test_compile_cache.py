@@ -32,6 +32,7 @@ def python(*arguments, env):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_released_results_hold_with_optimised_code(tmp_path):
     cases = "ppo_memory or sac_branches or dqn_network"
     test = ["tests/storage/test_recorded_results.py", "-k", cases, "--noconftest", "-q"]

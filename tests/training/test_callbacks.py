@@ -101,6 +101,7 @@ def test_state_that_would_not_come_back_is_refused_and_the_agent_kept(value, tmp
     assert tfl.load(tmp_path).steps == 20
 
 
+@pytest.mark.slow
 def test_a_curriculum_learns_what_is_not_learned_without_it():
     def curriculum(run):
         distance = run.callback_state.setdefault("distance", 1)

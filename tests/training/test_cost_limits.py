@@ -38,6 +38,7 @@ def short_checks(monkeypatch):
 
 @pytest.mark.slow(but=["PPO", "DQN"])
 @pytest.mark.parametrize("kind", QUICK)
+@pytest.mark.slow(but=["PPO"])
 def test_the_greedy_policy_keeps_the_limit_and_spends_it_well(kind, tmp_path, caplog):
     env = functools.partial(Offers, continuous=kind in ("SAC", "TD3"))
     agent = agent_for(kind, {"fuel": 6}, env)

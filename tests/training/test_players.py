@@ -39,6 +39,7 @@ def test_one_slots_observation_never_changes_anothers_action(kind, sharing):
 
 
 @every_agent
+@pytest.mark.slow(but=["DQN", "PPO"])
 def test_slots_learn_from_one_shared_reward_with_masks_of_their_own(kind):
     slot = spaces.Dict(wanted=TWO, action_mask=spaces.MultiBinary(3))
 
@@ -52,6 +53,7 @@ def test_slots_learn_from_one_shared_reward_with_masks_of_their_own(kind):
 
 
 @pytest.mark.parametrize("kind", ["PPO", "SAC"])
+@pytest.mark.slow(but=["PPO"])
 def test_a_discrete_and_a_continuous_slot_have_their_own_widths(kind):
     env = functools.partial(gym.make, "tfagents_lite/TwoAgentPendulum-v0", mixed=True)
     config = getattr(tfl, f"{kind}Config")
@@ -93,6 +95,7 @@ def test_players_whose_spaces_differ_cannot_share_a_policy():
         tfl.train(tfl.PPO(TWO, TWO), Party, steps=1)
 
 
+@pytest.mark.slow
 def test_a_central_critic_explains_what_no_player_sees():
     def value_loss(state_space):
         config = tfl.PPOConfig(

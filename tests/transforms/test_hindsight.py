@@ -308,6 +308,7 @@ def test_a_memory_is_fed_the_copys_own_rewards():
     assert both.frames.memory[both.frame_of_step + 1, -1].tolist() == both.rewards.tolist()
 
 
+@pytest.mark.slow
 def test_the_goals_are_judged_by_a_training_environment_that_has_had_every_call():
     agent = tfl.DQN(*spaces_of(Walk), SMALL | {"warmup_steps": 999})
     widen = [lambda run: run.call_envs("set_reach", 5)]

@@ -86,6 +86,7 @@ def test_a_killed_search_ends_as_an_unbroken_one(unbroken, tmp_path, monkeypatch
     assert plain(search(tmp_path).trials) == plain(unbroken.trials)
 
 
+@pytest.mark.slow
 def test_searches_with_other_seeds_share_no_draw_and_no_seed(tmp_path):
     found = []
     for seed in (0, 1, 20_250_101):

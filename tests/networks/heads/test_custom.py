@@ -99,6 +99,7 @@ def test_a_whole_network_is_normalised_only_if_the_user_asks(tmp_path):
             assert own.policy.act([110.0])[0] == pytest.approx([expected], rel=1e-4)
 
 
+@pytest.mark.slow
 def test_whole_actor_and_critic_learn_a_mixed_action(tmp_path):
     def actor():
         widths = {"lane": 3, "target": 1, "throws_left": 3}

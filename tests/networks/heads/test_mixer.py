@@ -72,6 +72,7 @@ def test_with_a_mixer_each_slot_explores_by_its_own_coin(mixer, both):
 
 
 @pytest.mark.parametrize(("mixer", "earned"), [("qmix", 8), (None, 7)])
+@pytest.mark.slow(but=["qmix-8"])
 def test_the_two_step_game_needs_a_mixer(mixer, earned):
     options = {"epsilon_end": 1, "final_learning_rate": 0, "huber_delta": 99, "train_every": 2}
     agent = learned("DQN", GAME, 4000, **MIXED | options | {"mixer": mixer})
@@ -99,6 +100,7 @@ class Secret(gym.Env):
         return self.secret
 
 
+@pytest.mark.slow
 def test_the_mixer_reads_state_through_wrappers_and_acting_needs_none(tmp_path, caplog):
     def env():
         return gym.wrappers.TimeLimit(Secret(), 9)
