@@ -3,6 +3,7 @@ import pytest
 import tensorflow as tf
 
 from tests.runtime.test_compile_cache import python, users_environment
+from tfagents_lite.runtime import xla
 from tfagents_lite.runtime.compiled_function import CompiledFunction
 from tfagents_lite.specs.frames import Frame
 
@@ -47,3 +48,17 @@ def test_a_fault_that_is_not_xlas_is_raised_without_blaming_it(caplog):
     with pytest.raises(tf.errors.InvalidArgumentError, match="could not correctly convert"):
         CompiledFunction(faulty)(FRAMES)
     assert "XLA cannot" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("images", "learns", "suits"), [(1, False, True), (2, False, False), (1, True, False)]
+)
+def test_only_the_convolution_of_one_image_runs_under_xla(images, learns, suits):
+    kernel = tf.Variable(tf.ones((3, 3, 1, 2)))
+
+    def convolve(batch):
+        features = tf.nn.conv2d(batch, kernel, 1, "VALID")
+        return tf.gradients(features, kernel) if learns else features
+
+    concrete = tf.function(convolve).get_concrete_function(tf.TensorSpec((images, 8, 8, 1)))
+    assert xla.suits_xla(concrete) == suits

@@ -13,12 +13,19 @@ from tfagents_lite.user_warnings import warn_once
 # XLA's convolutions take several times as long on a CPU, and thirty times inside a loop.
 # Its gradient of max pooling takes twice as long.
 _SLOW_OPERATIONS = ("Conv2D", "Conv3D", "DepthwiseConv2d", "MaxPoolGrad", "MaxPool3DGrad")
+_CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
 
 
 def suits_xla(concrete: Any) -> bool:
     """False if XLA would be slower, or would draw the same random numbers in every call."""
-    is_slow = any(op.startswith(_SLOW_OPERATIONS) for op in operations(concrete))
-    return not is_slow and not draws_statefully(concrete)
+    slow = sum(op.startswith(_SLOW_OPERATIONS) for op in operations(concrete))
+    of_one_image = sum(map(_convolves_one_image, concrete.graph.get_operations()))
+    return slow == of_one_image and not draws_statefully(concrete)
+
+
+def _convolves_one_image(operation: tf.Operation) -> bool:
+    """Without AVX-512, oneDNN has no kernel for that, and takes 300 times as long as XLA."""
+    return operation.type in _CONVOLUTIONS and operation.inputs[0].shape[:1] == [1]
 
 
 def has_room_for_code() -> bool:
