@@ -120,7 +120,8 @@ class _Program:
 
         pending = [function]  # Once traced, it and the first call's arrays may be freed.
         traced = tf.function(run, jit_compile=jit, autograph=False)
-        vector_spec = tf.TensorSpec([sum(sizes) + 1], tf.int32)  # It must not be empty.
+        # With an odd last word the block is never empty, and `tf.split` copies what it hands out.
+        vector_spec = tf.TensorSpec([sum(sizes) + 1], tf.int32)
         with unwatched():
             concrete = traced.get_concrete_function(vector_spec, *(specs[i] for i in loose))
         self.suits_xla = jit and suits_xla(concrete)
