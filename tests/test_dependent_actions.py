@@ -52,7 +52,6 @@ def config_for(has_speed, **config):
 REPLAY = {"warmup_steps": 200, "batch_size": 32}
 
 
-@pytest.mark.slow(but=["DQN", "PPO"])
 @pytest.mark.parametrize("kind", ["DQN", "PPO", "SAC", "TD3", "LinearBandit"])
 @pytest.mark.slow(but=["DQN"])
 def test_a_later_leaf_learns_to_follow_the_earlier_one(kind):

@@ -36,7 +36,6 @@ def short_checks(monkeypatch):
     monkeypatch.setattr(cost_limits, "MIN_FINAL_EPISODES", 2)
 
 
-@pytest.mark.slow(but=["PPO", "DQN"])
 @pytest.mark.parametrize("kind", QUICK)
 @pytest.mark.slow(but=["PPO"])
 def test_the_greedy_policy_keeps_the_limit_and_spends_it_well(kind, tmp_path, caplog):

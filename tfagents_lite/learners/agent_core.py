@@ -244,8 +244,7 @@ class AgentCore:
 
     def compile(self, function: Any) -> CompiledFunction:
         """Compiles a function of frames, which is traced again when the networks change."""
-        prepare = self.preprocessor.group_leaves if self.preprocessor.groups_leaves else None
-        self.programs.append(CompiledFunction(function, prepare))
+        self.programs.append(CompiledFunction(function, self.preprocessor.group_leaves))
         return self.programs[-1]
 
     def set_preprocessing(self, preprocessing: PreprocessingOptions) -> None:

@@ -42,7 +42,6 @@ class OffPolicyLearner(Learner):
         if length := agent_core.unroll_length:
             burn_in = settings.burn_in if agent_core.policy_spec.memory_size else 0
             self._shape = WindowShape(burn_in, length, settings.n_step)
-        self._reads_sequences = bool(length)
         self._normals_per_step = feed.draws * agent_core.interface.action.num_continuous
         self.samples_per_update = max(settings.batch_size // self._shape.length, 1)
         self.update = agent_core.compile(
@@ -180,7 +179,7 @@ class OffPolicyLearner(Learner):
     ) -> Windows:
         """Without a schedule, there are no importance weights."""
         agent_core, settings = self.agent_core, self.settings
-        if self._reads_sequences:
+        if agent_core.unroll_length:
             read = windows.sequences(sample, updates, self._shape, agent_core.policy_spec, rng)
         else:
             read = windows.single_steps(sample, updates, settings.n_step)
@@ -195,7 +194,7 @@ class OffPolicyLearner(Learner):
 
     def add_normals(self, read: Windows, rng: np.random.Generator) -> None:
         if self._normals_per_step:
-            shape = (len(read.ids), read.ids.size // len(read.ids), self._normals_per_step)
+            shape = (len(read.ids), read.ids[0].size, self._normals_per_step)
             read.arrays["normal"] = rng.standard_normal(shape, np.float32)
 
     def set_priorities(

@@ -103,10 +103,6 @@ class Preprocessor:
         parts = ((self._normalizer, entries), (self._ranges, images))
         return [(v, inputs) for part, inputs in parts if part for v in part.variables]
 
-    @property
-    def groups_leaves(self) -> bool:
-        return self._observation.joins or bool(self._central and self._central.joins)
-
     def group_leaves(self, frames: Frame) -> Frame:
         """Joins the arrays of many small leaves. `read` and `update` take either form."""
         if self._observation.joins:
